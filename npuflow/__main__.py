@@ -1,0 +1,3 @@
+from npuflow.cli import main
+
+main()

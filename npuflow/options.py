@@ -1,0 +1,281 @@
+"""Every setting, declared once: the CLI's flags, the API's keywords and the build config all come from here."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from npuflow.errors import InputError, suggest
+from npuflow.text import parse_size
+
+DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
+FIRST_USER_MODEL_ID = 32768
+ONLY_INPUT = ""  # the key for a value given without an input's name
+
+
+def _word(value: object) -> object:
+    return re.sub(r"[ _]", "-", value.strip().lower()) if isinstance(value, str) else value
+
+
+def _upper(value: object) -> object:
+    return value.upper() if isinstance(value, str) else value
+
+
+def _numbers(value: object) -> object:
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return [value] if isinstance(value, int | float) else value
+
+
+def _shapes(value: object) -> object:
+    if isinstance(value, list | tuple) and value and all(isinstance(size, int) for size in value):
+        return {ONLY_INPUT: value}
+    if isinstance(value, Mapping):
+        return {name: _shape(shape) for name, shape in value.items()}
+    if not isinstance(value, str | list | tuple):
+        return value
+    shapes = {}
+    for text in [value] if isinstance(value, str) else value:
+        match = re.fullmatch(r"(?:(.+)[=:])?([^=:]+)", str(text).strip())
+        if not match:
+            raise ValueError("write it as NAME=1x3x224x224")
+        shapes[match[1] or ONLY_INPUT] = _shape(match[2])
+    return shapes
+
+
+def _shape(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    sizes = re.split(r"\s*[x,×]\s*", value.strip("[]() ").lower())
+    if not all(size.isdecimal() for size in sizes):
+        raise ValueError(f"{value!r} is not a shape such as 1x3x224x224")
+    return sizes
+
+
+def _cut(value: object) -> object:
+    if value is False or (isinstance(value, str) and value.lower() == "none"):
+        return None
+    if isinstance(value, str):
+        return "auto" if value.lower() == "auto" else [name.strip() for name in value.split(",") if name]
+    return value
+
+
+def _per_input(value: object) -> object:
+    return {ONLY_INPUT: value} if isinstance(value, str | Path) else value
+
+
+def _size(value: object) -> object:
+    return parse_size(value) if isinstance(value, str) else value
+
+
+def _text(value: object) -> object:
+    return str(value) if isinstance(value, int) else value
+
+
+Word = BeforeValidator(_word)
+Shapes = Annotated[
+    dict[str, Annotated[list[Annotated[int, Field(ge=1, lt=2**31)]], Field(max_length=16)]],
+    BeforeValidator(_shapes, json_schema_input_type=str | list[int | str] | dict[str, str | list[int]]),
+]
+Numbers = Annotated[
+    Annotated[list[float], Field(min_length=1)] | None,
+    BeforeValidator(_numbers, json_schema_input_type=str | float | list[float] | None),
+]
+CutChoice = Annotated[
+    Literal["auto"] | Annotated[list[str], Field(min_length=1)] | None,
+    BeforeValidator(_cut, json_schema_input_type=str | list[str] | Literal[False] | None),
+]
+Sources = Annotated[dict[str, Path], BeforeValidator(_per_input, json_schema_input_type=str | dict[str, str])]
+Size = Annotated[
+    Annotated[int, Field(ge=6 * 2**20)] | None,
+    BeforeValidator(_size, json_schema_input_type=str | int | None),
+]
+Precision = Literal["int8", "int16", "mix-light", "mix-balance", "mixbw"]
+EdgeWidth = Annotated[Literal["int8", "int16"] | None, Word]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        protected_namespaces=(),
+    )
+
+
+class SourceOptions(Settings):
+    input_shape: Shapes = Field(default_factory=dict)
+    """An input's shape, as NAME=1x3x224x224. Repeat it for several inputs."""
+    weights: Path | None = None
+    """Weights for a module:callable source."""
+    trust_pickle: bool = False
+    """Load pickled Python objects, which can run any code."""
+
+
+class GraphOptions(SourceOptions):
+    cut: CutChoice = None
+    """Leave the end of the network to the host: auto, or TENSOR,..."""
+    rewrite: bool = True
+    """Replace operators that the chip lacks with equal ones."""
+    channels_first: bool = False
+    """Change channel-last inputs to NCHW."""
+    norm: Annotated[Literal["yolo", "kneron", "tensorflow", "none"], Word] = "yolo"
+    """Pixel scaling: yolo (x/255), kneron (x/256-0.5), tensorflow (x/127.5-1) or none."""
+    mean: Numbers = None
+    """Per-channel mean, subtracted after the scaling: 0.485,0.456,0.406."""
+    std: Numbers = None
+    """Per-channel deviation, divided by after the mean: 0.229,0.224,0.225."""
+    color: Annotated[Literal["rgb", "bgr"], Word] = "rgb"
+    """The channel order that the model expects: rgb or bgr."""
+    embed_norm: bool = False
+    """Put mean, deviation and channel order into the model, so that the device can feed it."""
+
+    @model_validator(mode="after")
+    def _normalization_makes_sense(self) -> Self:
+        if self.std and min(self.std) <= 0:
+            raise ValueError("std must be above 0")
+        if self.norm != "none" and max(map(abs, self.mean or [0])) > 2:
+            raise ValueError(
+                f"mean is in 0-255 pixel units, but norm {self.norm} scales pixels first; set norm to none"
+            )
+        return self
+
+
+class CalibrationOptions(Settings):
+    calib: Sources = Field(default_factory=dict)
+    """Calibration data: a folder, list file, .npy or .npz. NAME=PATH for one input."""
+    resize: Annotated[Literal["stretch", "letterbox"], Word] = "stretch"
+    """How images get to the input's size: stretch or letterbox."""
+    max_samples: int = Field(500, ge=1)
+    """Use at most this many samples, picked by the seed."""
+    seed: int = Field(0, ge=0)
+    """Seed for picking samples and for synthetic ones."""
+
+
+class PrecisionOptions(Settings):
+    precision: Annotated[Precision, Word] = "int8"
+    """int8, int16, mix-light, mix-balance or mixbw."""
+    datapath_width: Annotated[Precision | None, Word] = None
+    """Override the precision for activations."""
+    weight_width: Annotated[Precision | Literal["int4"] | None, Word] = None
+    """Override the precision for weights; int4 is allowed too."""
+    input_width: EdgeWidth = None
+    """int8 or int16 for the model's inputs."""
+    output_width: EdgeWidth = None
+    """int8 or int16 for the model's outputs."""
+    cpu_width: EdgeWidth = None
+    """int8 or int16 for CPU nodes."""
+    flops_ratio: float = Field(0.2, gt=0, le=1)
+    """For mixbw: the share of the work done in 16 bits."""
+    wide_nodes: list[str] = Field(default_factory=list)
+    """kdp730: a node to run in 16 bits, through quan_config. Repeatable."""
+
+
+class QuantizeOptions(Settings):
+    min_snr: float | None = None
+    """Pick the fastest precision whose simulated SNR reaches this many dB."""
+    range_method: Annotated[Literal["percentage", "mmse"], Word] = "percentage"
+    """How ranges are chosen: percentage or mmse."""
+    percentage: float = Field(0.999, gt=0.5, le=1)
+    """The share of values that an 8-bit range covers; 1.0 suits detectors."""
+    percentage_16b: float | None = Field(None, gt=0.5, le=1)
+    """The same for 16 bits; 0.999999 unless percentage is higher."""
+    percentile: float = Field(0.001, ge=0, lt=0.5)
+    """For mmse: the share of outliers."""
+    outlier_factor: float = Field(1.0, gt=0)
+    """For mmse: the weight of clipping errors."""
+    quantize_mode: Annotated[Literal["default", "post-sigmoid"], Word] = "default"
+    """post-sigmoid when every output's last Sigmoid was cut off."""
+    optimize: int = Field(0, ge=0, le=4)
+    """The toolchain's bias adjustment level, 0 to 4."""
+    verify: bool = False
+    """Run the toolchain's float, BIE and NEF simulators on a few samples."""
+
+
+class NefOptions(Settings):
+    model_id: int | None = Field(None, ge=0, lt=2**31)
+    """The model's id in the NEF; 32768 and up by default."""
+    model_version: Annotated[
+        str, Field(pattern="^[0-9a-fA-F]{1,4}$"), BeforeValidator(_text, json_schema_input_type=str | int)
+    ] = "0001"
+    """The model's version, up to four hex digits."""
+    input_format: Annotated[Annotated[str, Field(pattern=r"^\w+$")] | None, BeforeValidator(_upper)] = None
+    """kdp730: the input layout, such as 4W4C8B or HW4C8B_DROP_A."""
+    tiling: Annotated[Literal["default", "deep-search"], Word] = "default"
+    """deep-search looks longer for a faster tiling."""
+    weight_compress: bool = False
+    """Compress the weights in the NEF."""
+    dedicated_output_buffer: bool = True
+    """Give each model in the NEF its own output buffer."""
+    encrypt: Annotated[Literal["custom", "efuse"] | None, Word] = None
+    """Encrypt the NEF: custom (Kneron's mode 1) or efuse (mode 2)."""
+    key_file: Path | None = None
+    """A file that holds the hex key; otherwise NPUFLOW_ENCRYPTION_KEY."""
+    key_material: Path | None = None
+    """For custom encryption: the file that Kneron calls key_file."""
+
+
+class RunOptions(Settings):
+    backend: Annotated[Literal["auto", "toolchain", "simulator"], Word] = "auto"
+    """auto, toolchain or simulator."""
+    image: str | None = None
+    """The toolchain image; otherwise NPUFLOW_IMAGE or kneron/toolchain."""
+    toolchain_python: Path | None = None
+    """Run in place with this Python, inside Kneron's image."""
+    pull: bool = False
+    """Pull the image (several GB) when it is missing."""
+    timeout: float = Field(14400, gt=0, le=1e6)
+    """Seconds that the toolchain may take."""
+    memory: Size = None
+    """The container's memory cap, such as 20G."""
+    threads: int = Field(4, ge=1, le=256)
+    """Threads for the toolchain's quantization."""
+    cache: bool = True
+    """Reuse and keep results in the cache."""
+
+
+class CheckOptions(PrecisionOptions, GraphOptions):
+    """The settings of `check` and `prepare`."""
+
+
+class Options(RunOptions, NefOptions, QuantizeOptions, CalibrationOptions, CheckOptions):
+    """The settings of `compile`."""
+
+    def values(self, *groups: type[Settings]) -> dict[str, Any]:
+        """The settings of some groups, as JSON values."""
+        return self.model_dump(mode="json", include={key for group in groups for key in group.model_fields})
+
+
+# One NEF is made by one toolchain call, so its models must agree on these.
+SHARED_BY_A_NEF = (
+    *RunOptions.model_fields,
+    *("tiling", "weight_compress", "dedicated_output_buffer", "encrypt", "key_file", "key_material"),
+)
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def parse_options(kind: type[SettingsT], values: Mapping[str, object]) -> SettingsT:
+    """Check keywords, explaining the first fault. None stands for the default."""
+    try:
+        return kind.model_validate({key: value for key, value in values.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = str(problem["loc"][0]) if problem["loc"] else ""
+        if problem["type"] == "extra_forbidden":
+            raise InputError(f"Unknown setting {key!r}.{suggest(key, kind.model_fields)}") from None
+        where = f"--{key.replace('_', '-')}" if key else "settings"
+        raise InputError(f"Bad {where}: {explain(problem)}.") from None
+
+
+def explain(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's complaints, in our words."""
+    if problem["type"] == "value_error":
+        return str(problem["msg"]).removeprefix("Value error, ")
+    given = problem["input"]
+    seen = repr(given)[:60] if isinstance(given, str | int | float | None) else f"a {type(given).__name__}"
+    return f"{problem['msg'].replace('Input should', 'it should')}, not {seen}"

@@ -1,0 +1,60 @@
+"""The Report that every command ends in. This package imports nothing else of ours."""
+
+from npuflow.report.base import SCHEMA_VERSION, Document, Part
+from npuflow.report.device import Memory, Nef, NefModel, NefTensor
+from npuflow.report.graph import (
+    Advice,
+    CpuNode,
+    Cut,
+    Layer,
+    Measures,
+    OpTotal,
+    Placement,
+    Preparation,
+    Rewrite,
+    Segment,
+    Violation,
+)
+from npuflow.report.quantization import (
+    Calibration,
+    InputQuantization,
+    OutputQuantization,
+    PrecisionTrial,
+    Quantization,
+    Verification,
+)
+from npuflow.report.run import Finding, GateResult, InputFile, Performance, Provenance, Report, Stage
+
+__all__ = [
+    "SCHEMA_VERSION",
+    "Advice",
+    "Calibration",
+    "CpuNode",
+    "Cut",
+    "Document",
+    "Finding",
+    "GateResult",
+    "InputFile",
+    "InputQuantization",
+    "Layer",
+    "Measures",
+    "Memory",
+    "Nef",
+    "NefModel",
+    "NefTensor",
+    "OpTotal",
+    "OutputQuantization",
+    "Part",
+    "Performance",
+    "Placement",
+    "PrecisionTrial",
+    "Preparation",
+    "Provenance",
+    "Quantization",
+    "Report",
+    "Rewrite",
+    "Segment",
+    "Stage",
+    "Verification",
+    "Violation",
+]

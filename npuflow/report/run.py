@@ -1,0 +1,113 @@
+"""The report of one run."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from npuflow.report.base import Document, Part
+from npuflow.report.device import Memory, Nef, NefModel
+from npuflow.report.graph import Advice, CpuNode, Cut, Layer, OpTotal, Placement, Preparation, Rewrite
+from npuflow.report.quantization import Quantization
+
+Severity = Literal["info", "warning", "error"]
+Status = Literal["compiled", "simulated", "evaluated", "prepared", "failed", "incomplete"]
+Source = Literal["toolchain", "simulator", "snpe", "pipedream", "nef"]
+
+
+class Performance(Part):
+    """For Kneron chips, NPU time only."""
+
+    fps: float | None = None
+    latency_ms: float | None = None
+    estimated: bool = False
+    fps_low: float | None = None
+    fps_high: float | None = None
+    """With `fps_low`: the range from the largest error on networks left out of the fit."""
+    median_error: float | None = None
+
+
+class Stage(Part):
+    name: str
+    """One of the phases, or for a failure the toolchain's own step where the log names it."""
+    status: Literal["ok", "failed", "incomplete"]
+    phase: str | None = None
+    """`prepare`, `calibrate`, `optimize`, `evaluate`, `quantize`, `compile` or `verify`."""
+    fps: float | None = None
+    latency_ms: float | None = None
+    message: str | None = None
+    cached: bool = False
+    details: dict[str, str] = Field(default_factory=dict)
+
+
+class Finding(Part):
+    id: str
+    severity: Severity
+    message: str
+    nodes: list[str] = Field(default_factory=list)
+    fix: str | None = None
+    waived: bool = False
+
+
+class GateResult(Part):
+    gate: str
+    passed: bool
+    message: str
+
+
+class InputFile(Part):
+    role: str
+    path: str
+    sha256: str | None = None
+
+
+class Provenance(Part):
+    inputs: list[InputFile] = Field(default_factory=list)
+    versions: dict[str, str] = Field(default_factory=dict)
+    image: str | None = None
+    image_digest: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    created: str | None = None
+    cached: bool = False
+
+
+class Report(Document):
+    """What npuflow knows about one model on one target."""
+
+    status: Status
+    source: Source
+    """Who produced the figures."""
+    name: str | None = None
+    target: str | None = None
+    performance: Performance = Field(default_factory=Performance)
+    stages: list[Stage] = Field(default_factory=list)
+    findings: list[Finding] = Field(default_factory=list)
+    gates: list[GateResult] = Field(default_factory=list)
+    advice: list[Advice] = Field(default_factory=list)
+    memory: Memory = Field(default_factory=Memory)
+    artifacts: dict[str, str] = Field(default_factory=dict)
+    """Paths relative to the output folder."""
+    preparation: Preparation | None = None
+    rewrites: list[Rewrite] = Field(default_factory=list)
+    cut: Cut | None = None
+    placement: Placement | None = None
+    quantization: Quantization | None = None
+    nef: Nef | None = None
+    models: list[NefModel] = Field(default_factory=list)
+    facts: dict[str, str] = Field(default_factory=dict)
+    """Other values that the log or profile states, as written."""
+    op_totals: list[OpTotal] = Field(default_factory=list)
+    cpu_nodes: list[CpuNode] = Field(default_factory=list)
+    layers: list[Layer] = Field(default_factory=list)
+    runs: list["Report"] = Field(default_factory=list)
+    """Each model, chip or run, when there are several."""
+    provenance: Provenance = Field(default_factory=Provenance)
+
+    @property
+    def passed(self) -> bool:
+        return self.status not in ("failed", "incomplete") and all(gate.passed for gate in self.gates)
+
+    @property
+    def snr_db(self) -> float | None:
+        """The SNR of the worst output."""
+        outputs = self.quantization.outputs if self.quantization else []
+        return min((output.snr_db for output in outputs if output.snr_db is not None), default=None)

@@ -1,0 +1,79 @@
+"""What a MODEL argument is, told without importing any framework."""
+
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from npuflow.errors import InputError, file_errors
+from npuflow.text import plain_name, short_path
+
+Kind = Literal["onnx", "nef", "pt2", "torchscript", "callable", "pickle", "tflite", "saved-model"]
+
+_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".pt2", ".ckpt", ".torchscript", ".ts", ".jit", ".ptl")
+
+
+@dataclass(frozen=True)
+class Source:
+    kind: Kind
+    path: Path
+    """For a callable, its module: a .py file or a dotted name."""
+    attribute: str = ""
+
+    @property
+    def label(self) -> str:
+        """As the user would type it."""
+        return short_path(self.path) + (f":{self.attribute}" if self.attribute else "")
+
+    @property
+    def name(self) -> str:
+        return plain_name(self.attribute or self.path.stem or self.path.resolve().name)
+
+
+def find_source(given: str | Path) -> Source:
+    path = Path(given).expanduser()
+    with file_errors("read", path):
+        if path.is_dir():
+            if not (path / "saved_model.pb").is_file():
+                raise InputError(f"{path} is a folder, and not a SavedModel. Name the model file itself.")
+            return Source("saved-model", path)
+        if not path.exists():
+            match = re.fullmatch(r"(.+\.py|[A-Za-z_][\w.]+):([A-Za-z_][\w.]*)", str(path))
+            if not match:
+                raise InputError(f"{path} does not exist. Check the path.")
+            return Source("callable", Path(match[1]), match[2])
+        if not path.is_file():
+            raise InputError(f"{path} is not a regular file. Save the model to a file first.")
+        return Source(_kind(path), path)
+
+
+def _kind(path: Path) -> Kind:
+    suffix = path.suffix.lower()
+    if suffix in (".onnx", ".nef"):
+        return "nef" if suffix == ".nef" else "onnx"
+    with path.open("rb") as file:
+        head = file.read(8)
+    if head[4:] == b"TFL3":
+        return "tflite"
+    if head.startswith(b"PK\x03\x04"):
+        return _archive_kind(path)
+    if suffix in (*_CHECKPOINT_SUFFIXES, ".tflite") and not head.startswith(b"\x80"):
+        what = "a Git LFS pointer; run `git lfs pull`" if head == b"version " else "damaged; copy it again"
+        raise InputError(f"{path} is not a {suffix} model. It is {what}.")
+    return "pickle" if head.startswith(b"\x80") else "onnx"
+
+
+def _archive_kind(path: Path) -> Kind:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {name.rpartition("/")[2] for name in archive.namelist()}
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{path} is a truncated or damaged archive. Copy it again.") from error
+    if names & {"archive_format", "serialized_exported_program.json"}:
+        return "pt2"
+    if "constants.pkl" in names:
+        return "torchscript"
+    if "data.pkl" in names:
+        return "pickle"
+    raise InputError(f"{path} is an archive that holds no model that npuflow reads. Export it to ONNX.")

@@ -1,0 +1,94 @@
+"""Text as people save it, and text that is safe to show."""
+
+import codecs
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from npuflow.errors import InputError, file_errors
+
+MAX_TEXT_BYTES = 16_000_000
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Control codes, direction overrides, and code points that XML and UTF-8 cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def sniff_encoding(head: bytes) -> str:
+    """The encoding of a file that starts with these bytes."""
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0:2000:2], head[1:2000:2]
+    if odd and odd.count(0) > 0.6 * len(odd) and even.count(0) < 0.1 * len(even):
+        return "utf-16-le"
+    if odd and even.count(0) > 0.6 * len(even) and odd.count(0) < 0.1 * len(odd):
+        return "utf-16-be"
+    return "utf-8"
+
+
+def read_text(path: Path) -> str:
+    """A small hand-written file, with plain newlines, whatever editor saved it."""
+    with file_errors("read", path), path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over the limit of {megabytes(MAX_TEXT_BYTES)} for a text file.")
+    try:
+        text = data.decode(sniff_encoding(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def printable(text: object) -> str:
+    """The text with every character that could steer a terminal or break XML spelled out."""
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def command(*words: object) -> str:
+    """A command line that can be pasted into a shell."""
+    return shlex.join(printable(word) for word in words)
+
+
+def short_path(path: Path) -> str:
+    """The path from the working folder when it lies below it, as users would type it."""
+    absolute = Path(os.path.abspath(path))
+    return printable(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else path)
+
+
+def plain_name(name: str) -> str:
+    """A file name made from a model's name, valid on every system."""
+    return re.sub(r"[^\w.+-]+", "_", printable(name)).strip("._-")[:60] or "model"
+
+
+def megabytes(count: float) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e5 else f"{count / 1e3:.1f} kB"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listing(names: Iterable[str], most: int = 3) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def dimensions(shape: Iterable[int]) -> str:
+    return "x".join(str(size) if size >= 0 else "?" for size in shape) or "scalar"
+
+
+def parse_size(text: str) -> int:
+    """Bytes from `500M`, `20g`, `1.5GB` or a plain count. Units are binary, as in `docker run`."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*([kmgt]?)i?b?", text.strip().lower())
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 500M or 20G")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
