@@ -1,0 +1,43 @@
+"""Cut a graph into the model for the NPU and a tail for the host."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from npuflow.errors import InputError, suggest
+from npuflow.graph.ir import Graph, Node
+
+
+@dataclass(frozen=True)
+class Halves:
+    npu: Graph
+    tail: Graph
+    """Its inputs are the NPU model's outputs, then any of the original inputs that it needs."""
+
+
+def cut_off(graph: Graph, host: Collection[Node], first: Sequence[str] = ()) -> Halves:
+    """`first` names tensors that lead the NPU model's outputs."""
+    kept = [node for node in graph.nodes if node not in host]
+    wanted = {*graph.outputs, *(name for node in host for name in node.reads)}
+    crossing = list(
+        dict.fromkeys([*first, *(name for node in kept for name in node.outputs if name in wanted)])
+    )
+    for name in crossing:
+        if graph.shape(name) is None:
+            raise InputError(f"Cannot cut at {name!r}: its shape is unknown. Cut at an earlier tensor.")
+    read = {name for node in kept for name in node.reads}
+    npu = graph.part(kept, crossing, [name for name in graph.inputs if name in read])
+    return Halves(npu, graph.part(graph.ordered(host), graph.outputs, crossing))
+
+
+def cut_at(graph: Graph, names: Sequence[str]) -> Halves:
+    """The NPU computes these tensors, or these nodes' outputs, and nothing else."""
+    by_node = {key: node for node in graph.nodes for key in (node.origin, node.name)}
+    tensors = []
+    for name in names:
+        if name in graph.inputs:
+            raise InputError(f"Cannot cut at {name!r}: it is an input, so the NPU would have nothing to do.")
+        if name not in graph.producers and name not in by_node:
+            hint = suggest(name, [*graph.producers, *by_node], count=3)
+            raise InputError(f"Cannot cut at {name!r}: the simplified model has no such tensor.{hint}")
+        tensors += [name] if name in graph.producers else by_node[name].outputs
+    return cut_off(graph, set(graph.nodes) - graph.ancestors(tensors), tensors)

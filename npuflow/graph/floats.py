@@ -1,0 +1,52 @@
+"""Make every real number in a model float32."""
+
+import numpy as np
+from onnx import ModelProto, TensorProto, numpy_helper
+
+from npuflow.errors import InputError
+from npuflow.graph.ir import all_graphs
+from npuflow.text import listing
+
+_OTHER_FLOATS: dict[int, str] = {
+    TensorProto.FLOAT16: "float16",
+    TensorProto.BFLOAT16: "bfloat16",
+    TensorProto.DOUBLE: "float64",
+}
+_QUANTIZED_OPS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantize", "QLinear", "QGemm")
+_INTEGER_OPS = ("ConvInteger", "MatMulInteger", "MatMulNBits")
+
+
+def refuse_quantized(model: ModelProto, label: str) -> None:
+    ops = {node.op_type for graph in all_graphs(model.graph) for node in graph.node}
+    if found := sorted(op for op in ops if op.startswith(_QUANTIZED_OPS + _INTEGER_OPS)):
+        raise InputError(
+            f"{label} is already quantized ({listing(found)}). Kneron's toolchain quantizes by itself, to "
+            "its own format, and takes float models only. Use the float model that this one was made from."
+        )
+
+
+def convert_to_float32(model: ModelProto) -> set[str]:
+    """Convert in place, and return the names of the types that were found."""
+    found = set()
+
+    def convert(tensor: TensorProto) -> None:
+        if tensor.data_type in _OTHER_FLOATS:
+            found.add(tensor.data_type)
+            tensor.CopyFrom(
+                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
+            )
+
+    for graph in all_graphs(model.graph):
+        for tensor in graph.initializer:
+            convert(tensor)
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            if value.type.tensor_type.elem_type in _OTHER_FLOATS:
+                found.add(value.type.tensor_type.elem_type)
+                value.type.tensor_type.elem_type = TensorProto.FLOAT
+        for attribute in (attribute for node in graph.node for attribute in node.attribute):
+            if attribute.HasField("t"):
+                convert(attribute.t)
+            elif attribute.name in ("to", "dtype") and attribute.i in _OTHER_FLOATS:
+                found.add(attribute.i)
+                attribute.i = TensorProto.FLOAT
+    return {_OTHER_FLOATS[kind] for kind in found}

@@ -1,0 +1,64 @@
+"""TFLite files and SavedModels to ONNX, through tf2onnx."""
+
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from npuflow.errors import InputError
+from npuflow.graph.frameworks import require
+from npuflow.graph.inputs import fix_input_shapes
+from npuflow.graph.ir import Array, Graph
+from npuflow.graph.runtime import random_feed
+from npuflow.options import SourceOptions
+from npuflow.sources import Source
+
+_OPSET = 17
+
+
+def convert(source: Source, options: SourceOptions, out: Path) -> tuple[list[Array], list[Array]]:
+    """Write the ONNX, and return inputs with the framework's own outputs for them."""
+    tensorflow = require("tensorflow")
+    require("tf2onnx")
+    # Only its command line reads SavedModels.
+    sys.argv = ["tf2onnx", f"--{source.kind}={source.path}", f"--output={out}", f"--opset={_OPSET}"]
+    runpy.run_module("tf2onnx.convert", run_name="__main__")
+    model = onnx.load(out)
+    fix_input_shapes(model, options.input_shape, source.label)
+    onnx.save(model, out)
+    feed = random_feed(Graph.from_model(model))
+    run = _run_tflite if source.kind == "tflite" else _run_saved_model
+    results = run(tensorflow, source.path, feed)
+    names = [value.name for value in model.graph.output]
+    if missing := set(names) - set(results):
+        raise InputError(
+            f"tf2onnx renamed the outputs {sorted(missing)} of {source.label}, so they cannot be compared."
+        )
+    return list(feed.values()), [results[name] for name in names]
+
+
+def _run_tflite(tensorflow: Any, path: Path, feed: dict[str, Array]) -> dict[str, Array]:
+    interpreter = tensorflow.lite.Interpreter(model_content=path.read_bytes())
+    inputs = {detail["index"]: feed[detail["name"]] for detail in interpreter.get_input_details()}
+    for index, value in inputs.items():
+        interpreter.resize_tensor_input(index, value.shape)
+    interpreter.allocate_tensors()
+    for index, value in inputs.items():
+        interpreter.set_tensor(index, value)
+    interpreter.invoke()
+    return {
+        detail["name"]: interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()
+    }
+
+
+def _run_saved_model(tensorflow: Any, path: Path, feed: dict[str, Array]) -> dict[str, Array]:
+    tensorflow.compat.v1.enable_eager_execution()
+    loaded = tensorflow.saved_model.load(str(path))
+    signature = next(function for name, function in loaded.signatures.items() if not name.startswith("_"))
+    results = signature(
+        **{name.removesuffix(":0"): tensorflow.constant(value) for name, value in feed.items()}
+    )
+    return {name: np.asarray(value) for name, value in results.items()}

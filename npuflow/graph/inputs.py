@@ -1,0 +1,100 @@
+"""Give every input a fixed shape."""
+
+from collections.abc import Mapping, Sequence
+
+from onnx import ModelProto, ValueInfoProto
+
+from npuflow.errors import InputError, suggest
+from npuflow.graph.ir import STANDARD_DOMAINS, Shape, declared_shape
+from npuflow.graph.load import check_shape
+from npuflow.options import ONLY_INPUT
+from npuflow.text import command, dimensions
+
+
+def fix_input_shapes(model: ModelProto, given: Mapping[str, Sequence[int]], label: str) -> list[str]:
+    """Fix the shapes in place and return what was done. A dynamic batch becomes 1."""
+    graph = model.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    for index in reversed(range(len(graph.input))):  # old exporters list weights as inputs
+        if graph.input[index].name in weights:
+            del graph.input[index]
+    if not graph.input:
+        raise InputError(f"{label} has no input, so there is nothing to compile.")
+    wanted = name_shapes(given, [value.name for value in graph.input], label)
+    steps, open_inputs = [], []
+    for value in graph.input:
+        if not value.type.tensor_type.elem_type:
+            raise InputError(f"{label}: input {value.name!r} is not a tensor. The NPU takes tensors only.")
+        declared = declared_shape(value)
+        shape = wanted.get(value.name) or _with_batch_of_one(declared)
+        if shape is None or min(shape, default=1) < 1:
+            open_inputs.append(value)
+            continue
+        if declared is not None and len(declared) != len(shape):
+            raise InputError(
+                f"{label}: input {value.name!r} has {len(declared)} axes ({dimensions(declared)}), "
+                f"but --input-shape gives {len(shape)}."
+            )
+        check_shape(value.name, shape, label)
+        if shape != declared:
+            value.type.tensor_type.shape.ClearField("dim")
+            for size in shape:
+                value.type.tensor_type.shape.dim.add(dim_value=size)
+            steps.append(f"Fixed input {value.name} at {dimensions(shape)}")
+    if open_inputs:
+        raise _needs_shapes(open_inputs, label)
+    return steps
+
+
+def forget_inner_shapes(model: ModelProto) -> None:
+    """Drop stored shapes, which may be stale, except where ONNX could not work them out again."""
+    graph = model.graph
+    unknowable = {value.name for value in graph.input}
+    for node in graph.node:
+        if node.domain not in STANDARD_DOMAINS or node.op_type in ("Loop", "Scan", "If"):
+            unknowable.update(node.output)
+    kept = [value.SerializeToString() for value in graph.value_info if value.name in unknowable]
+    del graph.value_info[:]
+    graph.value_info.extend(map(ValueInfoProto.FromString, kept))
+    for value in graph.output:
+        if value.name not in unknowable:
+            for dim in value.type.tensor_type.shape.dim:
+                dim.Clear()
+
+
+def name_shapes(given: Mapping[str, Sequence[int]], names: Sequence[str], label: str) -> dict[str, Shape]:
+    shapes = {}
+    for name, shape in given.items():
+        if name == ONLY_INPUT and len(names) > 1:
+            raise InputError(
+                f"{label} has several inputs ({', '.join(names)}). Use --input-shape NAME=SHAPE."
+            )
+        if name != ONLY_INPUT and name not in names:
+            hint = suggest(name, names) or f" Its inputs are {', '.join(names)}."
+            raise InputError(f"{label} has no input {name!r}.{hint}")
+        shapes[name or names[0]] = tuple(shape)
+    return shapes
+
+
+def is_channel_last(shape: Shape) -> bool:
+    return len(shape) == 4 and shape[3] in (1, 3, 4) and shape[1] not in (1, 3, 4)
+
+
+def _with_batch_of_one(shape: Shape | None) -> Shape | None:
+    return (1, *shape[1:]) if shape and shape[0] < 1 else shape
+
+
+def _needs_shapes(values: list[ValueInfoProto], label: str) -> InputError:
+    described, flags = [], []
+    for value in values:
+        shape = _with_batch_of_one(declared_shape(value)) or (1, -1, -1, -1)
+        channels_open = len(shape) == 4 and not is_channel_last(shape)
+        example = [
+            size if size > 0 else 3 if axis == 1 and channels_open else 224 for axis, size in enumerate(shape)
+        ]
+        described.append(f"{value.name!r} is {dimensions(shape)}")
+        flags.append(command("--input-shape", f"{value.name}={dimensions(example)}"))
+    return InputError(
+        f"{label} has dynamic axes ({'; '.join(described)}), and the NPU needs fixed sizes. "
+        f"Add, with your own sizes:\n{' '.join(flags)}"
+    )

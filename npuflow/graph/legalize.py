@@ -1,0 +1,127 @@
+"""From whatever an exporter wrote to a static float32 graph that the toolchain's onnx 1.13 reads."""
+
+from dataclasses import dataclass, field, replace
+
+import onnx
+from onnx import ModelProto, TensorProto, defs, inliner
+
+from npuflow.errors import InputError, NpuflowError, one_line
+from npuflow.graph.floats import convert_to_float32
+from npuflow.graph.fold import fold_constants
+from npuflow.graph.inputs import forget_inner_shapes
+from npuflow.graph.ir import MAX_OPSET, Graph
+from npuflow.graph.load import check_shape
+from npuflow.graph.names import Origins
+from npuflow.graph.native import native
+from npuflow.graph.opset import lower_opset, opset_of
+from npuflow.report import Finding, Rewrite
+from npuflow.text import dimensions, plural
+
+_OLDEST_OPSET = 11  # rewrites and the simulator are written for this one and later
+_SETTLED_OPSET = 13
+
+
+@dataclass
+class Legalized:
+    graph: Graph
+    half_precision: bool
+    steps: list[str]
+    rewrites: list[Rewrite] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legalized:
+    """Use up a model whose inputs are fixed, and return its graph."""
+    steps, findings = [], []
+    metadata = {item.key: item.value for item in model.metadata_props}
+    forget_inner_shapes(model)
+    origins = Origins(model.graph)
+    if model.functions:
+        steps.append(f"Inlined {plural(len(model.functions), 'function')}")
+        model = inliner.inline_local_functions(model)
+    if kinds := convert_to_float32(model):
+        steps.append(f"Converted {' and '.join(sorted(kinds))} to float32")
+    opset, expanded = opset_of(model), dict[str, list[str]]()
+    if opset > MAX_OPSET:
+        model, expanded = lower_opset(model, label)
+    elif opset < _OLDEST_OPSET:
+        model = _raise_opset(model, label)
+    if opset_of(model) != opset:
+        steps.append(f"Converted opset {opset} to {opset_of(model)}")
+    model.ir_version = max(4, min(model.ir_version, 10))  # onnxsim reads these; the written file gets its own
+    if simplify:
+        count = len(model.graph.node)
+        try:
+            model = _call_native("simplify", model)
+            steps.append(f"Simplified with onnxsim: {count} nodes to {len(model.graph.node)}")
+        except NpuflowError as error:
+            findings.append(simplifier_failed(str(error)))
+    graph = _checked_graph(model, origins.trace(model.graph), label)
+    rewrites = [
+        Rewrite(name=f"{op.lower()}-to-parts", nodes=nodes, detail=f"{op} spelled out for opset {MAX_OPSET}")
+        for op, nodes in expanded.items()
+    ]
+    return Legalized(replace(graph, metadata=metadata), bool(kinds - {"float64"}), steps, rewrites, findings)
+
+
+def simplifier_failed(cause: str) -> Finding:
+    return Finding(
+        id="simplifier-failed",
+        severity="warning",
+        message=f"onnxsim failed: {cause}. npuflow folded constants by itself and went on.",
+        fix="Nothing, unless nodes that onnxsim would remove fall to the CPU.",
+    )
+
+
+def _call_native(function: str, model: ModelProto, *arguments: object) -> ModelProto:
+    data = native.call(f"npuflow.graph.native_calls:{function}", model.SerializeToString(), *arguments)
+    return ModelProto.FromString(data)
+
+
+def _raise_opset(model: ModelProto, label: str) -> ModelProto:
+    model.ir_version = max(model.ir_version, 4)
+    try:
+        return _call_native("raise_opset", model, _SETTLED_OPSET)
+    except NpuflowError as error:
+        raise InputError(
+            f"{label} has the old opset {opset_of(model)} and cannot be converted: {error}. "
+            f"Export it with opset {_OLDEST_OPSET} to {MAX_OPSET}."
+        ) from error
+
+
+def _checked_graph(model: ModelProto, origins: dict[str, str], label: str) -> Graph:
+    try:
+        graph = Graph.from_model(model, origins)
+        _check_sizes(graph, label)  # before folding would allocate them
+        graph = fold_constants(graph)
+        # ONNX's checks stop at the first operator that they do not know; placement reports those.
+        if all(node.domain or defs.has(node.op, graph.opset) for node in graph.nodes):
+            graph = graph.inferred(strict=True)
+            declared = [name for name in graph.outputs if graph.shape(name) is not None]
+            onnx.checker.check_model(replace(graph, outputs=declared).to_model(weights=False))
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, KeyError) as error:
+        raise InputError(
+            f"{label} is not a valid graph at these input sizes: {one_line(error)}. "
+            "Export it again at the size that the device will see."
+        ) from error
+    _check_sizes(graph, label)
+    _check_reshapes(graph, label)
+    untyped = {name: int(TensorProto.FLOAT) for name in graph.outputs if not graph.type(name)}
+    return replace(graph, types=graph.types | untyped)
+
+
+def _check_sizes(graph: Graph, label: str) -> None:
+    for name, shape in graph.shapes.items():
+        check_shape(name, shape, label)
+
+
+def _check_reshapes(graph: Graph, label: str) -> None:
+    """ONNX takes a fixed target shape on trust, and that is what breaks when an input is resized."""
+    for node in graph.nodes:
+        before, after = graph.size(node.input(0)), graph.size(node.output)
+        if node.op == "Reshape" and before and after and before != after:
+            raise InputError(
+                f"{label}: node {node.origin!r} reshapes {dimensions(graph.static_shape(node.inputs[0]))} to "
+                f"the fixed {dimensions(graph.static_shape(node.output))}, so the model cannot take this "
+                "input size. Export it again at that size."
+            )

@@ -1,0 +1,153 @@
+"""Reductions, pools and resizes, in forms that the chip has."""
+
+import numpy as np
+
+from npuflow.graph.ir import Node
+from npuflow.graph.rewrites.site import Site
+
+_LARGEST_STRIDE = 4
+_SAFE_GLOBAL_POINTS = 256
+
+
+def _reduced_axes(site: Site) -> list[int]:
+    rank = len(site.shape)
+    return sorted(axis % rank for axis in site.graph.operand(site.node, 1, "axes") or ()) if rank else []
+
+
+def _average(site: Site, source: str, kernel: list[int], stride: list[int], pads: list[int]) -> str:
+    channels = site.shape[1]
+    weights = site.build.constant(np.full((channels, 1, *kernel), 1 / np.prod(kernel)))
+    return site.build.add(
+        "Conv", source, weights, group=channels, kernel_shape=kernel, strides=stride, pads=pads
+    )
+
+
+def _averages_whole_map(site: Site) -> bool:
+    node = site.node
+    if node.op == "ReduceMean":
+        return _reduced_axes(site) == [2, 3]
+    return node.op == "GlobalAveragePool" or (
+        tuple(node.attr("kernel_shape")) == site.shape[2:]
+        and site.result_shape[2:] == (1, 1)
+        and not any(node.attr("pads", []))
+    )
+
+
+def _end_global_average(site: Site, source: str) -> list[Node]:
+    pooled = site.build.add("GlobalAveragePool", source)
+    if len(site.result_shape) != 4:
+        site.reshaped(pooled, site.result_shape)
+    return site.replaces()
+
+
+def mean_to_global_pool(site: Site) -> list[Node] | None:
+    """An average over the whole map as GlobalAveragePool"""
+    if len(site.shape) != 4 or site.node.op == "GlobalAveragePool" or not _averages_whole_map(site):
+        return None
+    return _end_global_average(site, site.source)
+
+
+def global_pool_in_steps(site: Site) -> list[Node] | None:
+    """An average over a large map as smaller pools"""
+    if len(site.shape) != 4 or not _averages_whole_map(site):
+        return None
+    source, (rows, columns) = site.source, site.shape[2:]
+    while rows * columns > _SAFE_GLOBAL_POINTS:
+        step = next((size for size in (2, 3) if rows % size == columns % size == 0), None)
+        if step:
+            source = site.build.add("AveragePool", source, kernel_shape=[step] * 2, strides=[step] * 2)
+        else:  # pad with zeros to an even size, and weight the sums so that the mean is kept
+            step, pads = 2, [0, 0, rows % 2, columns % 2]
+            weight = -(-rows // 2) * -(-columns // 2) / (rows * columns)
+            weights = site.build.constant(np.full((site.shape[1], 1, 2, 2), weight))
+            source = site.build.add("Conv", source, weights, group=site.shape[1], strides=[2, 2], pads=pads)
+        rows, columns = -(-rows // step), -(-columns // step)
+    return _end_global_average(site, source)
+
+
+def reduce_keeping_axes(site: Site) -> list[Node] | None:
+    """A reduction with keepdims 1, then a reshape"""
+    if site.node.attr("keepdims", 1) or not _reduced_axes(site):
+        return None
+    site.reshaped(site.build.reduce(site.node.op, site.source, _reduced_axes(site)), site.result_shape)
+    return site.replaces()
+
+
+def _window(site: Site) -> tuple[list[int], list[int], list[int]] | None:
+    """Kernel, stride and pads of an undilated 2-D pool, with ceil_mode turned into padding."""
+    node = site.node
+    if len(site.shape) != 4 or node.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
+        return None
+    if max(node.attr("dilations", [1])) > 1 or any(node.outputs[1:]):
+        return None
+    kernel, stride, pads = node.attr("kernel_shape"), node.attr("strides", [1, 1]), node.attr("pads", [0] * 4)
+    for axis in (0, 1):
+        reach = (site.result_shape[2 + axis] - 1) * stride[axis] + kernel[axis]
+        pads[2 + axis] = max(pads[2 + axis], reach - site.shape[2 + axis] - pads[axis])
+    return kernel, stride, pads
+
+
+def pool_without_flags(site: Site) -> list[Node] | None:
+    """A pool with explicit padding, without ceil_mode or an idle count_include_pad"""
+    window = _window(site)
+    if window is None or (site.node.attr("count_include_pad") and any(window[2])):
+        return None
+    site.build.add(site.node.op, site.source, kernel_shape=window[0], strides=window[1], pads=window[2])
+    return site.replaces()
+
+
+def average_pool_to_conv(site: Site) -> list[Node] | None:
+    """An oversized AveragePool as depthwise convolutions"""
+    window = _window(site)
+    if window is None:
+        return None
+    kernel, stride, pads = window
+    source, steps = site.source, list(stride)
+    if kernel == stride and not any(pads):  # tiles of tiles
+        while max(steps) > _LARGEST_STRIDE and (part := _common_factors(steps)) != [1, 1]:
+            source = _average(site, source, part, part, [0] * 4)
+            steps = [size // factor for size, factor in zip(steps, part, strict=True)]
+        if max(steps) > 1:
+            _average(site, source, steps, steps, [0] * 4)
+        return site.replaces()
+    averaged = _average(site, source, kernel, stride, pads)
+    counted = site.node.attr("pads", [0] * 4) if site.node.attr("count_include_pad") else [0] * 4
+    if pads != counted:  # borders are averaged over fewer points
+        shares = [_share_counted(site, axis, window, counted) for axis in (0, 1)]
+        site.build.add("Mul", averaged, site.build.constant(1 / np.outer(*shares)[None, None]))
+    return site.replaces()
+
+
+def _common_factors(steps: list[int]) -> list[int]:
+    return [next((factor for factor in (4, 3, 2) if size % factor == 0), 1) for size in steps]
+
+
+def _share_counted(
+    site: Site, axis: int, window: tuple[list[int], list[int], list[int]], counted: list[int]
+) -> list[float]:
+    kernel, stride, pads = (values[axis] for values in window)
+    low, high = -counted[axis], site.shape[2 + axis] + counted[2 + axis]
+    starts = (index * stride - pads for index in range(site.result_shape[2 + axis]))
+    return [max(1, min(start + kernel, high) - max(start, low)) / kernel for start in starts]
+
+
+def resize_from_corner(site: Site) -> list[Node] | None:
+    """Nearest upsampling by a whole factor, measured from the corner"""
+    before, after = site.shape, site.result_shape
+    if site.node.attr("mode", "nearest") != "nearest" or len(before) != 4 or len(after) != 4:
+        return None
+    if "half_pixel" not in site.node.attr("coordinate_transformation_mode", "half_pixel"):
+        return None
+    if any(new % old for old, new in zip(before, after, strict=True)):
+        return None
+    scales = site.build.constant(np.divide(after, before))
+    site.build.add(
+        "Resize",
+        site.source,
+        site.build.constant([]),
+        scales,
+        mode="nearest",
+        nearest_mode="floor",
+        coordinate_transformation_mode="asymmetric",
+    )
+    return site.replaces()

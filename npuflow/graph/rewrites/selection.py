@@ -1,0 +1,169 @@
+"""Nodes that only pick and move values, as a convolution whose weights are zeros and ones.
+
+The nodes are run on the positions of their input; the result shows what they pick, whatever their form.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from onnx import TensorProto
+
+from npuflow.graph.builder import Builder
+from npuflow.graph.ir import Array, Graph, Node
+from npuflow.graph.rewrites.site import Site
+from npuflow.graph.runtime import CannotRunError, Session
+
+_MAX_CHANNELS = 4096  # the weights grow with the square
+_MAX_STEP = 4
+_MOVES = ("Reshape", "Transpose", "Unsqueeze", "Squeeze")
+
+
+def pick_channels(build: Builder, source: str, picked: Sequence[int], channels: int) -> str:
+    weights = np.zeros((len(picked), channels, 1, 1), np.float32)
+    weights[np.arange(len(picked)), picked] = 1
+    return build.add("Conv", source, build.constant(weights), kernel_shape=[1, 1])
+
+
+def shuffle_to_conv(site: Site) -> list[Node] | None:
+    """A shuffle through five or more axes as a convolution"""
+    chain = [site.node]
+    while len(site.graph.static_shape(chain[-1].output)) > 4:
+        follower = site.graph.sole_consumer(chain[-1].output)
+        if follower is None or follower.op not in _MOVES:
+            return None
+        chain.append(follower)
+    return _as_convolution(site, chain, site.source) if len(chain) > 1 else None
+
+
+def focus_to_conv(site: Site) -> list[Node] | None:
+    """Strided slices and their Concat as one convolution"""
+    graph, join = site.graph, site.node
+    while join.op == "Slice" and (readers := graph.consumers.get(join.output)):
+        join = readers[0]
+    if join.op != "Concat":
+        return None
+    slices: dict[Node, None] = {}
+    sources = set()
+    for part in join.inputs:
+        name, path = part, []
+        while (
+            (node := graph.producers.get(name)) and node.op == "Slice" and len(graph.data_inputs(node)) == 1
+        ):
+            path.append(node)
+            name = node.inputs[0]
+        slices.update(dict.fromkeys(reversed(path)))
+        sources.add(name)
+    nodes = [*slices, join]
+    private = all(
+        node.output not in graph.output_set and set(graph.consumers[node.output]) <= set(nodes)
+        for node in slices
+    )
+    return _as_convolution(site, nodes, sources.pop()) if len(sources) == 1 and private else None
+
+
+def selection_to_conv(site: Site) -> list[Node] | None:
+    """A node that picks channels or pixels as a convolution"""
+    return (
+        _as_convolution(site, [site.node], site.source)
+        if len(site.graph.data_inputs(site.node)) == 1
+        else None
+    )
+
+
+def conv_stride_in_steps(site: Site) -> list[Node] | None:
+    """A patch convolution as space-to-depth and a convolution with a smaller stride"""
+    node, weights = site.node, site.graph.constants.get(site.node.inputs[1])
+    if weights is None or weights.ndim != 4 or node.attr("group", 1) != 1 or any(node.attr("pads", [])):
+        return None
+    outputs, channels, rows, columns = weights.shape
+    step = next((size for size in (4, 3, 2) if rows % size == columns % size == 0), 0)
+    if not step or node.attr("strides") != [rows, columns] or channels * step**2 > _MAX_CHANNELS:
+        return None
+    gather = np.eye(channels * step**2).reshape(-1, channels, step, step)
+    packed = site.build.add("Conv", site.source, site.build.constant(gather), strides=[step, step])
+    kernel = [rows // step, columns // step]
+    moved = weights.reshape(outputs, channels, kernel[0], step, kernel[1], step).transpose(0, 1, 3, 5, 2, 4)
+    site.build.add(
+        "Conv",
+        packed,
+        site.build.constant(moved.reshape(outputs, -1, *kernel)),
+        *node.inputs[2:],
+        strides=kernel,
+    )
+    return site.replaces()
+
+
+def _as_convolution(site: Site, nodes: list[Node], source: str) -> list[Node] | None:
+    before, after = site.graph.static_shape(source), site.graph.static_shape(nodes[-1].output)
+    if (
+        len(before) != 4
+        or len(after) != 4
+        or before[0] != after[0]
+        or max(before[1], after[1]) > _MAX_CHANNELS
+    ):
+        return None
+    picked = _positions(site.graph, nodes, source)
+    if picked is None:
+        return None
+    enlarges = after[2] > before[2] or after[3] > before[3]
+    built = (_scatter if enlarges else _gather)(site.build, source, picked, before[1:])
+    return site.replaces(*nodes) if built else None
+
+
+def _positions(graph: Graph, nodes: list[Node], source: str) -> Array | None:
+    """For each element of the first sample's result, its channel, row and column in the source."""
+    part = graph.part(nodes, [nodes[-1].output])
+    shape = graph.static_shape(source)
+    exact = replace(part, types=dict.fromkeys(part.types, TensorProto.DOUBLE))  # floats count only to 2^24
+    try:
+        counted = Session(exact.to_model()).run(
+            {source: np.arange(graph.size(source), dtype=float).reshape(shape)}
+        )
+    except CannotRunError:
+        return None
+    return np.array(np.unravel_index(counted[nodes[-1].output][0].astype(np.int64), shape)[1:])
+
+
+def _gather(build: Builder, source: str, picked: Array, shape: Sequence[int]) -> bool:
+    """Each output channel reads one input channel at one offset of a regular grid."""
+    channel, row, column = picked[:, :, 0, 0]
+    _, count, rows, columns = picked.shape
+    stride = [
+        int(picked[1, 0, 1, 0] - row[0]) if rows > 1 else shape[1],
+        int(picked[2, 0, 0, 1] - column[0]) if columns > 1 else shape[2],
+    ]
+    grid = np.indices((1, rows, columns))[:, :, :, :] * np.array([0, *stride])[:, None, None, None]
+    if min(stride) < 1 or not np.array_equal(picked, picked[:, :, :1, :1] + grid):
+        return False
+    # Large enough for every offset, and to end the grid where the slices end.
+    kernel = [
+        max(int(offset.max()) + 1, size - steps * step + 1)
+        for offset, size, steps, step in zip((row, column), shape[1:], (rows, columns), stride, strict=True)
+    ]
+    if max(kernel) > _MAX_STEP:
+        return False
+    weights = np.zeros((count, shape[0], *kernel), np.float32)
+    weights[np.arange(count), channel, row, column] = 1
+    build.add("Conv", source, build.constant(weights), kernel_shape=kernel, strides=stride)
+    return True
+
+
+def _scatter(build: Builder, source: str, picked: Array, shape: Sequence[int]) -> bool:
+    """Each input pixel fills a block of the output, as in a pixel shuffle."""
+    _, count, rows, columns = picked.shape
+    block = rows // shape[1]
+    if not 1 < block <= _MAX_STEP or (rows, columns) != (block * shape[1], block * shape[2]):
+        return False
+    weights = np.zeros((shape[0], count, block, block), np.float32)
+    for down, across in product(range(block), repeat=2):
+        part = picked[:, :, down::block, across::block]
+        if (
+            not np.array_equal(part, part[:, :, :1, :1] + np.indices((1, *shape[1:])))
+            or part[1:, :, 0, 0].any()
+        ):
+            return False
+        weights[part[0, :, 0, 0], np.arange(count), down, across] = 1
+    build.add("ConvTranspose", source, build.constant(weights), kernel_shape=[block] * 2, strides=[block] * 2)
+    return True
