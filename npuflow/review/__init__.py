@@ -1,0 +1,1 @@
+"""Findings, gates and diffs. They read only a Report, so they serve every source."""

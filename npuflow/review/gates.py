@@ -1,0 +1,68 @@
+"""Limits that a report must meet. A limit on a figure that is not known is not met."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from npuflow.options import Settings, Size, Word
+from npuflow.report import GateResult, Report
+from npuflow.text import listing, megabytes, plural
+
+
+class Gates(Settings):
+    min_fps: float | None = Field(None, ge=0)
+    """Fail below this many frames a second."""
+    max_cpu_nodes: int | None = Field(None, ge=0)
+    """Fail with more CPU nodes than this."""
+    min_snr: float | None = None
+    """Fail when an output's SNR is below this many dB."""
+    max_memory: Size = None
+    """Fail when the model needs more device memory than this, such as 60M."""
+    fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
+    """Fail on findings of this severity or worse: warning or error."""
+    waive: list[str] = Field(default_factory=list)
+    """The id of a finding that should not fail the run."""
+
+
+def apply_gates(report: Report, gates: Gates) -> Report:
+    for finding in report.findings:
+        finding.waived = finding.id in gates.waive
+    report.gates = list(_judge(report, gates))
+    return report
+
+
+def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
+    runs = report.runs or [report]
+    if gates.min_fps is not None:
+        yield _at_least("min_fps", "FPS", [run.performance.fps for run in runs], gates.min_fps)
+    if gates.min_snr is not None:
+        yield _at_least("min_snr", "dB SNR", [run.snr_db for run in runs], gates.min_snr)
+    if gates.max_cpu_nodes is not None:
+        count = max(len(run.cpu_nodes) for run in (report, *runs))
+        message = f"{plural(count, 'CPU node')}, at most {gates.max_cpu_nodes} allowed"
+        yield GateResult(gate="max_cpu_nodes", passed=count <= gates.max_cpu_nodes, message=message)
+    if gates.max_memory is not None:
+        used = report.memory.ddr_bytes
+        message = (
+            f"{megabytes(used) if used else 'unknown'} memory, at most {megabytes(gates.max_memory)} allowed"
+        )
+        yield GateResult(
+            gate="max_memory", passed=used is not None and used <= gates.max_memory, message=message
+        )
+    if gates.fail_on != "never":
+        failing = {"error", gates.fail_on}
+        ids = dict.fromkeys(
+            item.id for item in report.findings if item.severity in failing and not item.waived
+        )
+        message = f"findings: {listing(ids, 6)}" if ids else f"no {gates.fail_on} findings"
+        yield GateResult(gate="fail_on", passed=not ids and report.status != "incomplete", message=message)
+
+
+def _at_least(gate: str, unit: str, values: list[float | None], limit: float) -> GateResult:
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return GateResult(gate=gate, passed=False, message=f"{unit} unknown, at least {limit:g} required")
+    return GateResult(
+        gate=gate, passed=min(known) >= limit, message=f"{min(known):.4g} {unit}, at least {limit:g} required"
+    )
