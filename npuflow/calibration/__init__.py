@@ -1,0 +1,1 @@
+"""Samples from images or arrays, streamed one at a time."""
