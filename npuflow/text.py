@@ -35,12 +35,12 @@ def sniff_encoding(head: bytes) -> str:
     return "utf-8"
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     """A small hand-written file, with plain newlines, whatever editor saved it."""
     with file_errors("read", path), path.open("rb") as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is over the limit of {megabytes(MAX_TEXT_BYTES)} for a text file.")
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{path} is over the limit of {megabytes(limit)} for a text file.")
     try:
         text = data.decode(sniff_encoding(data))
     except UnicodeDecodeError:

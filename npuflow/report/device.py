@@ -37,7 +37,7 @@ class NefTensor(Part):
 class NefModel(Part):
     id: int | None = None
     name: str | None = None
-    version: str | None = None
+    version: int | str | None = None
     inputs: list[NefTensor] = Field(default_factory=list)
     outputs: list[NefTensor] = Field(default_factory=list)
     memory: dict[str, int] = Field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Logs, reports, profiles and NEFs, each read into a Report."""

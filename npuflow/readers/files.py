@@ -1,0 +1,173 @@
+"""Tell what a file is by its content, and merge the files of one run."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import ValidationError
+
+from npuflow.errors import InputError, file_errors, one_line
+from npuflow.readers.kneron.console import Console
+from npuflow.readers.kneron.documents import read_html, read_ioinfo, read_summary
+from npuflow.readers.kneron.run import Run
+from npuflow.readers.lines import read_lines
+from npuflow.readers.nef.container import read_nef
+from npuflow.readers.pipedream import PipeDream
+from npuflow.readers.snpe import Snpe
+from npuflow.readers.stored import MANIFEST, read_build, read_stored
+from npuflow.report import Report
+from npuflow.store.output import REPORT
+
+STANDARD_INPUT = "-"
+MAX_JSON_CHARACTERS = 64_000_000
+MAX_FOLDER_FILES = 2000
+
+_NOT_LOGS = frozenset({".onnx", ".bie", ".bin", ".npy", ".npz", ".data", ".png", ".jpg", ".py", ".pt", ".zip"})
+
+Found = Run | Report
+
+
+class NotALogError(InputError):
+    """Fatal for a file that was named; a file in a folder is passed over."""
+
+
+def read_paths(paths: Sequence[Path]) -> list[Report]:
+    """A report for each run in these files and folders."""
+    return [item.to_report() if isinstance(item, Run) else item for item in merge(map(_read_path, paths))]
+
+
+def merge(files: Iterable[list[Found]]) -> list[Found]:
+    merged: list[Found] = []
+    for found in files:
+        earlier = [item for item in merged if isinstance(item, Run)]  # one file's runs are distinct already
+        for item in found:
+            same = (run for run in reversed(earlier) if isinstance(item, Run) and run.agrees_with(item))
+            if (run := next(same, None)) and isinstance(item, Run):
+                run.absorb(item)
+                earlier = [other for other in earlier if other is not run]
+            else:
+                merged.append(item)
+    return merged
+
+
+def _read_path(path: Path) -> list[Found]:
+    if str(path) == STANDARD_INPUT:
+        return read_stream(sys.stdin.buffer, "standard input")
+    with file_errors("read", path):
+        if not path.is_dir():
+            return read_file(path)
+        if (path / MANIFEST).is_file():
+            return list(read_build(path / MANIFEST))
+        if (path / REPORT).is_file():
+            try:
+                return read_file(path / REPORT)
+            except NotALogError:
+                pass
+        return _read_folder(path)
+
+
+def _read_folder(folder: Path) -> list[Found]:
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and path.suffix.lower() not in _NOT_LOGS and not path.name.startswith(".")
+    ]
+    if len(files) > MAX_FOLDER_FILES:
+        raise InputError(f"{folder} holds over {MAX_FOLDER_FILES:,} files. Name the folder of one run.")
+    by_run: dict[Path, list[list[Found]]] = {}
+    nefs = [path for path in files if path.suffix.lower() == ".nef"]
+    for path in (path for path in files if path not in nefs):
+        try:
+            by_run.setdefault(path.parent, []).append(read_file(path))
+        except NotALogError:
+            continue
+    groups = [merge(found) for found in by_run.values()]
+    # Sibling folders are separate runs if each holds an evaluation; otherwise they are the steps of one.
+    evaluations = sum(any(isinstance(item, Run) and "evaluate" in item.stages for item in group) for group in groups)
+    found = list(chain(*groups)) if evaluations > 1 else merge(groups)
+    found = found or [read_nef(path) for path in nefs]
+    if not found:
+        raise InputError(f"{folder} holds no log, report or profile that npuflow reads.")
+    return found
+
+
+def read_file(path: Path) -> list[Found]:
+    if path.suffix.lower() == ".nef":
+        return [read_nef(path)]
+    with path.open("rb") as stream:
+        return read_stream(stream, path.as_posix(), path)
+
+
+def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list[Found]:
+    lines = read_lines(stream)
+    head: list[str] = []
+    for line in lines:
+        head += [line] if line.strip() else []
+        if len(head) == 3:
+            break
+    start, rest = "".join(head).lstrip()[:2000], chain(head, lines)
+    try:
+        if re.match(r'\{\s*["}]', start):
+            found = _read_json(rest, label, path)
+        elif re.match(r"(?i)<(!doctype html|html|h[12]|table|meta|head|body)", start):
+            found = list(read_html(rest))
+        else:
+            found = _read_text(rest, label)
+    except (ValidationError, AssertionError) as error:  # html.parser asserts on some damaged markup
+        raise InputError(f"{label} is damaged: {one_line(error, 200)}") from error
+    if not found:
+        what = (
+            "is empty" if not head else "is not a Kneron log or report, an SNPE or PipeDream profile, or a report.json"
+        )
+        hint = " For a model, use `npuflow check`." if label.lower().endswith(".onnx") else ""
+        raise NotALogError(f"{label} {what}.{hint}")
+    return found
+
+
+def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Found]:
+    held, size = [], 0
+    for line in lines:
+        held.append(line)
+        size += len(line)
+        if size > MAX_JSON_CHARACTERS:
+            break
+    try:
+        document: dict[str, Any] = json.loads("".join(held))
+    except (ValueError, RecursionError) as error:
+        if found := _read_text(chain(held, lines), label):  # a console that starts with a brace
+            return found
+        cause = (
+            f"over the limit of {MAX_JSON_CHARACTERS:,} characters"
+            if size > MAX_JSON_CHARACTERS
+            else one_line(error, 100)
+        )
+        raise NotALogError(f"{label} is not whole JSON ({cause}). Copy it again.") from error
+    if "schema_version" in document and "jobs" in document and path:
+        return list(read_build(path))
+    if "schema_version" in document and "status" in document and "source" in document:
+        return [read_stored(Report, document, label)]
+    return [*read_summary(document), *read_ioinfo(document, label)]
+
+
+def _read_text(lines: Iterable[str], label: str) -> list[Found]:
+    console, snpe, pipedream = Console(), Snpe(), PipeDream()
+    candidates: list[Console | Snpe | PipeDream] = [console, snpe, pipedream]
+    try:
+        for line in lines:
+            for reader in candidates:
+                reader.feed(line)
+                if reader.recognised:
+                    candidates = [reader]
+                    break
+        if console.recognised:
+            return list(console.finish())
+        if snpe.recognised:
+            return [snpe.finish()]
+        profile = pipedream.finish()
+    except InputError as error:
+        raise InputError(f"{label} {error}") from error
+    return [profile] if profile.layers else []

@@ -1,0 +1,1 @@
+"""Everything that Kneron's toolchain writes about a run."""

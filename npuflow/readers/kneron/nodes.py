@@ -1,0 +1,122 @@
+"""The node table, and the several ways in which releases name CPU nodes."""
+
+import re
+from dataclasses import dataclass, field
+
+from npuflow.readers.lines import number, whole
+from npuflow.report import CpuNode, Layer
+
+MAX_ROWS = 200_000
+
+_PLACEMENTS = {"NPU & CPU": "mixed"}
+_ABSENT = ("", "None", "NaN", "nan", "<NA>", "N/A")
+_MADE_BY_COMPILER = re.compile(r"(?:_split)?(?:_KNX_|_KNOPT_|_TxpOpt_|_KNERON_).*|_o\d+_kn$")
+_COLUMNS = {
+    "node": "name",
+    "node origin": "origin",
+    "type": "type",
+    "runtime(ms)": "time_ms",
+    "mac_cycle": "cycles",
+    "rdma_amount(byte)": "read_bytes",
+    "wdma_amount(byte)": "write_bytes",
+    "weight_amount(byte)": "weight_bytes",
+}
+# Exporters name nodes after their operator; the log has no column for it.
+_OP_IN_NAME = re.compile(r"(?:^|/|^node_)([A-Z][a-z]+(?:[A-Z][a-z]+)*|PRelu|MatMul)(?:_\d+)?$")
+
+
+@dataclass
+class NodeTable:
+    header: list[str]
+    rows: list[list[str]] = field(default_factory=list)
+    cut_short: bool = False
+
+    def add(self, cells: list[str]) -> None:
+        if len(self.rows) < MAX_ROWS:
+            self.rows.append(cells)
+
+    @property
+    def incomplete(self) -> bool:
+        """Rows are numbered, though not in order, so a high number shows that others are missing."""
+        numbers = [whole(row[0]) or 0 for row in self.rows] if not self.header[0] else []
+        return self.cut_short or not self.rows or max(numbers, default=0) > len(self.rows) < MAX_ROWS
+
+    def layers(self) -> list[Layer]:
+        layers, timed = [], set()
+        above: list[str] = []
+        for row in self.rows:
+            cells = above = [
+                above[index] if cell == "↑" and index < len(above) else cell for index, cell in enumerate(row)
+            ]
+            known, others = {}, {}
+            for column, cell in zip(self.header, cells, strict=False):
+                if cell in _ABSENT or not column:
+                    continue
+                if column.lower() in _COLUMNS:
+                    known[_COLUMNS[column.lower()]] = cell
+                else:
+                    others[column] = cell
+            layer = _layer(known, others)
+            command = (others.get("node backend"), others.get("CMD_node_idx"), layer.time_ms)
+            layer.repeated = bool(layer.time_ms and command[0] and command in timed)
+            timed.add(command)
+            layers.append(layer)
+        return layers
+
+
+def is_node_header(cells: list[str]) -> bool:
+    return {"node", "type"} <= {cell.lower() for cell in cells}
+
+
+def _layer(known: dict[str, str], others: dict[str, str]) -> Layer:
+    name, kind = known.get("name", ""), known.get("type")
+    return Layer(
+        name=name,
+        origin=known.get("origin"),
+        op=_op_of(name),
+        placement=_PLACEMENTS.get(kind, kind.lower()) if kind else None,
+        time_ms=number(known.get("time_ms")),
+        cycles=number(known.get("cycles")),
+        read_bytes=whole(known.get("read_bytes")),
+        write_bytes=whole(known.get("write_bytes")),
+        weight_bytes=whole(known.get("weight_bytes")),
+        columns=others,
+    )
+
+
+def _op_of(name: str) -> str | None:
+    if "_KNOPT_dummy_bn" in name:
+        return "Rescale"
+    match = _OP_IN_NAME.search(base_name(name)[-200:])
+    return match[1] if match else None
+
+
+def base_name(name: str) -> str:
+    """A node's name without what the compiler appended."""
+    return _MADE_BY_COMPILER.sub("", name) or name
+
+
+def parse_cpu_summary(text: str) -> list[CpuNode]:
+    """`Add: a, b//Mul: c`. Names may hold `::` and `/`."""
+    nodes = []
+    for group in re.split(r"//(?=\w+: )", text):
+        op, separator, names = group.partition(": ")
+        if separator:
+            nodes += [CpuNode(name=name.strip(), op=op.strip()) for name in names.split(", ") if name.strip()]
+    return nodes
+
+
+def reconcile(listed: list[CpuNode], layers: list[Layer], types: list[str], count: int | None) -> list[CpuNode]:
+    """The CPU nodes from the best evidence: a list of names, else the table, else a warning's types."""
+    rows = [layer for layer in layers if layer.placement in ("cpu", "mixed") and "_KNOPT_" not in layer.name]
+    by_name = {layer.columns.get("node backend", "").removeprefix("cpu_fusion_node_"): layer for layer in rows}
+    by_name |= {layer.name: layer for layer in rows}
+    nodes = [node.model_copy() for node in listed] or [CpuNode(name=layer.name, op=layer.op) for layer in rows]
+    for node in nodes:
+        row = by_name.get(node.name or "")
+        node.origin = (row.origin if row else None) or base_name(node.name or "")
+        node.op = node.op or (types[0] if len(types) == 1 else None)
+        if row and node.op:
+            row.op = node.op
+    # The warning's count is of nodes in some releases and of types in others; with one type both agree.
+    return nodes or [CpuNode(op=op) for op in (types * min(count or 1, 10_000) if len(types) == 1 else types)]

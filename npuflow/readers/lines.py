@@ -1,0 +1,64 @@
+"""A log's lines as the program wrote them, whatever the terminal, shell or CI added. Memory stays bounded."""
+
+import codecs
+import math
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from npuflow.text import sniff_encoding
+
+MAX_LINE = 1_000_000  # characters; a longer line comes in pieces
+_CHUNK = 1 << 18
+
+_ESCAPES = re.compile(
+    r"(?:\x1b|\\x1b|\\033|\^\[|←)\[[0-9;?]{0,40}[A-Za-z]|\x1b[(\]][^\x07\n]{0,200}[\x07B]|[\ufeff\0\x1a]"
+)
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
+_STAMP = rf"(?:(?:\d{{4}}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{{2}} [ \d]\d )?{_CLOCK}(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?)"
+_PREFIX = re.compile(
+    rf"(?:[ \t]{{0,80}}(?:(?:[^\t]{{1,100}}\t){{0,2}}(?:\[{_STAMP}\]|{_STAMP}(?: \d\d[OE]\+?)?):?"  # CI time stamps
+    r"|\w[\w.-]{0,80} {1,80}\||\w[\w.-]{0,80}[-_]\d{1,3}\|"  # a Compose service
+    r"|#\d{1,4} \d{1,6}\.\d{1,3})(?: |\t|$)){1,3}"  # BuildKit
+)
+
+
+def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
+    """Each line ends in a newline, unless it is cut off or is a piece of an overlong one."""
+    decoder, carried, left = None, "", math.inf if limit is None else limit
+    while data := stream.read(int(min(_CHUNK, left))):
+        left -= len(data)
+        decoder = decoder or codecs.getincrementaldecoder(sniff_encoding(data))(errors="replace")
+        try:
+            text = carried + decoder.decode(data)
+        except UnicodeError:  # a byte order mark that the rest does not bear out
+            return
+        # A progress bar's returns end lines too, so that what it was overwritten with is read.
+        *lines, carried = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        for line in lines:
+            yield _clean(line) + "\n"
+        if len(carried) > MAX_LINE:
+            yield carried
+            carried = ""
+    if carried:
+        yield _clean(carried)
+
+
+def _clean(line: str) -> str:
+    line = _ESCAPES.sub("", line)
+    prefix = _PREFIX.match(line)
+    return line[prefix.end() :] if prefix else line
+
+
+_NUMBER = re.compile(r"\s*([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)(?:\s|ms|$)")
+
+
+def number(text: object) -> float | None:
+    """The finite number that a cell starts with; None for `NaN`, `<NA>` and the like."""
+    match = _NUMBER.match(str(text))
+    return float(match[1]) if match else None
+
+
+def whole(text: object) -> int | None:
+    value = number(text)
+    return None if value is None else int(value)

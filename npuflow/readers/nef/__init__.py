@@ -1,0 +1,1 @@
+"""Read a NEF without Kneron's SDK."""

@@ -1,0 +1,46 @@
+"""The manifest of a build."""
+
+from pydantic import Field
+
+from npuflow.report.base import Document, Part
+from npuflow.report.run import GateResult, Provenance
+
+
+class Figures(Part):
+    """One model's figures, which the next night's build is judged against."""
+
+    source: str
+    fps: float | None = None
+    snr_db: float | None = None
+    snr_source: str | None = None
+    ddr_bytes: int | None = None
+    cpu_nodes: list[str] = Field(default_factory=list)
+
+
+class JobResult(Part):
+    name: str
+    target: str
+    status: str
+    """The report's status; `failed` also for a failed gate; `planned` in a dry run."""
+    cached: bool = False
+    dir: str | None = None
+    """Relative to the output folder."""
+    message: str | None = None
+    seconds: float | None = None
+    models: dict[str, Figures] = Field(default_factory=dict)
+    gates: list[GateResult] = Field(default_factory=list)
+    changes: list[str] = Field(default_factory=list)
+    """Against the baseline."""
+    artifacts: dict[str, str] = Field(default_factory=dict)
+    checksums: dict[str, str] = Field(default_factory=dict)
+    """SHA-256 of each file. Both hold paths relative to the output folder."""
+    provenance: Provenance | None = None
+
+
+class Manifest(Document):
+    jobs: list[JobResult]
+    provenance: Provenance = Field(default_factory=Provenance)
+
+    @property
+    def passed(self) -> bool:
+        return all(job.status != "failed" for job in self.jobs)
