@@ -1,0 +1,1 @@
+"""Files that outlast a run: output folders and the cache."""

@@ -1,0 +1,151 @@
+"""Results by content. An entry appears whole, is verified on every use, and is dropped when damaged."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from npuflow.report import Document, Part
+from npuflow.store.files import file_digest, files_below
+from npuflow.text import printable
+
+_FORMAT = "v1"
+_INDEX = "entry.json"
+_FILES = "files"
+_PARTIAL = ".partial"
+
+
+class EntryInfo(Part):
+    key: str
+    stage: str
+    label: str
+    size_bytes: int
+    last_used: float
+    """Seconds since 1970."""
+
+
+class CacheState(Document):
+    dir: str
+    size_bytes: int
+    entries: list[EntryInfo]
+    removed: list[EntryInfo]
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("NPUFLOW_CACHE_DIR") or platformdirs.user_cache_dir("npuflow")).expanduser()
+
+
+class Entry:
+    """One key's slot, held under its lock. A cache that cannot be written acts like an empty one."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+
+    def files(self) -> dict[str, Path] | None:
+        """The stored files, if every one is as it was written."""
+        if self._folder is None or not self._folder.exists():
+            return None
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            digests = json.loads((self._folder / _INDEX).read_bytes())["files"]
+            home = self._folder / _FILES
+            files = {path.relative_to(home).as_posix(): path for path in files_below(home)}
+            if files and {name: file_digest(path) for name, path in files.items()} == digests:
+                with suppress(OSError):
+                    os.utime(self._folder / _INDEX)
+                return files
+        shutil.rmtree(self._folder, ignore_errors=True)
+        return None
+
+    def restore(self, into: Path) -> bool:
+        files = self.files()
+        for name, path in (files or {}).items():
+            (into / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, into / name)  # a link would let a change to the output damage the cache
+        return files is not None
+
+    def save(self, files: Mapping[str, Path | str], stage: str, label: str) -> None:
+        """Each value is a file to copy, or text."""
+        if self._folder is None:
+            return
+        partial = self._folder.with_suffix(_PARTIAL)
+        try:
+            shutil.rmtree(partial, ignore_errors=True)
+            for name, content in files.items():
+                path = partial / _FILES / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(content, Path):
+                    shutil.copyfile(content, path)
+                else:
+                    path.write_text(content, encoding="utf-8")
+            digests = {name: file_digest(partial / _FILES / name) for name in files}
+            index = {"schema_version": 1, "stage": stage, "label": label, "files": digests}
+            (partial / _INDEX).write_text(json.dumps(index), encoding="utf-8")
+            shutil.rmtree(self._folder, ignore_errors=True)
+            partial.rename(self._folder)
+        except OSError:
+            pass  # a full cache disk must not cost the user a finished build
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+class Cache:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or cache_dir()
+        self._entries, self._locks = self.root / _FORMAT / "entries", self.root / _FORMAT / "locks"
+
+    @contextmanager
+    def entry(self, key: str | None) -> Iterator[Entry]:
+        """Waits while another run works on the same key. No key means no caching."""
+        with ExitStack() as stack:
+            folder = None
+            if key:
+                with suppress(OSError):
+                    stack.enter_context(self._lock(key, timeout=-1))
+                    folder = self._entries / key
+            yield Entry(folder)
+
+    def has(self, key: str | None) -> bool:
+        if key is None or not (self._entries / key).exists():
+            return False
+        with self.entry(key) as entry:
+            return entry.files() is not None
+
+    def entries(self) -> list[EntryInfo]:
+        """The least recently used first."""
+        found = []
+        for folder in self._entries.iterdir() if self._entries.is_dir() else ():
+            info = EntryInfo(key=folder.name, stage="damaged", label="", size_bytes=0, last_used=0)
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                info.size_bytes = sum(path.stat().st_size for path in files_below(folder))
+                index = json.loads((folder / _INDEX).read_bytes())
+                info.stage, info.label = str(index["stage"]), str(index["label"])
+                info.last_used = min((folder / _INDEX).stat().st_mtime, time.time())
+            found.append(info)
+        return sorted(found, key=lambda info: info.last_used)
+
+    def state(self, removed: list[EntryInfo]) -> CacheState:
+        entries = self.entries()
+        size = sum(info.size_bytes for info in entries)
+        return CacheState(dir=printable(self.root), size_bytes=size, entries=entries, removed=removed)
+
+    def prune(self, max_bytes: int) -> list[EntryInfo]:
+        """Remove the least recently used entries that no run holds, until the rest fit."""
+        entries, removed = self.entries(), []
+        size = sum(info.size_bytes for info in entries)
+        for info in entries:
+            if size > max_bytes or info.stage == "damaged":
+                with suppress(Timeout), self._lock(info.key.removesuffix(_PARTIAL), timeout=0):
+                    shutil.rmtree(self._entries / info.key, ignore_errors=True)
+                    size -= info.size_bytes
+                    removed.append(info)
+        return removed
+
+    def _lock(self, key: str, timeout: float) -> FileLock:
+        self._locks.mkdir(parents=True, exist_ok=True)
+        return FileLock(self._locks / key, timeout=timeout)

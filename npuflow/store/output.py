@@ -1,0 +1,198 @@
+"""An output folder: one writer at a time, results whole or absent, and the user's own files left alone."""
+
+import errno
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from npuflow.errors import InputError, file_errors
+from npuflow.report import Finding, Report
+from npuflow.targets import Chip
+
+DEFAULT_ROOT = Path("npuflow-out")
+REPORT = "report.json"
+FAILED = "failed"  # where a failure goes when the folder holds a good run
+
+_LEDGER = ".npuflow.json"
+_LEDGER_VERSION = 1
+_STAGING = ".npuflow-staging"
+_COMMITTED = ".npuflow-committed"
+_LOCK = ".npuflow.lock"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def default_folder(name: str, chip: Chip) -> Path:
+    return DEFAULT_ROOT / f"{name}-{chip.name}"
+
+
+class LockedFolder:
+    """Creates a folder and holds it against other runs. If nothing is left in it, it is removed again."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = FileLock(path / _LOCK, timeout=0)
+        self._created: list[Path] = []
+
+    def __enter__(self) -> Self:
+        with file_errors("write to the output folder", self.path):
+            self._created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise InputError(
+                    f"Another npuflow run is writing to {self.path}. Wait for it, or choose another --out."
+                ) from None
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        with suppress(OSError):
+            (self.path / _LOCK).unlink()
+        self._lock.release()
+        for folder in self._created:
+            with suppress(OSError):
+                folder.rmdir()
+        if isinstance(error, OSError) and error.errno in _NO_ROOM:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Free some disk space, or choose another --out."
+            ) from error
+
+
+class OutputFolder(LockedFolder):
+    """Work goes into `staging`. One rename commits it; a run killed after that is finished by the next."""
+
+    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
+        super().__init__(path)
+        self.staging = path / _STAGING
+        self._inputs = {file.resolve() for file in inputs}
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        try:
+            with file_errors("write to the output folder", self.path):
+                self._roll_forward()
+                shutil.rmtree(self.staging, ignore_errors=True)
+                self.staging.mkdir()
+        except BaseException:
+            self.__exit__(None, None, None)
+            raise
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        shutil.rmtree(self.staging, ignore_errors=True)
+        with suppress(OSError):
+            self._roll_forward()
+        super().__exit__(None, error, None)
+
+    def home_of(self, report: Report) -> Path:
+        """Where this report's files will be."""
+        spared = report.status == "failed" and _ledger(self.path).get("good")
+        return self.path / FAILED if spared else self.path
+
+    def publish(self, report: Report) -> Report:
+        """Move the staged files and the report into place. The result's paths start from this folder."""
+        home = self.home_of(report)
+        ours = {*_owned(home), *(entry.name for entry in self.staging.iterdir())}
+        strays = [file.name for file in home.glob("*.nef") if file.name not in ours and not self._holds_input(file)]
+        if strays:
+            message = f"{', '.join(strays)} in the output folder is not from this run."
+            fix = "Move it away, so that nobody takes it for this model's."
+            report.findings.append(Finding(id="foreign-nef", severity="warning", message=message, fix=fix))
+        report.artifacts["report"] = REPORT
+        (self.staging / REPORT).write_text(report.to_json(), encoding="utf-8")
+        self.commit(home, good=report.status != "failed")
+        if home == self.path:
+            return report
+        return report.model_copy(
+            update={"artifacts": {key: f"{FAILED}/{name}" for key, name in report.artifacts.items()}}
+        )
+
+    def commit(self, home: Path, *, good: bool) -> None:
+        staged = sorted(entry.name for entry in self.staging.iterdir())
+        for name in staged:
+            if self._holds_input(home / name):
+                raise InputError(f"The output would overwrite the input {home / name}. Choose another --out.")
+        ledger = {
+            "schema_version": _LEDGER_VERSION,
+            "files": staged,
+            "good": good,
+            "aside": home != self.path,
+            "keep": [name for name in _owned(home) if self._holds_input(home / name)],
+        }
+        (self.staging / _LEDGER).write_text(json.dumps(ledger), encoding="utf-8")
+        self.staging.rename(self.path / _COMMITTED)
+        with file_errors("write to the output folder", self.path):
+            self._roll_forward()
+
+    def _holds_input(self, path: Path) -> bool:
+        real = path.resolve()
+        return any(file.is_relative_to(real) for file in self._inputs)
+
+    def _roll_forward(self) -> None:
+        """Safe to repeat from any point. The report goes first and comes last, so it never describes a mixture."""
+        committed = self.path / _COMMITTED
+        ledger = _ledger(committed)
+        if ledger:
+            home = self.path / FAILED if ledger.get("aside") else self.path
+            home.mkdir(exist_ok=True)
+            owned, new, kept = _owned(home), _owned(committed), ledger.get("keep")
+            if REPORT in owned and (committed / REPORT).exists():
+                _remove(home / REPORT)
+            for name in set(owned) - set(new) - set(kept if isinstance(kept, list) else ()):
+                _remove(home / name)
+            for name in sorted(new, key=lambda name: name == REPORT):
+                if (committed / name).exists():
+                    if name in owned:
+                        _remove(home / name)
+                    _set_aside(home / name)
+                    os.replace(committed / name, home / name)
+            if home == self.path:
+                _clear(self.path / FAILED)
+            os.replace(committed / _LEDGER, home / _LEDGER)
+        shutil.rmtree(committed, ignore_errors=True)
+
+
+def _ledger(folder: Path) -> dict[str, object]:
+    try:
+        stored = json.loads((folder / _LEDGER).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return stored if isinstance(stored, dict) else {}
+
+
+def _owned(folder: Path) -> list[str]:
+    """The names that the last run wrote in a folder."""
+    names = _ledger(folder).get("files")
+    names = names if isinstance(names, list) else []
+    return [name for name in names if isinstance(name, str) and name == Path(name).name and name not in ("", "..")]
+
+
+def _clear(folder: Path) -> None:
+    if owned := _owned(folder):
+        for name in (*owned, _LEDGER):
+            _remove(folder / name)
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _set_aside(path: Path) -> None:
+    """Keep a file that is in the way and that we did not write."""
+    backup = path
+    while os.path.lexists(backup):
+        backup = backup.with_name(backup.name + ".bak")
+    if backup != path:
+        path.rename(backup)

@@ -1,0 +1,1 @@
+"""The job, the places where it runs, and the worker that runs inside."""

@@ -1,0 +1,192 @@
+"""Run a job folder and judge it by its evidence, never by its exit code alone."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from npuflow.errors import InputError
+from npuflow.progress import Event, Progress
+from npuflow.readers.files import read_file
+from npuflow.readers.kneron.causes import MEMORY_FIX
+from npuflow.readers.kneron.console import Console
+from npuflow.readers.kneron.run import Run, explain_failure
+from npuflow.readers.lines import read_lines
+from npuflow.report import Finding, Stage
+from npuflow.store.files import files_below
+from npuflow.text import megabytes, printable
+from npuflow.toolchain.job import RESULTS, Job
+from npuflow.toolchain.place import Ending, Limits, Place
+from npuflow.toolchain.secret import Redactor, Secret
+from npuflow.toolchain.transcript import Section, Transcript
+from npuflow.toolchain.worker import TIMED_OUT
+
+_BINARY = (".nef", ".bie", ".npz")
+_ILLEGAL_INSTRUCTION, _ABORTED, _KILLED, _SEGFAULT = 132, 134, 137, 139
+
+
+@dataclass
+class Outcome:
+    results: Path
+    record: dict[str, Any]
+    """What the worker wrote down."""
+    compile_run: Run = field(default_factory=Run)
+    failure: Stage | None = None
+    failed_model: int | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    def fail(self, stage: Stage, causes: list[Finding], model: int | None = None) -> None:
+        self.failure, self.failed_model = stage, model
+        self.findings += explain_failure(stage, causes)
+
+    def finished(self, model: int) -> list[str]:
+        stages = self.record.get("stages", [])
+        return [stage["name"] for stage in stages if stage["status"] == "ok" and stage["model"] in (model, None)]
+
+
+def run_job(
+    place: Place,
+    job: Job,
+    folder: Path,
+    log: Path,
+    memory: int | None,
+    secret: Secret | None,
+    progress: Progress,
+) -> Outcome:
+    job.write(folder)
+    progress(Event("toolchain", place.identity.label))
+    limits = Limits(job.timeout, memory)
+    with log.open("wb") as file:
+        transcript = Transcript(file, secret, [model.name for model in job.models], progress)
+        ending = place.run(folder, limits, secret, transcript)
+        transcript.finish()
+    outcome = Outcome(folder / RESULTS, {})
+    _redact(outcome.results, secret)
+    with suppress(OSError, ValueError):
+        outcome.record = dict(json.loads((outcome.results / "result.json").read_bytes()))
+    _judge(outcome, job, ending, limits, _read_sections(log, transcript.sections))
+    return outcome
+
+
+def read_results(paths: list[Path]) -> Run:
+    """One run from files that are known to be about it."""
+    run = Run()
+    for path in paths:
+        with suppress(InputError):
+            for found in read_file(path):
+                if isinstance(found, Run):
+                    run.absorb(found)
+    return run
+
+
+def _redact(results: Path, secret: Secret | None) -> None:
+    redactor = Redactor(secret)
+    for path in files_below(results) if secret else ():
+        if path.suffix not in _BINARY:
+            data = redactor.whole(path.read_bytes())
+            path.unlink()  # it may be a link to the worker's own copy
+            path.write_bytes(data)
+
+
+def _read_sections(log: Path, sections: list[Section]) -> list[tuple[Section, Run]]:
+    sections = sections or [Section("start", None, 0)]
+    ends = [section.offset for section in sections[1:]] + [log.stat().st_size]
+    read = []
+    with log.open("rb") as file:
+        for section, end in zip(sections, ends, strict=True):
+            if section.stage == "verify":
+                continue
+            file.seek(section.offset)
+            console, run = Console(), Run()
+            for line in read_lines(file, end - section.offset):
+                console.feed(line)
+            for part in console.finish():
+                run.absorb(part)
+            read.append((section, run))
+    return read
+
+
+def _judge(outcome: Outcome, job: Job, ending: Ending, limits: Limits, sections: list[tuple[Section, Run]]) -> None:
+    outcome.compile_run = read_results(files_below(outcome.results / "compile"))
+    for section, run in sections:
+        if section.stage == "compile":
+            outcome.compile_run.absorb(run)
+            run.absorb(outcome.compile_run)
+    # The toolchain can print a failure, or write a useless NEF, and still return normally.
+    printed = next((pair for pair in sections if pair[1].failure and _is_toolchains_own(pair[1])), None)
+    missing = _missing_evidence(outcome, job)
+    if printed is None and ending == Ending(0) and not missing:
+        return
+    section, run = printed or sections[-1]
+    run.causes |= read_results(files_below(outcome.results / "evidence" / "work")[:50] + _backtraces(outcome)).causes
+    said = next(
+        (stage.get("message") for stage in outcome.record.get("stages", []) if stage["status"] == "failed"),
+        None,
+    )
+    step = run.failure.name if run.failure and _names_step(run) else section.stage
+    message = printable(said) if said else missing if ending.exit_code == 0 else None
+    stage = Stage(name=step, phase=section.stage, status="failed", message=message)
+    stage.message = stage.message or f"The toolchain ended with exit code {ending.exit_code}."
+    outcome.fail(stage, _from_ending(ending, limits, run) or run.explanations(), section.model)
+
+
+def _backtraces(outcome: Outcome) -> list[Path]:
+    return [path for path in files_below(outcome.results / "evidence") if path.name == "backtrace.log"]
+
+
+def _names_step(run: Run) -> bool:
+    return run.failure is not None and run.failure.name not in (run.failure.phase, "toolchain")
+
+
+def _is_toolchains_own(run: Run) -> bool:
+    """Not a traceback that some library printed and survived."""
+    useless = any(cause.id == "unquantized-nef" for cause in run.causes.values())
+    return useless or _names_step(run) or "batch_compile ended" in ((run.failure and run.failure.message) or "")
+
+
+def _missing_evidence(outcome: Outcome, job: Job) -> str | None:
+    for index, model in enumerate(job.models):
+        if not model.bie and not (outcome.results / f"model{index}" / job.bie_name(index)).is_file():
+            return f"The toolchain ended without a BIE for {model.name}."
+    stages = outcome.record.get("stages", [])
+    compiled = any(stage["name"] == "compile" and stage["status"] == "ok" for stage in stages)
+    return None if compiled and (outcome.results / job.nef_name).is_file() else "The toolchain ended without a NEF."
+
+
+def _from_ending(ending: Ending, limits: Limits, run: Run) -> list[Finding]:
+    """Causes that show in how the process ended. Our own kill is known for certain, so 137 is someone else's."""
+    code, explained = ending.exit_code, bool(run.causes)
+    if ending.timed_out or code == TIMED_OUT:
+        found = (
+            "timeout",
+            f"It ran past the time limit of {limits.timeout:g} s.",
+            "Raise --timeout, or use fewer samples.",
+        )
+    elif code == _ILLEGAL_INSTRUCTION or "exec format error" in (ending.trouble or ""):
+        message = "The processor cannot run the toolchain (exit 132), which needs x86-64; ARM hosts fail this way."
+        found = "wrong-processor", message, "Use an x86-64 machine, or point DOCKER_HOST at one."
+    elif ending.trouble:
+        found = "engine-failed", ending.trouble, "Run `npuflow doctor`, which also finds leftover containers."
+    elif code == _KILLED:
+        cap = f" under its cap of {megabytes(limits.memory)}" if limits.memory else ""
+        found = (
+            "out-of-memory",
+            f"The toolchain was killed (exit 137), most likely out of memory{cap}.",
+            MEMORY_FIX,
+        )
+    elif code == _ABORTED and not explained and "quantize" in run.stages:
+        found = (
+            "out-of-memory",
+            "The toolchain aborted (exit 134), which here usually means too little memory.",
+            MEMORY_FIX,
+        )
+    elif code in (_ABORTED, _SEGFAULT) and not explained:
+        found = (
+            "compiler-crash",
+            f"The toolchain crashed (exit {code}).",
+            "Run `npuflow check`, or try another release.",
+        )
+    else:
+        return []
+    return [Finding(id=found[0], severity="error", message=found[1], fix=found[2])]

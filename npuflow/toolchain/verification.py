@@ -1,0 +1,90 @@
+"""Compare what the toolchain's own simulators returned with onnxruntime's results."""
+
+import zipfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from npuflow.calibration.samples import Samples
+from npuflow.graph.ir import Array, Graph
+from npuflow.graph.runtime import CannotRunError, Feed, Session
+from npuflow.report import Finding, OutputQuantization, Quantization, Verification
+from npuflow.simulator.fixed_point.agreement import Agreement
+from npuflow.toolchain.worker import SIMULATORS
+
+_SAME_DB = 40  # "almost equal", as Kneron says BIE and NEF should be
+
+
+def verify(graph: Graph, samples: Samples, count: int, folder: Path, into: Quantization) -> list[Finding]:
+    checked = into.verification = Verification(samples=count)
+    results: dict[str, list[Feed]] = {}
+    try:
+        session = Session(graph.to_model())
+        exact = [session.run(samples.feed(index)) for index in range(count)]
+    except CannotRunError as error:
+        exact, checked.not_verified["all"] = [], f"onnxruntime cannot run the model ({error})"
+    for simulator in SIMULATORS if exact else ():
+        try:
+            with np.load(folder / f"{simulator}.npz") as stored:
+                returned = [[stored[key] for key in stored if key.startswith(f"{index}_")] for index in range(count)]
+            results[simulator] = [_matched(wanted, arrays) for wanted, arrays in zip(exact, returned, strict=True)]
+        except OSError:
+            checked.not_verified[simulator] = "it did not finish; see the log"
+        except (ValueError, zipfile.BadZipFile) as error:
+            checked.not_verified[simulator] = str(error)
+    if "float" in results:
+        checked.float_matches = _worst(_agreements(exact, results["float"])) >= _SAME_DB
+    if "bie" in results and "nef" in results:
+        checked.bie_matches_nef = _worst(_agreements(results["bie"], results["nef"])) >= _SAME_DB
+    if fixed := results.get("bie") or results.get("nef"):
+        into.snr_source = "toolchain"
+        into.outputs = [
+            OutputQuantization(name=name, snr_db=found.snr_db, cosine=found.cosine)
+            for name, found in _agreements(exact, fixed).items()
+        ]
+    return _findings(checked)
+
+
+def _matched(wanted: Feed, arrays: list[Array]) -> Feed:
+    """Each simulator has its own order, so outputs are paired by size and then by closeness."""
+    pairs = sorted(
+        (float(np.nansum(np.square(array.ravel() - exact.ravel(), dtype=float))), name, index)
+        for name, exact in wanted.items()
+        for index, array in enumerate(arrays)
+        if array.size == exact.size
+    )
+    chosen: dict[str, int] = {}
+    for _, name, index in pairs:
+        if name not in chosen and index not in chosen.values():
+            chosen[name] = index
+    if missing := wanted.keys() - chosen.keys():
+        raise ValueError(f"it returned nothing of the size of output {min(missing)}")
+    return {name: arrays[chosen[name]] for name in wanted}
+
+
+def _agreements(left: list[Feed], right: list[Feed]) -> dict[str, Agreement]:
+    found: dict[str, Agreement] = defaultdict(Agreement)
+    for ours, theirs in zip(left, right, strict=True):
+        for name, values in ours.items():
+            found[name].add(values, theirs[name])
+    return found
+
+
+def _worst(agreements: dict[str, Agreement]) -> float:
+    return min(found.snr_db or 0 if found.noise else _SAME_DB for found in agreements.values())
+
+
+def _findings(checked: Verification) -> list[Finding]:
+    findings = [
+        Finding(id="not-verified", severity="warning", message=f"The {name} simulation was not verified: {why}.")
+        for name, why in checked.not_verified.items()
+    ]
+    for matches, message in (
+        (checked.float_matches, "The toolchain's float results differ from onnxruntime's."),
+        (checked.bie_matches_nef, "The BIE and the NEF give different results."),
+    ):
+        if matches is False:
+            fix = "Do not deploy this NEF; try another toolchain release."
+            findings.append(Finding(id="verify-mismatch", severity="error", message=message, fix=fix))
+    return findings
