@@ -62,9 +62,7 @@ def compare(old: Report, new: Report) -> Diff:
     same_vendor = old.source == new.source or {old.source, new.source} <= {*_KNERON}
     in_time = same_vendor and has_times(old) and has_times(new)
     # A log names a Split's rows after its outputs; the simulator knows whose outputs those are.
-    origins = {
-        layer.origin for report in (old, new) if report.source == "simulator" for layer in report.layers
-    }
+    origins = {layer.origin for report in (old, new) if report.source == "simulator" for layer in report.layers}
     owners = {
         tensor: layer.origin or layer.name
         for report in (old, new)

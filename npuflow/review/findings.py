@@ -47,16 +47,13 @@ def _cpu_fallback(report: Report) -> list[Finding]:
     by_cause: dict[tuple[str, str] | None, list[CpuNode]] = defaultdict(list)
     for node in report.cpu_nodes:
         by_cause[(node.violations[0].limit, node.violations[0].fix) if node.violations else None].append(node)
-    unexplained = (
-        "Give `npuflow report` the model with --model to see why; `--cut auto` moves a CPU tail to the host."
-    )
+    unexplained = "Give `npuflow report` the model with --model to see why; `--cut auto` moves a CPU tail to the host."
     return [
         Finding(
             id="cpu-fallback",
             severity="warning",
             message=f"The toolchain put {plural(len(nodes), 'node')} on the CPU "
-            f"({count_by_op(node.op for node in nodes)})."
-            + (f" The NPU's limit: {cause[0]}." if cause else ""),
+            f"({count_by_op(node.op for node in nodes)})." + (f" The NPU's limit: {cause[0]}." if cause else ""),
             nodes=node_names(nodes),
             fix=cause[1] if cause else unexplained,
         )
@@ -73,12 +70,8 @@ def _firmware(report: Report) -> list[Finding]:
     if chip.firmware_ops is None:
         message = f"Which CPU operators stock {chip.name} firmware has is not known"
     else:
-        nodes = [
-            node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware_ops
-        ]
-        message = (
-            f"Stock {chip.name} firmware lacks the CPU {listing(sorted({str(node.op) for node in nodes}), 6)}"
-        )
+        nodes = [node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware_ops]
+        message = f"Stock {chip.name} firmware lacks the CPU {listing(sorted({str(node.op) for node in nodes}), 6)}"
     return [firmware_finding(message, node_names(nodes))] if nodes else []
 
 
@@ -104,10 +97,10 @@ def _memory(report: Report) -> list[Finding]:
     fix = (
         "Most of it is weights: try --weight-compress, a smaller model, or `npuflow split`."
         if weights > memory.ddr_bytes / 2
-        else "Most of it is buffers: try --cut auto, a smaller input, or `npuflow split`."
+        else "Most of it is buffers: try --cut auto or a smaller input."
     )
     needs = f"about {megabytes(memory.ddr_bytes)}" if memory.estimated else megabytes(memory.ddr_bytes)
-    message = f"It needs {needs} and {report.target} has {megabytes(memory.limit_bytes)}: it would not load."
+    message = f"It would not load: {needs} of {megabytes(memory.limit_bytes)}."
     return [Finding(id="memory-over-limit", severity="error", message=message, fix=fix)]
 
 
@@ -145,9 +138,7 @@ def _low_snr(report: Report) -> list[Finding]:
     quantization, snr = report.quantization, report.snr_db
     if quantization is None or snr is None or snr >= ACCEPTABLE_SNR_DB:
         return []
-    noisy = sorted(
-        (layer for layer in report.layers if layer.own_snr_db is not None), key=lambda x: x.own_snr_db or 0
-    )
+    noisy = sorted((layer for layer in report.layers if layer.own_snr_db is not None), key=lambda x: x.own_snr_db or 0)
     names = list(dict.fromkeys(layer.origin or layer.name for layer in noisy[:3]))
     chip = CHIPS.get(report.target or "")
     wider = f", or let --min-snr {ACCEPTABLE_SNR_DB} choose the precision" if chip and chip.has_int16 else ""

@@ -11,9 +11,9 @@ from npuflow.text import listing, megabytes, plural
 
 
 class Gates(Settings):
-    min_fps: float | None = Field(None, ge=0)
+    min_fps: float | None = Field(default=None, ge=0)
     """Fail below this many frames a second."""
-    max_cpu_nodes: int | None = Field(None, ge=0)
+    max_cpu_nodes: int | None = Field(default=None, ge=0)
     """Fail with more CPU nodes than this."""
     min_snr: float | None = None
     """Fail when an output's SNR is below this many dB."""
@@ -34,6 +34,9 @@ def apply_gates(report: Report, gates: Gates) -> Report:
 
 def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
     runs = report.runs or [report]
+    for finding in report.findings:
+        if finding.id == "snr-unreached" and not finding.waived:  # --min-snr was a demand
+            yield GateResult(gate="min_snr", passed=False, message=finding.message)
     if gates.min_fps is not None:
         yield _at_least("min_fps", "FPS", [run.performance.fps for run in runs], gates.min_fps)
     if gates.min_snr is not None:
@@ -44,17 +47,11 @@ def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
         yield GateResult(gate="max_cpu_nodes", passed=count <= gates.max_cpu_nodes, message=message)
     if gates.max_memory is not None:
         used = report.memory.ddr_bytes
-        message = (
-            f"{megabytes(used) if used else 'unknown'} memory, at most {megabytes(gates.max_memory)} allowed"
-        )
-        yield GateResult(
-            gate="max_memory", passed=used is not None and used <= gates.max_memory, message=message
-        )
+        message = f"{megabytes(used) if used else 'unknown'} memory, at most {megabytes(gates.max_memory)} allowed"
+        yield GateResult(gate="max_memory", passed=used is not None and used <= gates.max_memory, message=message)
     if gates.fail_on != "never":
         failing = {"error", gates.fail_on}
-        ids = dict.fromkeys(
-            item.id for item in report.findings if item.severity in failing and not item.waived
-        )
+        ids = dict.fromkeys(item.id for item in report.findings if item.severity in failing and not item.waived)
         message = f"findings: {listing(ids, 6)}" if ids else f"no {gates.fail_on} findings"
         yield GateResult(gate="fail_on", passed=not ids and report.status != "incomplete", message=message)
 

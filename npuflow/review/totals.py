@@ -17,8 +17,7 @@ def costs(report: Report) -> list[tuple[Layer, float]]:
     """Each layer with its milliseconds, or cycles where there are no times. Repeated rows cost nothing."""
     timed = has_times(report)
     return [
-        (layer, 0.0 if layer.repeated else (layer.time_ms if timed else layer.cycles) or 0.0)
-        for layer in report.layers
+        (layer, 0.0 if layer.repeated else (layer.time_ms if timed else layer.cycles) or 0.0) for layer in report.layers
     ]
 
 

@@ -1,0 +1,62 @@
+"""The commands, in the order that `--help` lists them."""
+
+from typing import Annotated
+
+import typer
+
+from npuflow._version import __version__
+from npuflow.cli import (
+    build,
+    cache,
+    check,
+    compile,
+    diff,
+    doctor,
+    example,
+    export,
+    inspect,
+    prepare,
+    report,
+    rerun,
+    split,
+)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"npuflow {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Take a neural network to a Kneron NPU. Start with `npuflow example`."""
+
+
+for module in (
+    compile,
+    check,
+    prepare,
+    export,
+    report,
+    diff,
+    inspect,
+    split,
+    build,
+    rerun,
+    doctor,
+    example,
+    cache,
+):
+    app.command(module.__name__.rpartition(".")[2])(module.command)

@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import npuflow
+from npuflow.cli.flags import Json, given, parse_size_flag, take_gates, with_gates, with_settings
+from npuflow.cli.output import finish, progress_display
+from npuflow.options import RunOptions
+
+
+@with_gates
+@with_settings(RunOptions)
+def command(
+    config: Annotated[Path, typer.Argument(help="The build config, in YAML.")],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The output folder.")] = Path("dist"),
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="NAME, TARGET or NAME:TARGET; * matches anything."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is cached.")] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="An earlier build's output, to fail on regressions.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option("--jobs", "-j", metavar="N", help="Jobs at once, as cores and memory allow.")
+    ] = None,
+    memory_budget: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Memory for all jobs; by default what is free.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")] = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Build every model for every target, cached and gated."""
+    from npuflow.render.terminal import show_build
+
+    gates = take_gates(flags).model_dump(exclude_unset=True)
+    with progress_display() as progress:
+        manifest = npuflow.build(
+            config,
+            out,
+            only=only or (),
+            dry_run=dry_run,
+            baseline=baseline,
+            jobs=jobs,
+            memory_budget=parse_size_flag("--memory-budget", memory_budget) if memory_budget else None,
+            scheduler=scheduler,
+            gates=gates,
+            progress=progress,
+            **given(flags),
+        )
+    finish(
+        manifest,
+        lambda screen: show_build(screen, manifest, None if dry_run else out),
+        as_json,
+        manifest.passed,
+    )

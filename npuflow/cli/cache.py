@@ -1,0 +1,57 @@
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from npuflow.cli.flags import Json, parse_size_flag
+from npuflow.cli.output import finish
+from npuflow.errors import InputError
+from npuflow.text import megabytes
+
+if TYPE_CHECKING:
+    from npuflow.render.screen import Screen
+
+_MOST_ROWS = 12
+
+
+class Action(StrEnum):
+    SHOW = "show"
+    PRUNE = "prune"
+    CLEAR = "clear"
+
+
+def command(
+    action: Annotated[Action, typer.Argument(help="prune needs --max-size.")] = Action.SHOW,
+    max_size: Annotated[
+        str | None,
+        typer.Option(
+            "--max-size",
+            "--prune",
+            metavar="SIZE",
+            help="Drop the least recently used entries down to this, such as 5G.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show the cache, or prune it to a size."""
+    from npuflow.store.cache import Cache
+
+    if action == Action.PRUNE and max_size is None:
+        raise InputError("Say how much to keep, as in: npuflow cache prune --max-size 5G")
+    limit = 0 if action == Action.CLEAR else None if max_size is None else parse_size_flag("--max-size", max_size)
+    cache = Cache()
+    state = cache.state(removed=[] if limit is None else cache.prune(limit))
+
+    def draw(screen: "Screen") -> None:
+        screen.paragraph("", f"{state.dir}: {len(state.entries)} entries, {megabytes(state.size_bytes)}")
+        if rows := [
+            (entry.label, entry.stage, megabytes(entry.size_bytes)) for entry in state.entries[::-1][:_MOST_ROWS]
+        ]:
+            screen.table(("Most recently used", "Stage", "Size"), rows, left=2)
+        if limit is not None:
+            screen.paragraph(
+                "",
+                f"Removed {len(state.removed)}, freeing {megabytes(sum(entry.size_bytes for entry in state.removed))}.",
+            )
+
+    finish(state, draw, as_json, passed=True)

@@ -1,0 +1,37 @@
+from typing import Annotated, Any
+
+import typer
+
+import npuflow
+from npuflow.cli.flags import (
+    Json,
+    Model,
+    Verbose,
+    given,
+    take_formats,
+    take_gates,
+    with_formats,
+    with_gates,
+    with_settings,
+)
+from npuflow.cli.output import finish_report, progress_display, write_report_formats
+from npuflow.options import CheckOptions
+from npuflow.review.gates import apply_gates
+
+
+@with_formats("html", "markdown", "csv", "pipedream")
+@with_gates
+@with_settings(CheckOptions)
+def command(
+    model: Model,
+    target: Annotated[str, typer.Option("--target", "-t", metavar="CHIP", help="A chip, such as kdp720, or all.")],
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Predict what falls to the CPU, why, and how fast it would run."""
+    gates, files = take_gates(flags), take_formats(flags)
+    with progress_display(quiet=True) as progress:
+        report = apply_gates(npuflow.check(model, target, progress=progress, **given(flags)), gates)
+    piped = write_report_formats(report, files, [model], as_json)
+    finish_report(report, as_json, verbose, report.passed, piped=piped)

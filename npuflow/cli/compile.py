@@ -1,0 +1,83 @@
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from npuflow.cli.flags import Json, Out, Target, Verbose, given, take_gates, with_gates, with_settings
+from npuflow.cli.output import finish_report, progress_display
+from npuflow.errors import InputError, suggest
+from npuflow.options import ONLY_INPUT, Options
+
+
+@with_gates
+@with_settings(Options)
+def command(
+    models: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL...", help="Models for one NEF, and NEFs to combine with them."),
+    ],
+    target: Target,
+    out: Out = None,
+    set_: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="MODEL.KEY=VALUE", help="A setting for one of several models."),
+    ] = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Prepare, quantize and compile models into a NEF, or simulate that."""
+    from npuflow.pipeline.compiling import compile_request
+    from npuflow.pipeline.request import make_request
+    from npuflow.store.output import default_folder
+    from npuflow.targets import find_chip
+
+    gates, chip, shared = take_gates(flags), find_chip(target), given(flags)
+    entries: list[dict[str, Any]] = [{"path": model} for model in models]
+    fresh = [entry for entry in entries if not entry["path"].lower().endswith(".nef")]
+    _deal_out(shared.pop("model_id", []), "model_id", fresh)
+    calib = [_named_path(text) for text in shared.pop("calib", [])]
+    if len(fresh) > 1 and len(calib) > 1 and all(name == ONLY_INPUT for name, _ in calib):
+        _deal_out([path for _, path in calib], "calib", fresh)
+    elif len(dict(calib)) < len(calib):
+        raise InputError("--calib is given twice for one input. For several inputs, write --calib NAME=PATH.")
+    else:
+        shared["calib"] = dict(calib)
+    for assignment in set_ or ():
+        _assign(assignment, fresh)
+    request = make_request(entries, chip, shared)
+    folder = out or default_folder(request.name, chip)
+    with progress_display() as progress:
+        report = compile_request(request, folder, gates, progress)
+    finish_report(report, as_json, verbose, report.passed, folder)
+
+
+def _named_path(text: str) -> tuple[str, str]:
+    name, separator, path = text.partition("=")
+    return (name, path) if separator and not os.path.exists(text) else (ONLY_INPUT, text)
+
+
+def _deal_out(values: list[str], key: str, entries: list[dict[str, Any]]) -> None:
+    """One value for each model. A lone id is the first of a run of ids."""
+    if key == "model_id" and len(values) == 1 and values[0].isdecimal():
+        values = [str(int(values[0]) + index) for index in range(len(entries))]
+    if values and len(values) != len(entries):
+        raise InputError(
+            f"--{key.replace('_', '-')} is given {len(values)} times for {len(entries)} models. Give one for each."
+        )
+    for entry, value in zip(entries, values, strict=False):
+        entry[key] = value
+
+
+def _assign(assignment: str, entries: list[dict[str, Any]]) -> None:
+    subject, separator, value = assignment.partition("=")
+    name, _, key = subject.rpartition(".")
+    by_name = {Path(entry["path"]).stem: entry for entry in entries}
+    if not separator or name not in by_name:
+        raise InputError(
+            f"--set {assignment}: write MODEL.KEY=VALUE, with a model's file name less its suffix."
+            + suggest(name, by_name)
+        )
+    key = key.replace("-", "_")
+    by_name[name][key] = value.split(",") if key == "wide_nodes" else value

@@ -1,0 +1,28 @@
+from typing import Annotated, Any
+
+import typer
+
+import npuflow
+from npuflow.cli.flags import Json, take_formats, take_gates, with_formats, with_gates
+from npuflow.cli.output import finish, gates_hold, write_formats
+from npuflow.review.gates import apply_gates
+
+
+@with_formats("html", "markdown", "csv")
+@with_gates
+def command(
+    old: Annotated[str, typer.Argument(help="Anything that `report` reads.")],
+    new: Annotated[str, typer.Argument(help="The same. Gates judge this side.")],
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Compare two logs, reports or profiles."""
+    from npuflow.render import html, markdown, tables, terminal
+
+    gates, files = take_gates(flags), take_formats(flags)
+    before, after = npuflow.read_report(old), apply_gates(npuflow.read_report(new), gates)
+    diff = npuflow.diff(before, after)
+    diff.gates = after.gates
+    renderers = {"html": html.diff_page, "markdown": markdown.diff_markdown, "csv": tables.diff_csv}
+    piped = write_formats({path: renderers[name](diff) for name, path in files.items()}, [old, new], as_json)
+    finish(diff, lambda screen: terminal.show_diff(screen, diff), as_json, gates_hold(after), piped=piped)

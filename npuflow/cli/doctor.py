@@ -1,0 +1,36 @@
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from npuflow.cli.flags import Json, given, with_settings
+from npuflow.cli.output import finish, progress_display
+from npuflow.options import RunOptions, parse_options
+
+if TYPE_CHECKING:
+    from npuflow.render.screen import Screen
+
+
+@with_settings(RunOptions, only=("image", "toolchain_python", "pull"))
+def command(
+    clean: Annotated[bool, typer.Option("--clean", "--fix", help="Remove containers that killed runs left.")] = False,
+    require: Annotated[bool, typer.Option("--require", help="Exit 3 unless a NEF can be made here.")] = False,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Check the set-up, and say how to mend it."""
+    from npuflow.pipeline.doctor import diagnose
+
+    with progress_display(quiet=True) as progress:
+        diagnosis = diagnose(parse_options(RunOptions, given(flags)), clean, progress)
+
+    def draw(screen: "Screen") -> None:
+        styles = {"ok": "green", "warning": "yellow", "missing": "red"}
+        for check in diagnosis.checks:
+            screen.paragraph(f"{check.status:8}{check.name:10}", check.message, styles[check.status])
+            if check.fix:
+                screen.line((" " * 10 + check.fix, "bold"))
+        screen.gap()
+        absent = "No NEF can be made here yet. `check`, `prepare` and the simulator work."
+        screen.paragraph("", "Ready to compile NEFs." if diagnosis.ready else absent)
+
+    finish(diagnosis, draw, as_json, diagnosis.ready or not require, failure_code=3)

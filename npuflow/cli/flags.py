@@ -1,0 +1,154 @@
+"""Flags that several commands share, and flags made from the settings classes."""
+
+import inspect
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from npuflow import options as settings
+from npuflow.errors import InputError
+from npuflow.options import Settings, parse_options
+from npuflow.review.gates import Gates
+from npuflow.text import parse_size
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+Target = Annotated[
+    str, typer.Option("--target", "-t", metavar="CHIP", help="kdp520, kdp720, kdp530, kdp630 or kdp730.")
+]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or anything that `export` takes.")]
+Out = Annotated[
+    Path | None,
+    typer.Option("--out", "-o", metavar="DIR", help="The output folder; by default one in npuflow-out."),
+]
+Json = Annotated[bool, typer.Option("--json", help="One JSON document on stdout, everything else on stderr.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and every CPU node.")]
+
+_PANELS: dict[type[Settings], str] = {
+    settings.SourceOptions: "Model",
+    settings.GraphOptions: "Model",
+    settings.CalibrationOptions: "Calibration",
+    settings.PrecisionOptions: "Precision",
+    settings.QuantizeOptions: "Quantization",
+    settings.NefOptions: "NEF",
+    settings.RunOptions: "Toolchain",
+}
+_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes")
+_METAVARS = {
+    "input_shape": "SHAPE",
+    "calib": "PATH",
+    "cut": "auto|TENSORS",
+    "mean": "R,G,B",
+    "std": "R,G,B",
+    "image": "REF",
+    "memory": "SIZE",
+}
+_FORMATS = {
+    "html": "a self-contained page",
+    "markdown": "Markdown",
+    "csv": "the layers as CSV",
+    "pipedream": "a PipeDream graph",
+}
+
+
+def _add(command: Command, name: str, kind: Any, option: Any) -> None:
+    signature = inspect.signature(command)
+    kept = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
+    added = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
+    command.__signature__ = signature.replace(parameters=[*kept, added])  # type: ignore[attr-defined]
+
+
+def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Add a flag for each setting. Values stay text, for the settings class to check; the command takes **flags."""
+
+    def decorate(command: Command) -> Command:
+        for name, field in kind.model_fields.items():
+            if only and name not in only:
+                continue
+            flag, panel = (
+                name.replace("_", "-"),
+                next(title for group, title in _PANELS.items() if name in group.model_fields),
+            )
+            common: dict[str, Any] = {
+                "help": field.description,
+                "rich_help_panel": panel,
+                "show_default": False,
+            }
+            if field.annotation is bool:
+                _add(
+                    command,
+                    name,
+                    bool | None,
+                    typer.Option(f"--{flag}/--no-{flag}" if field.default else f"--{flag}", **common),
+                )
+                continue
+            if isinstance(field.default, str | int | float):
+                common["help"] = f"{field.description} Default: {field.default}."
+            metavar = _METAVARS.get(name) or ("PATH" if "Path" in str(field.annotation) else "VALUE")
+            _add(
+                command,
+                name,
+                list[str] | None if name in _REPEATABLE else str | None,
+                typer.Option(f"--{flag}", metavar=metavar, **common),
+            )
+        return command
+
+    return decorate
+
+
+def with_gates(command: Command) -> Command:
+    panel: dict[str, Any] = {"rich_help_panel": "Gates (exit 1)", "show_default": False}
+    _add(
+        command,
+        "fail_on_cpu",
+        bool | None,
+        typer.Option("--fail-on-cpu", help="Fail if any node is off the NPU.", **panel),
+    )
+    for name, kind, metavar in (
+        ("min_fps", str, "FPS"),
+        ("fail_on", str, "SEVERITY"),
+        ("waive", list[str], "ID"),
+    ):
+        option = typer.Option(
+            f"--{name.replace('_', '-')}", metavar=metavar, help=Gates.model_fields[name].description, **panel
+        )
+        _add(command, name, kind | None, option)
+    return command
+
+
+def with_formats(*names: str) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for name in names:
+            text = f"Write {_FORMATS[name]}; - for stdout."
+            _add(
+                command,
+                name,
+                Path | None,
+                typer.Option(f"--{name}", metavar="FILE", help=text, rich_help_panel="Files"),
+            )
+        return command
+
+    return decorate
+
+
+def take_gates(flags: dict[str, Any]) -> Gates:
+    """Remove the gates from a command's flags."""
+    values = {name: flags.pop(name) or None for name in ("min_fps", "fail_on", "waive")}
+    return parse_options(Gates, values | {"max_cpu_nodes": 0 if flags.pop("fail_on_cpu") else None})
+
+
+def take_formats(flags: dict[str, Any]) -> dict[str, Path]:
+    return {name: path for name in _FORMATS if (path := flags.pop(name, None))}
+
+
+def parse_size_flag(flag: str, text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise InputError(f"Bad {flag}: {error}.") from None
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None and value != []}

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import npuflow
+from npuflow.cli.flags import Json, Verbose, take_gates, with_gates
+from npuflow.cli.output import finish_report, gates_hold
+from npuflow.review.gates import apply_gates
+
+
+@with_gates
+def command(
+    nef: Annotated[Path, typer.Argument(help="A .nef file.")],
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Show what is in a NEF, and whether it will load."""
+    gates = take_gates(flags)
+    report = apply_gates(npuflow.inspect(nef), gates)
+    finish_report(report, as_json, verbose, gates_hold(report))

@@ -1,0 +1,157 @@
+"""Where results and progress go."""
+
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import typer
+
+from npuflow.errors import InputError
+from npuflow.progress import Event, Progress
+from npuflow.report import Document, Report
+from npuflow.store.files import write_text
+from npuflow.text import printable
+
+if TYPE_CHECKING:
+    from npuflow.render.screen import Screen
+
+
+def finish(
+    document: Document,
+    draw: Callable[["Screen"], None],
+    as_json: bool,
+    passed: bool,
+    *,
+    piped: bool = False,
+    failure_code: int = 1,
+) -> NoReturn:
+    """`piped` says that stdout already holds another format."""
+    from rich.console import Console
+
+    from npuflow.render.screen import Screen
+
+    stream = sys.stderr if as_json or piped else sys.stdout
+    screen = Screen(shutil.get_terminal_size().columns)
+    draw(screen)
+    if stream.isatty() or os.environ.get("FORCE_COLOR"):
+        console = Console(file=stream, highlight=False)
+        for line in screen.lines:
+            console.print(line, soft_wrap=True)
+    else:
+        stream.write("".join(f"{line.plain}\n" for line in screen.lines))
+    if as_json:
+        _to_stdout(document.to_json())
+    raise typer.Exit(0 if passed else failure_code)
+
+
+def finish_report(
+    report: Report,
+    as_json: bool,
+    verbose: bool,
+    passed: bool,
+    folder: Path | None = None,
+    piped: bool = False,
+) -> NoReturn:
+    from npuflow.render.terminal import show_report
+
+    finish(report, lambda screen: show_report(screen, report, folder, verbose), as_json, passed, piped=piped)
+
+
+def gates_hold(report: Report) -> bool:
+    return all(gate.passed for gate in report.gates)
+
+
+def write_report_formats(
+    report: Report, files: Mapping[str, Path], inputs: Iterable[str | Path], as_json: bool
+) -> bool:
+    if not files:
+        return False
+    from npuflow.render import html, markdown, tables
+
+    renderers = {
+        "html": html.report_page,
+        "markdown": markdown.report_markdown,
+        "csv": tables.report_csv,
+        "pipedream": tables.pipedream_graph,
+    }
+    return write_formats({path: renderers[name](report) for name, path in files.items()}, inputs, as_json)
+
+
+def write_formats(texts: Mapping[Path, str], inputs: Iterable[str | Path], as_json: bool) -> bool:
+    """Returns whether one of them went to stdout."""
+    piped = Path("-") in texts
+    if piped and as_json:
+        raise InputError("--json already takes stdout. Name a file for the other format.")
+    for source in filter(os.path.isfile, inputs):
+        if clash := next((path for path in texts if path.exists() and path.samefile(source)), None):
+            raise InputError(f"{clash} is the input. Choose another name for the output.")
+    for path, text in texts.items():
+        if path == Path("-"):
+            _to_stdout(text)
+        else:
+            write_text(path, text)
+    return piped
+
+
+def _to_stdout(text: str) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+@contextmanager
+def progress_display(*, quiet: bool = False) -> Iterator[Progress]:
+    """A live bar in a terminal; elsewhere a line for each step, or with `quiet` only the notices."""
+    if not sys.stderr.isatty():
+        yield _Lines(quiet)
+        return
+    from rich import progress as bars
+    from rich.console import Console
+    from rich.table import Column
+    from rich.text import Text
+
+    columns = (
+        bars.SpinnerColumn(),
+        bars.TimeElapsedColumn(),
+        bars.BarColumn(16),
+        bars.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True)),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True, expand=True) as live:
+        task = live.add_task("starting", total=None)
+
+        def show(event: Event) -> None:
+            if event.notice:
+                live.console.print(Text(printable(event.detail)))
+                return
+            count = f" {event.done}/{event.total}" if event.total else ""
+            live.tasks[0].total = event.total  # `update` cannot go back to a bar without an end
+            live.update(
+                task,
+                description=printable(f"{event.stage}: {event.detail}{count}".rstrip(": ")),
+                completed=event.done or 0,
+            )
+
+        yield show
+
+
+class _Lines:
+    def __init__(self, quiet: bool) -> None:
+        self._quiet, self._last, self._lock = quiet, ("", 0), threading.Lock()
+
+    def __call__(self, event: Event) -> None:
+        if event.passing or (self._quiet and not event.notice):
+            return
+        # A stage gets one line, and a long count one more for each quarter.
+        counting = event.total is not None and event.total >= 200
+        step = event.stage, 4 * (event.done or 0) // (event.total or 1) if counting else 0
+        with self._lock:
+            if event.notice or step != self._last:
+                count = f" {event.done}/{event.total}" if counting else ""
+                text = event.detail if event.notice else f"{event.stage}: {event.detail}{count}".rstrip(": ")
+                sys.stderr.write(printable(text) + "\n")
+                self._last = self._last if event.notice else step

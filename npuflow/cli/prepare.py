@@ -1,0 +1,27 @@
+from typing import Any
+
+import npuflow
+from npuflow.cli.flags import Json, Model, Out, Target, Verbose, given, take_gates, with_gates, with_settings
+from npuflow.cli.output import finish_report, progress_display
+from npuflow.options import CheckOptions
+from npuflow.review.gates import apply_gates
+
+
+@with_gates
+@with_settings(CheckOptions)
+def command(
+    model: Model,
+    target: Target,
+    out: Out = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Write the model as the toolchain wants it: static, simplified, rewritten, cut."""
+    from npuflow.store.output import default_folder
+    from npuflow.targets import find_chip
+
+    gates = take_gates(flags)
+    with progress_display(quiet=True) as progress:
+        report = apply_gates(npuflow.prepare(model, target, out, progress=progress, **given(flags)), gates)
+    finish_report(report, as_json, verbose, report.passed, out or default_folder(str(report.name), find_chip(target)))

@@ -1,0 +1,42 @@
+from typing import Annotated, Any
+
+import typer
+
+import npuflow
+from npuflow.cli.flags import (
+    Json,
+    Verbose,
+    given,
+    take_formats,
+    take_gates,
+    with_formats,
+    with_gates,
+    with_settings,
+)
+from npuflow.cli.output import finish_report, gates_hold, write_report_formats
+from npuflow.options import GraphOptions
+from npuflow.review.gates import apply_gates
+
+
+@with_formats("html", "markdown", "csv", "pipedream")
+@with_gates
+@with_settings(GraphOptions, only=("input_shape",))
+def command(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Logs, reports, profiles or folders; - for stdin.")
+    ],
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The model behind the log, to explain its CPU nodes.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option("--target", "-t", metavar="CHIP", help="The chip, if the log does not say.")
+    ] = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Explain a Kneron log, an SNPE or PipeDream profile, or a build."""
+    gates, outputs = take_gates(flags), take_formats(flags)
+    report = apply_gates(npuflow.read_report(files, model=model, target=target, **given(flags)), gates)
+    piped = write_report_formats(report, outputs, [*files, model or ""], as_json)
+    finish_report(report, as_json, verbose, gates_hold(report), piped=piped)

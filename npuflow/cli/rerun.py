@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from npuflow.cli.flags import Json, Out, Verbose, given, with_settings
+from npuflow.cli.output import finish_report, progress_display
+from npuflow.options import Options, parse_options
+
+
+@with_settings(Options, only=("image", "toolchain_python", "timeout", "memory", "threads", "key_file", "key_material"))
+def command(
+    job: Annotated[Path, typer.Argument(help="The `job` folder that a failed compile left.")],
+    out: Out = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Run a failed compile's job again, as it was."""
+    from npuflow.pipeline.rerunning import rerun
+
+    options, folder = parse_options(Options, given(flags)), out or job.absolute().parent / "rerun"
+    with progress_display() as progress:
+        report = rerun(job, folder, options, progress)
+    finish_report(report, as_json, verbose, report.passed, folder)

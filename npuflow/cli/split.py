@@ -1,0 +1,51 @@
+from typing import Annotated, Any
+
+import typer
+
+from npuflow.cli.flags import Json, Out, given, take_gates, with_gates, with_settings
+from npuflow.cli.output import finish, gates_hold, progress_display
+from npuflow.options import CheckOptions
+from npuflow.report import Performance
+from npuflow.report.split import DEFAULT_LINK_GBPS
+from npuflow.review.gates import apply_gates
+
+
+@with_gates
+@with_settings(CheckOptions, only=("input_shape", "cut", "rewrite", "channels_first", "precision"))
+def command(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="MODEL|PROFILE", help="An ONNX model, or a profile or log with layer times."),
+    ],
+    devices: Annotated[int, typer.Option(metavar="N", help="The most devices to use.")],
+    target: Annotated[
+        str | None,
+        typer.Option("--target", "-t", metavar="CHIP", help="Keep each stage within this chip's memory."),
+    ] = None,
+    link_gbps: Annotated[
+        float, typer.Option(help="The link between devices, in gigabits a second.")
+    ] = DEFAULT_LINK_GBPS,
+    out: Out = None,
+    as_json: Json = False,
+    **flags: Any,
+) -> None:
+    """Cut a model or a profile into pipeline stages for several devices."""
+    from npuflow.pipeline.splitting import default_split_folder, split_with_report
+    from npuflow.render.terminal import show_split
+
+    gates = take_gates(flags)
+    with progress_display(quiet=True) as progress:
+        split, report = split_with_report(source, devices, target, link_gbps, out, progress, given(flags))
+    # The gates judge the pipeline, which has its own speed and already fits.
+    report.performance, report.runs = (
+        Performance(fps=1000 / split.bottleneck_ms if split.bottleneck_ms else None),
+        [],
+    )
+    report.findings = [finding for finding in report.findings if finding.id != "memory-over-limit"]
+    split.gates = apply_gates(report, gates).gates
+    finish(
+        split,
+        lambda screen: show_split(screen, split, out or default_split_folder(source)),
+        as_json,
+        gates_hold(report),
+    )

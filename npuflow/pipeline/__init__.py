@@ -1,0 +1,1 @@
+"""The flows behind the commands, each readable from top to bottom."""

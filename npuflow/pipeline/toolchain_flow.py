@@ -1,0 +1,156 @@
+"""The toolchain backend: write the job, run it, check the NEF, and report."""
+
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+from npuflow.pipeline.assessing import assess
+from npuflow.pipeline.batching import combine_reports, estimated_memory
+from npuflow.pipeline.provenance import versions
+from npuflow.pipeline.request import Request
+from npuflow.pipeline.simulating import Staged, Study, study
+from npuflow.pipeline.toolchain_report import add_nef, model_report
+from npuflow.progress import Event, Progress
+from npuflow.report import Memory, Report, Stage
+from npuflow.review.findings import review
+from npuflow.store.cache import Cache, Entry
+from npuflow.store.files import file_digest, files_below, value_digest
+from npuflow.text import megabytes
+from npuflow.toolchain import job as jobs
+from npuflow.toolchain.job import Job, JobModel
+from npuflow.toolchain.nef_check import check_nef
+from npuflow.toolchain.place import Place
+from npuflow.toolchain.running import Outcome, run_job
+from npuflow.toolchain.secret import MODES, Secret
+
+JOB_FOLDER = "job"
+LOG = "toolchain.log"
+_KEPT = "toolchain"
+
+
+def run_toolchain(
+    request: Request,
+    staged: list[Staged],
+    place: Place,
+    secret: Secret | None,
+    folder: Path,
+    progress: Progress,
+) -> Report:
+    if refusal := _beyond_the_chip(request, staged, progress):
+        return refusal
+    home, options = folder / JOB_FOLDER, request.options
+    (home / "models").mkdir(parents=True)
+    studies = [study(item, progress, measure=False) for item in staged]
+    job = Job(
+        platform=str(request.chip.number),
+        timeout=options.timeout,
+        models=[_job_model(index, item, studies[index], folder) for index, item in enumerate(staged)],
+        compile=jobs.compile_keywords(options),
+        encrypt=MODES.get(options.encrypt or ""),
+        combine=[f"models/combine{index}.nef" for index in range(len(request.nefs))],
+    )
+    for source, name in zip(request.nefs, job.combine, strict=True):
+        shutil.copyfile(source, home / name)
+    keys = [
+        _quantize_key(job, index, item, home, place) if options.cache else None for index, item in enumerate(staged)
+    ]
+    for model in job.models:
+        model.analysis["threads"] = options.threads  # after the keys: it does not change the result
+    with ExitStack() as stack:
+        # Locked in one order, so that two batches cannot wait on each other.
+        held = {key: stack.enter_context(Cache().entry(key)) for key in sorted(set(filter(None, keys)))}
+        entries = [held[key] if key else Entry(None) for key in keys]
+        for index, entry in enumerate(entries):
+            if entry.restore(home / "cached" / f"model{index}"):
+                job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
+                (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
+        outcome = run_job(place, job, home, folder / LOG, options.memory, secret, progress)
+        nef = None if outcome.failure else check_nef(outcome, job, home)
+        for index, entry in enumerate(entries if nef else ()):
+            _share_quantization(entry, job, index, outcome, home)
+    runs = [model_report(index, item, studies[index], job, outcome, nef) for index, item in enumerate(staged)]
+    for index, run in enumerate(runs if nef else ()):
+        run.artifacts["bie"] = f"{run.name}.{request.chip.name}.scaled.bie"
+        (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / run.artifacts["bie"])
+    report = combine_reports(request, runs if len(runs) == 1 and not request.nefs else [review(run) for run in runs])
+    return finish(report, job, outcome, nef, folder)
+
+
+def finish(report: Report, job: Job, outcome: Outcome, nef: Report | None, folder: Path) -> Report:
+    """Put the NEF in its place, or after a failure keep the job and make sure that no NEF is left."""
+    add_nef(report, outcome, nef)
+    report.artifacts["log"] = LOG
+    if nef:
+        report.artifacts["nef"] = job.nef_name
+        shutil.move(outcome.results / job.nef_name, folder / job.nef_name)
+    else:
+        report.artifacts["job"] = JOB_FOLDER
+    for path in files_below(outcome.results):
+        if path.suffix in (".nef", ".npz", ".bie") or path.name == "result.json":
+            path.unlink()
+    if files_below(outcome.results):
+        report.artifacts[_KEPT] = _KEPT
+        shutil.move(outcome.results, folder / _KEPT)
+    shutil.rmtree(outcome.results, ignore_errors=True)
+    return report
+
+
+def _beyond_the_chip(request: Request, staged: list[Staged], progress: Progress) -> Report | None:
+    """A stated limit stops the run before the slow steps; an estimate only warns."""
+    chip = request.chip
+    for item in staged:
+        if chip.max_inputs and len(item.found.graph.inputs) > chip.max_inputs:
+            report = assess(item.request.source, item.prepared, item.found, advise=False)
+            message = next(finding.message for finding in report.findings if finding.id == "too-many-inputs")
+            report.status, report.stages = (
+                "failed",
+                [Stage(name="prepare", phase="prepare", status="failed", message=message)],
+            )
+            return report
+    needed = estimated_memory([Memory(parts=item.found.memory, estimated=True) for item in staged]).ddr_bytes
+    if needed and chip.memory_limit and needed > chip.memory_limit:
+        message = f"Estimated memory: {megabytes(needed)} of {megabytes(chip.memory_limit)}. Compiling anyway."
+        progress(Event("prepare", message, notice=True))
+    return None
+
+
+def _job_model(index: int, staged: Staged, result: Study, folder: Path) -> JobModel:
+    model, graph, widths = staged.request, staged.found.graph, result.found.bits.widths
+    onnx = f"models/model{index}.onnx"  # a plain name: the toolchain refuses some characters
+    shutil.copyfile(folder / staged.artifacts["model"], folder / JOB_FOLDER / onnx)
+    wide = [node.name for node in graph.nodes if {node.name, node.origin} & set(widths.wide_nodes)]
+    return JobModel(
+        name=model.name,
+        id=model.id,
+        version=model.options.model_version.zfill(4),
+        onnx=onnx,
+        calibration=f"calibration/{index}",
+        samples=len(staged.samples),
+        inputs=list(graph.inputs),
+        outputs=list(graph.outputs),
+        input_shapes=[list(graph.static_shape(name)) for name in graph.inputs],
+        output_shapes=[list(graph.static_shape(name)) for name in graph.outputs],
+        config={"input_fmt": model.options.input_format} if model.options.input_format else {},
+        evaluate=jobs.evaluate_keywords(model.options, widths),
+        analysis=jobs.analysis_keywords(model.options, widths, wide),
+        verify=min(jobs.VERIFY_SAMPLES, len(staged.samples)) if model.options.verify else 0,
+    )
+
+
+def _quantize_key(job: Job, index: int, staged: Staged, home: Path, place: Place) -> str:
+    """Chained from what the stage reads, so it holds however that was made. A BIE is tied to its release."""
+    model = job.models[index]
+    read = file_digest(home / model.onnx), staged.samples.summary.sha256
+    keywords = model.config, model.evaluate, model.analysis
+    return value_digest("quantize", versions()["npuflow"], place.identity.digest, job.platform, read, keywords)
+
+
+def _share_quantization(entry: Entry, job: Job, index: int, outcome: Outcome, home: Path) -> None:
+    """Store a fresh quantization, or lay a cached one among the results as if it were fresh."""
+    results = outcome.results / f"model{index}"
+    if job.models[index].bie:
+        shutil.copytree(home / "cached" / f"model{index}", results, dirs_exist_ok=True)
+        return
+    files = {path.relative_to(results).as_posix(): path for path in files_below(results) if path.suffix != ".npz"}
+    files["model.bie"] = files.pop(job.bie_name(index))
+    entry.save(files, "quantize", f"{job.models[index].name} on kdp{job.platform}")

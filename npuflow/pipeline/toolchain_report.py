@@ -1,0 +1,143 @@
+"""From a finished job to a report. The figures are the toolchain's; the simulator only adds reasons."""
+
+from npuflow.pipeline.assessing import assess, cut_advice
+from npuflow.pipeline.simulating import Staged, Study, input_findings
+from npuflow.pipeline.tying import tie_to_model
+from npuflow.readers.kneron.run import memory_of
+from npuflow.report import Finding, InputQuantization, Quantization, Report, Stage
+from npuflow.store.files import files_below
+from npuflow.text import printable
+from npuflow.toolchain.job import Job
+from npuflow.toolchain.running import Outcome, read_results
+from npuflow.toolchain.verification import verify
+
+# The toolchain has the last word on these.
+_PREDICTIONS = (
+    "cpu-fallback",
+    "unsupported-op",
+    "firmware-missing-op",
+    "compiler-crash-risk",
+    "unknown-shapes",
+)
+_EXPLAIN_FAILURES = ("unsupported-op", "compiler-crash-risk")
+
+
+def figures_report(index: int, job: Job, outcome: Outcome) -> Report:
+    """What the toolchain's own files say of one model."""
+    model, results = job.models[index], outcome.results / f"model{index}"
+    evaluation, run = (read_results(files_below(results / phase)) for phase in ("evaluate", "quantize"))
+    figures = {"evaluate": evaluation.stages, "quantize": run.stages}
+    evaluation.absorb(run)
+    evaluation.stages, evaluation.causes, evaluation.stopped_midway = {}, {}, False
+    done = ["optimize", "evaluate", "quantize"] * bool(model.bie) + outcome.finished(index)
+    failure = outcome.failure
+    for phase in (
+        phase for phase in done if not failure or phase != failure.phase or outcome.failed_model not in (index, None)
+    ):
+        timed = next((stage for stage in figures.get(phase, {}).values() if stage.fps), None)
+        stage = evaluation.stage(phase)
+        stage.status, stage.cached = "ok", bool(model.bie) and phase != "compile"
+        stage.fps, stage.latency_ms = (timed.fps, timed.latency_ms) if timed else (None, None)
+    report = evaluation.to_report()
+    report.name, report.target, report.findings = model.name, f"kdp{job.platform}", []
+    report.status = "failed" if failure else "compiled"
+    if not run.facts:  # the evaluation's widths say nothing of what was quantized
+        report.quantization = None
+    return report
+
+
+def model_report(index: int, staged: Staged, result: Study, job: Job, outcome: Outcome, nef: Report | None) -> Report:
+    report, model = figures_report(index, job, outcome), staged.request
+    predicted = assess(model.source, staged.prepared, result.found)
+    tie_to_model(report, result.found, cut_advice(model.source.label, str(report.target)))
+    report.stages[:0] = [Stage(name=name, phase=name, status="ok") for name in ("prepare", "calibrate")]
+    report.preparation, report.rewrites, report.cut = predicted.preparation, predicted.rewrites, predicted.cut
+    report.advice, report.artifacts = predicted.advice, dict(staged.artifacts)
+    quantization = result.quantization
+    quantization.reported = report.quantization.reported if report.quantization else {}
+    report.quantization = quantization
+    report.findings = [
+        *result.findings,
+        *(item for item in predicted.findings if item.id not in _PREDICTIONS),
+    ]
+    if outcome.failure and outcome.failed_model in (index, None):
+        report.findings += [
+            item.model_copy(update={"message": f"The simulator predicts: {item.message}"})
+            for item in predicted.findings
+            if item.id in _EXPLAIN_FAILURES
+        ]
+    if nef is None:
+        return report
+    tensors = [tensor for item in nef.models if item.id == model.id for tensor in item.inputs]
+    if len(tensors) == len(quantization.inputs) and all(tensor.radix and tensor.scale for tensor in tensors):
+        quantization.inputs = [
+            InputQuantization(name=tensor.name or ours.name, radix=tensor.radix[0], scale=tensor.scale[0])
+            for tensor, ours in zip(tensors, quantization.inputs, strict=True)
+        ]
+    report.findings += [
+        *input_findings(quantization, quantization.inputs),
+        *_precision_findings(quantization),
+    ]
+    if count := job.models[index].verify:
+        report.findings += verify(
+            staged.found.graph, staged.samples, count, outcome.results / f"model{index}", quantization
+        )
+    return report
+
+
+def _precision_findings(quantization: Quantization) -> list[Finding]:
+    def plain(mode: str) -> str:
+        return mode.lower().replace("-", " ").replace("_", " ")
+
+    asked = {
+        part: str(quantization.settings.get(f"{part}_width", mode)) for part, mode in quantization.reported.items()
+    }
+    # With quan_config some layers are wider than the mode, and how the report words that is not known.
+    free = ("datapath", "weight") if quantization.settings.get("wide_nodes") else ()
+    differing = [
+        f"{part} {mode} in place of {asked[part]}"
+        for part, mode in quantization.reported.items()
+        if plain(mode) != plain(asked[part]) and part not in free
+    ]
+    if not differing:
+        return []
+    message = f"The toolchain did not use the precision that was asked for: {', '.join(differing)}."
+    return [
+        Finding(
+            id="precision-mismatch",
+            severity="error",
+            message=message,
+            fix="Use int16, or a newer toolchain release.",
+        )
+    ]
+
+
+def add_nef(report: Report, outcome: Outcome, nef: Report | None) -> None:
+    """What is about the NEF as a whole."""
+    record, logged = outcome.record, outcome.compile_run
+    report.findings[:0] = outcome.findings
+    if version := record.get("version"):
+        report.provenance.versions["toolchain"] = printable(version)
+    if dropped := record.get("dropped"):
+        message = f"This toolchain release has no {', '.join(dropped)}, so its own default was used."
+        report.findings.append(
+            Finding(id="setting-dropped", severity="warning", message=message, fix="Use a newer image.")
+        )
+    if cause := record.get("optimize_not_verified"):
+        message = f"The results of Kneron's optimizer could not be compared: {printable(cause)}"
+        report.findings.append(Finding(id="not-verified", severity="warning", message=message))
+    if nef is None:
+        assert outcome.failure
+        report.status = "failed"
+        report.stages.append(outcome.failure)
+        return
+    report.stages.append(Stage(name="verify", phase="verify", status="ok"))
+    report.nef, report.models = nef.nef, nef.models or logged.models
+    for model in report.models:  # ioinfo.json still describes the tensors of an encrypted NEF
+        described = next((item for item in logged.models if item.id == model.id), model)
+        model.inputs, model.outputs = model.inputs or described.inputs, model.outputs or described.outputs
+    # Either may be missing, and the log of a combined NEF covers only a part of it.
+    memories = nef.memory, memory_of(logged.models, logged.end_address)
+    report.memory = max(memories, key=lambda memory: memory.ddr_bytes or 0)
+    report.memory.flash_bytes = nef.memory.flash_bytes
+    report.findings += nef.findings

@@ -1,0 +1,82 @@
+"""Self-contained pages: no network, and every name escaped."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from npuflow.render import charts, summary
+from npuflow.report import Report
+from npuflow.report.build import Manifest
+from npuflow.review.diff import Diff
+from npuflow.text import dimensions, printable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+MAX_TABLE_ROWS = 10_000
+
+_LAYER_COLUMNS = {
+    "name": "Layer",
+    "origin": "Origin",
+    "op": "Operator",
+    "placement": "Runs on",
+    "time_ms": "ms",
+    "bound": "Bound by",
+    "cycles": "Cycles",
+    "read_bytes": "Read",
+    "write_bytes": "Written",
+    "weight_bytes": "Weights",
+    "snr_db": "SNR",
+    "own_snr_db": "Own SNR",
+    "cosine": "Cosine",
+    "clipped": "Clipped",
+}
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    def finalize(value: object) -> object:
+        return (
+            printable(value) if type(value) is str else "" if value is None else value
+        )  # our own markup is a subclass
+
+    environment = Environment(
+        loader=PackageLoader("npuflow.render"),
+        autoescape=True,
+        finalize=finalize,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        summary=summary,
+        charts=charts,
+        dimensions=dimensions,
+        layer_columns=_layer_columns,
+        most_rows=MAX_TABLE_ROWS,
+    )
+    return environment
+
+
+def _layer_columns(report: Report) -> dict[str, str]:
+    shown = {
+        key: label
+        for key, label in _LAYER_COLUMNS.items()
+        if any(getattr(layer, key) is not None for layer in report.layers)
+    }
+    if all(layer.origin == layer.name for layer in report.layers):
+        shown.pop("origin", None)
+    return shown
+
+
+def report_page(report: Report) -> str:
+    return _environment().get_template("report.html").render(report=report)
+
+
+def diff_page(diff: Diff) -> str:
+    return _environment().get_template("diff.html").render(diff=diff)
+
+
+def build_page(manifest: Manifest) -> str:
+    return _environment().get_template("build.html").render(manifest=manifest)

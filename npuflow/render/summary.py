@@ -1,0 +1,232 @@
+"""The wording of a report's headline figures, shared by every format."""
+
+from npuflow.report import Measures, Report
+from npuflow.report.build import JobResult, Manifest
+from npuflow.review.diff import Change, Diff, Side
+from npuflow.review.totals import count_by_op, has_times, slowest
+from npuflow.text import megabytes, plural
+
+_MEASURERS = {
+    "toolchain": "from Kneron's toolchain",
+    "snpe": "measured by SNPE",
+    "pipedream": "from PipeDream's forward times",
+}
+
+Row = tuple[str, str]
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def rough(value: float | None) -> str:
+    """An estimate, with no more digits than it deserves."""
+    return figure(None if value is None else float(f"{value:.3g}"))
+
+
+def fps_text(report: Report) -> str:
+    fps = report.performance.fps
+    return f"~{rough(fps)}" if fps and report.performance.estimated else f"{fps:g}" if fps else "-"
+
+
+def title(report: Report | Side) -> str:
+    return " on ".join(filter(None, (report.name, report.target))) or report.source
+
+
+def verdict(report: Report) -> str:
+    words = {
+        "simulated": "simulated, no NEF",
+        "evaluated": "estimated" if report.source == "simulator" else "evaluated",
+        "failed": "cannot be compiled" if report.source == "simulator" and not report.gates else "failed",
+    }.get(report.status, report.status)
+    words = "readable NEF" if report.source == "nef" else words
+    errors = sum(finding.severity == "error" and not finding.waived for finding in report.findings)
+    words += f", with {plural(errors, 'error')}" if errors and report.status != "failed" else ""
+    if report.runs and report.target is None and report.source == "simulator":
+        words = f"{sum(run.passed for run in report.runs)} of {len(report.runs)} chips can compile it"
+    return words + (" (from the cache)" if report.provenance.cached else "")
+
+
+def tone(report: Report) -> str:
+    """`good`, `warning` or `error`."""
+    severities = {finding.severity for finding in report.findings if not finding.waived}
+    return "error" if not report.passed or "error" in severities else "warning" if "warning" in severities else "good"
+
+
+def headline_rows(report: Report) -> list[Row]:
+    rows = [
+        (
+            "Failed",
+            next((stage.message or stage.name for stage in report.stages if stage.status == "failed"), ""),
+        ),
+        ("FPS", _speed(report)),
+        ("Memory", _memory(report)),
+        ("CPU", _cpu(report)),
+        ("Precision", _accuracy(report)),
+        ("Cut", _cut(report)),
+        (
+            "Rewrote",
+            ", ".join(
+                f"{item.name} ({len(item.nodes)}{'' if item.applied else ', undone'})" for item in report.rewrites
+            ),
+        ),
+        ("Slowest", _slowest(report)),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def measures_text(measures: Measures) -> str:
+    memory = f", {megabytes(measures.ddr_bytes)}" if measures.ddr_bytes else ""
+    speed = f"~{rough(measures.fps)} FPS, " if measures.fps else ""
+    return f"{speed}{plural(measures.cpu_nodes, 'CPU node')}{memory}"
+
+
+def _speed(report: Report) -> str:
+    performance = report.performance
+    if performance.fps is None:
+        return ""
+    each = (
+        " for one run of each model"
+        if report.runs and "npuflow" in report.provenance.versions and not report.layers
+        else ""
+    )
+    if performance.estimated:
+        spread = f" ({rough(performance.fps_low)} to {rough(performance.fps_high)})" if performance.fps_low else ""
+        return f"{fps_text(report)}{spread}{each}, simulator's estimate, without CPU time"
+    earlier = [stage for stage in report.stages if stage.fps and stage.fps != performance.fps]
+    notes = [f"{figure(performance.latency_ms)} ms", *(f"{stage.fps:g} at {stage.name}" for stage in earlier)]
+    scope = ", without CPU time" if report.source == "toolchain" else ""
+    return f"{fps_text(report)} ({'; '.join(notes)}){each}, {_MEASURERS.get(report.source)}{scope}"
+
+
+def _memory(report: Report) -> str:
+    memory = report.memory
+    if not memory.ddr_bytes:
+        return ""
+    limit = f" of {megabytes(memory.limit_bytes)}" if memory.limit_bytes else "; the limit is not known"
+    return (
+        f"~{megabytes(memory.ddr_bytes)} (estimate){limit}" if memory.estimated else megabytes(memory.ddr_bytes) + limit
+    )
+
+
+def _cpu(report: Report) -> str:
+    nodes, placement = report.cpu_nodes, report.placement
+    if not nodes:
+        return "no nodes" if report.layers and report.source in ("simulator", "toolchain") else ""
+    if placement is None or placement.crossing_bytes is None:
+        return f"{plural(len(nodes), 'node')}: {count_by_op(node.op for node in nodes)}"
+    segments = sum(segment.placement == "cpu" for segment in placement.segments)
+    share = "" if placement.npu_mac_share is None else f"; {placement.npu_mac_share:.1%} of MACs on the NPU"
+    where = f"{plural(len(nodes), 'node')} in {plural(segments, 'segment')}"
+    return f"{where}; {megabytes(placement.crossing_bytes)} cross{share}"
+
+
+def _accuracy(report: Report) -> str:
+    quantization = report.quantization
+    if quantization is None or not quantization.precision:
+        return ""
+    text = quantization.precision + (" (approximated)" if quantization.approximate else "")
+    if report.snr_db is not None:
+        who = "simulated" if quantization.snr_source == "simulator" else "by the toolchain"
+        text += f", SNR {report.snr_db:.1f} dB {who}"
+    if calibration := quantization.calibration:
+        text += "; " + plural(calibration.samples, "synthetic sample" if calibration.synthetic else "sample")
+        text += f", {calibration.held_out} held out" if calibration.held_out else ""
+    if quantization.verification and quantization.verification.bie_matches_nef:
+        text += "; BIE and NEF agree"
+    return text
+
+
+def _cut(report: Report) -> str:
+    cut = report.cut
+    if cut is None:
+        return "nothing to leave to the host" if report.provenance.settings.get("cut") and not report.runs else ""
+    return (
+        f"{plural(len(cut.host_nodes), 'node')} to the host, after {plural(len(cut.tensors), 'tensor')}. "
+        f"Estimated before: {measures_text(cut.before)}; after: {measures_text(cut.after)}"
+    )
+
+
+def _slowest(report: Report) -> str:
+    bounds = {layer.origin: layer.bound for layer in report.layers if layer.bound}
+    unit = has_times(report)
+    return ", ".join(
+        f"{name} {share:.0%}" + (f" ({bounds[name]})" if name in bounds else f" ({figure(cost)} ms)" if unit else "")
+        for name, cost, share in slowest(report, 3)
+    )
+
+
+def diff_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
+    """Name, old, new and change, for each figure that either side has."""
+
+    def row(name: str, change: Change, unit: float = 1, relative: bool = True) -> tuple[str, str, str, str]:
+        old, new = (figure(None if value is None else value / unit) for value in (change.old, change.new))
+        if change.change is None:
+            return name, old, new, ""
+        return (
+            name,
+            old,
+            new,
+            f"{change.ratio - 1:+.1%}" if relative and change.ratio else f"{change.change / unit:+.3g}",
+        )
+
+    rows = [
+        row("FPS", diff.fps),
+        row("Latency (ms)", diff.latency_ms),
+        row("Memory (MB)", diff.ddr_bytes, 1e6),
+        row("SNR (dB)", diff.snr_db, relative=False),
+        row("CPU nodes", diff.cpu_nodes, relative=False),
+    ]
+    return [cells for cells in rows if cells[1:3] != ("-", "-")]
+
+
+def move_cells(diff: Diff, move: Change) -> tuple[str, str, str]:
+    if diff.basis == "share":
+        old, new = ("-" if value is None else f"{value:.1%}" for value in (move.old, move.new))
+        return old, new, f"{100 * (move.change or 0):+.1f} pt"
+    return figure(move.old), figure(move.new), f"{move.change or 0:+.3g}"
+
+
+def diff_notes(diff: Diff) -> list[Row]:
+    rows = [
+        (
+            "Simulator",
+            ""
+            if diff.simulator_error is None
+            else f"its FPS estimate is off by {diff.simulator_error:+.1%} on this model",
+        ),
+        ("To the CPU", ", ".join(diff.cpu_nodes_gained)),
+        ("Off the CPU", ", ".join(diff.cpu_nodes_lost)),
+        ("New findings", ", ".join(diff.findings_gained)),
+        ("Findings gone", ", ".join(diff.findings_lost)),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def side_text(side: Side) -> str:
+    return f"{title(side)} ({'simulator estimates' if side.source == 'simulator' else side.source}, {side.status})"
+
+
+BUILD_HEADER = ("Job", "Target", "Status", "Cached", "FPS", "CPU nodes", "SNR dB")
+
+
+def job_cells(job: JobResult) -> tuple[str, ...]:
+    """For a group: its slowest and its noisiest model."""
+    models = list(job.models.values())
+    fps = min((model.fps for model in models if model.fps), default=None)
+    snr = min((model.snr_db for model in models if model.snr_db is not None), default=None)
+    estimated = any(model.source == "simulator" for model in models)
+    speed = f"~{rough(fps)}" if fps and estimated else figure(fps)
+    cpu = str(sum(len(model.cpu_nodes) for model in models)) if models else "-"
+    return job.name, job.target, job.status, "yes" if job.cached else "no", speed, cpu, rough(snr)
+
+
+def build_line(manifest: Manifest) -> str:
+    jobs = manifest.jobs
+    failed, cached = sum(job.status == "failed" for job in jobs), sum(job.cached for job in jobs)
+    estimates = " FPS marked ~ are the simulator's estimates; those jobs made no NEF." * any(
+        job.status == "simulated" for job in jobs
+    )
+    return f"{plural(len(jobs), 'job')}: {failed} failed, {cached} cached.{estimates}"

@@ -1,0 +1,28 @@
+for (const table of document.querySelectorAll("table.sortable")) {
+  const body = table.tBodies[0];
+  const headers = [...table.tHead.rows[0].cells];
+  headers.forEach((header, column) => {
+    header.addEventListener("click", () => {
+      const numeric = header.classList.contains("number");
+      const sorted = header.getAttribute("aria-sort");
+      const descending = sorted ? sorted === "ascending" : numeric;
+      headers.forEach((other) => other.removeAttribute("aria-sort"));
+      header.setAttribute("aria-sort", descending ? "descending" : "ascending");
+      const key = (row) => (numeric ? parseFloat(row.cells[column].dataset.value) : row.cells[column].textContent);
+      const rows = [...body.rows].map((row) => [key(row), row]);
+      rows.sort(([a], [b]) => {
+        if (numeric && (isNaN(a) || isNaN(b))) return isNaN(a) - isNaN(b); // unknown values stay last
+        return (numeric ? a - b : a.localeCompare(b, undefined, { numeric: true })) * (descending ? -1 : 1);
+      });
+      for (const [, row] of rows) body.append(row);
+    });
+  });
+  const filter = table.closest("section").querySelector("input");
+  filter?.addEventListener("input", () => {
+    const words = filter.value.toLowerCase().split(/\s+/);
+    for (const row of body.rows) {
+      const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
+      row.hidden = !words.every((word) => text.includes(word));
+    }
+  });
+}

@@ -1,0 +1,248 @@
+"""Reports, diffs, splits and builds on one screen."""
+
+from pathlib import Path
+
+from npuflow.render import summary
+from npuflow.render.screen import STYLES, Screen
+from npuflow.report import Finding, GateResult, NefTensor, Report
+from npuflow.report.build import Manifest
+from npuflow.report.split import Split
+from npuflow.review.diff import Diff
+from npuflow.text import dimensions, listing, megabytes, plural
+
+_LABEL = 12
+_MOST_FINDINGS = 6
+_MOST_ROWS = 8
+
+
+def show_report(screen: Screen, report: Report, folder: Path | None = None, verbose: bool = False) -> None:
+    screen.paragraph("", f"{summary.title(report)}: {summary.verdict(report)}")
+    screen.lines[-1].stylize(f"bold {STYLES[summary.tone(report)]}")
+    comparing = bool(report.runs) and report.target is None
+    for label, text in summary.headline_rows(report):
+        _row(screen, label, text)
+    if report.source == "nef":
+        _nef(screen, report, verbose)
+    elif not report.preparation:
+        _logged(screen, report)
+    if report.runs:
+        _runs(screen, report)
+    if report.quantization and report.quantization.trials:
+        trials = [
+            (
+                f"{'*' if trial.chosen else ' '} {trial.precision}",
+                summary.rough(trial.snr_db),
+                f"~{summary.rough(trial.fps)}",
+            )
+            for trial in report.quantization.trials
+        ]
+        screen.table(("Precisions tried (* chosen)", "SNR dB", "FPS"), trials)
+    if not comparing or verbose:
+        _findings(screen, report, verbose)
+    if report.advice and (report.status != "compiled" or summary.tone(report) != "good"):
+        screen.gap()
+        rows = [
+            (
+                item.change + " (retrain)" * item.needs_retraining,
+                f"~{summary.rough(item.fps)}",
+                str(item.cpu_nodes),
+                megabytes(item.ddr_bytes or 0),
+            )
+            for item in report.advice
+        ]
+        screen.table(("What would help (estimates)", "FPS", "CPU nodes", "Memory"), rows)
+    if verbose and report.cpu_nodes:
+        screen.gap()
+        for node in report.cpu_nodes:
+            screen.paragraph(
+                "  ",
+                f"{node.origin or node.name or 'unnamed'} ({node.op or '?'}): {node.reason or 'on the CPU'}",
+                indent=4,
+            )
+    show_gates(screen, report.gates)
+    if folder:
+        _files(screen, report, folder)
+    for finding in (item for item in report.findings if item.id == "no-nef"):
+        screen.paragraph("", f"{finding.message} {finding.fix}")
+
+
+def _row(screen: Screen, label: str, text: str) -> None:
+    screen.paragraph(f"  {label}".ljust(_LABEL), text, "dim", most=4)
+
+
+def _logged(screen: Screen, report: Report) -> None:
+    if report.source == "toolchain" and report.stages:
+        _row(screen, "Stages", ", ".join(f"{stage.name} {stage.status}" for stage in report.stages))
+    if ids := [str(model.id) for model in report.models if model.id is not None]:
+        _row(screen, "Model id", ", ".join(ids))
+    if report.op_totals:
+        types = ", ".join(f"{item.op} {item.share:.1%}" for item in report.op_totals[:4])
+        _row(screen, "Layers", f"{len(report.layers)}; by time: {types}")
+
+
+def _nef(screen: Screen, report: Report, verbose: bool) -> None:
+    nef, memory = report.nef, report.memory
+    assert nef
+    flash = f" of {megabytes(memory.flash_limit_bytes)}" if memory.flash_limit_bytes else "; the limit is not known"
+    _row(screen, "Flash", megabytes(nef.size_bytes) + flash)
+    _row(
+        screen,
+        "File",
+        f"CRC {nef.file_crc:08x} holds; encryption: {nef.encryption}; format {nef.format_version}",
+    )
+    _row(
+        screen,
+        "Made by",
+        f"compiler {nef.compiler_version or 'unknown'}; {nef.toolchain_version or 'toolchain unknown'}",
+    )
+    for model in report.models:
+        screen.gap()
+        sizes = f"; {megabytes(sum(model.memory.values()))}" if model.memory else ""
+        screen.paragraph(
+            f"Model {model.id}",
+            f" {model.name or ''} version {model.version}{sizes}".replace("  ", " "),
+            "bold",
+            indent=2,
+        )
+        rows = [
+            _tensor(side, tensor)
+            for side, tensors in (("in", model.inputs), ("out", model.outputs))
+            for tensor in tensors
+        ]
+        if rows:
+            screen.table(("Tensor", "Shape", "Layout", "Radix", "Scale"), rows if verbose else rows[:16], left=3)
+        for tensor in model.inputs:
+            modes = " or ".join(tensor.device_modes or ()) or "none; prepare frames on the host"
+            screen.paragraph("  ", f"Device normalization for {tensor.name or 'the input'}: {modes}")
+
+
+def _tensor(side: str, tensor: NefTensor) -> tuple[str, ...]:
+    def span(values: list[int] | list[float]) -> str:
+        return " to ".join(dict.fromkeys(f"{value:.4g}" for value in (min(values), max(values)))) if values else "-"
+
+    return (
+        f"{side} {tensor.name or ''}",
+        dimensions(tensor.shape),
+        tensor.layout or "-",
+        span(tensor.radix),
+        span(tensor.scale),
+    )
+
+
+def _runs(screen: Screen, report: Report) -> None:
+    screen.gap()
+    rows = []
+    for run in report.runs[-25:]:
+        speed, memory = run.performance, run.memory
+        spread = f" ({summary.rough(speed.fps_low)}-{summary.rough(speed.fps_high)})" if speed.fps_low else ""
+        over = "!" if any(item.id == "memory-over-limit" for item in run.findings) else ""
+        size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
+        status = "unsupported" if run.status == "failed" and run.source == "simulator" else run.status
+        rows.append((summary.title(run), status, summary.fps_text(run) + spread, str(len(run.cpu_nodes)), size))
+    screen.table(("Run", "Status", "FPS", "Off NPU", "Memory"), rows, left=2)
+    if any(run.performance.estimated for run in report.runs):
+        screen.paragraph("  ", "~ simulator's estimate, without CPU time;  ! over the chip's limit")
+
+
+def _findings(screen: Screen, report: Report, verbose: bool) -> None:
+    def shown_elsewhere(finding: Finding) -> bool:
+        return finding.id == "no-nef" or (finding.id == "hotspot" and finding.severity == "info")
+
+    findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
+    failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
+    fixes: set[str] = set()
+    if findings:
+        screen.gap()
+    for finding in findings if verbose else findings[:_MOST_FINDINGS]:
+        label = f"{'waived' if finding.waived else finding.severity} {finding.id}: "
+        screen.paragraph(
+            label,
+            "see above." if finding.message in failure else finding.message,
+            STYLES[finding.severity],
+            indent=2,
+            most=4,
+        )
+        if finding.fix:
+            screen.paragraph("  Fix: ", "the same." if finding.fix in fixes else finding.fix, "dim", indent=4, most=4)
+            fixes.add(finding.fix)
+    if not verbose and (rest := findings[_MOST_FINDINGS:]):
+        screen.paragraph(
+            "",
+            f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all.",
+        )
+
+
+def show_gates(screen: Screen, gates: list[GateResult]) -> None:
+    if gates:
+        screen.gap()
+    for gate in gates:
+        screen.paragraph(
+            f"gate {gate.gate} {'passed' if gate.passed else 'FAILED'}: ",
+            gate.message,
+            STYLES["good" if gate.passed else "error"],
+            indent=2,
+        )
+
+
+def _files(screen: Screen, report: Report, folder: Path) -> None:
+    screen.gap()
+    screen.paragraph("", f"Wrote to {folder}: {', '.join(report.artifacts.values())}", indent=2)
+    if report.artifacts.get("report", "").count("/"):
+        screen.paragraph("", f"The other files in {folder} are from an earlier run, not from this one.")
+    if rerun := report.facts.get("rerun"):
+        screen.paragraph("", f"Run the same job again: {rerun}", indent=2)
+
+
+def show_diff(screen: Screen, diff: Diff) -> None:
+    for label, side in (("Old", diff.old), ("New", diff.new)):
+        screen.paragraph(f"{label}: ", summary.side_text(side), "bold")
+    screen.gap()
+    screen.table(("", "Old", "New", "Change"), summary.diff_rows(diff))
+    screen.gap()
+    for label, text in summary.diff_notes(diff):
+        screen.paragraph(f"{label}: ", text, "bold", indent=2, most=2)
+    unit = "share of time" if diff.basis == "share" else "ms"
+    for heading, moves, most in (("Layers", diff.layers, _MOST_ROWS), ("Operators", diff.ops, 4)):
+        if moves:
+            screen.gap()
+            rows = [(move.name, *summary.move_cells(diff, move)) for move in moves[:most]]
+            screen.table((f"{heading} that moved most ({unit})", "Old", "New", "Change"), rows)
+    show_gates(screen, diff.gates)
+
+
+def show_split(screen: Screen, split: Split, folder: Path | None) -> None:
+    figures = (
+        f"{summary.figure(split.bottleneck_ms)} ms against {summary.figure(split.single_device_ms)} ms on one device"
+    )
+    screen.paragraph(
+        f"{plural(len(split.stages), 'stage')}: ",
+        f"{figures}, {split.speedup:.2f}x, at {split.link_gbps:g} Gbit/s",
+        "bold",
+    )
+    rows = [
+        (
+            f"{stage.layers[0][-22:]} .. {stage.layers[-1][-22:]}",
+            str(len(stage.layers)),
+            summary.figure(stage.time_ms),
+            summary.figure(stage.transfer_ms),
+            megabytes(stage.memory_bytes) if stage.memory_bytes else "-",
+        )
+        for stage in split.stages
+    ]
+    screen.table(("Stage", "Layers", "ms", "Link ms", "Memory"), rows)
+    for note in split.notes:
+        screen.paragraph("", note)
+    show_gates(screen, split.gates)
+    if folder and split.stages[0].model:
+        screen.paragraph("", f"Wrote to {folder}: {', '.join(str(stage.model) for stage in split.stages)}", indent=2)
+
+
+def show_build(screen: Screen, manifest: Manifest, folder: Path | None) -> None:
+    screen.table(summary.BUILD_HEADER, map(summary.job_cells, manifest.jobs), left=4)
+    for job in manifest.jobs:
+        if job.message:
+            screen.paragraph(f"{job.name} on {job.target}: ", job.message, STYLES["error"], indent=2)
+        for change in job.changes:
+            screen.paragraph(f"{job.name} on {job.target}: ", change, "dim", indent=2, most=2)
+    screen.gap()
+    screen.paragraph("", summary.build_line(manifest) + (f" See {folder / 'index.html'}." if folder else ""))

@@ -1,0 +1,66 @@
+"""A report's layers as a graph of timed steps, in execution order."""
+
+import heapq
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from npuflow.errors import InputError
+from npuflow.report import Report
+from npuflow.review.totals import costs, has_times
+from npuflow.text import listing
+
+
+@dataclass
+class Step:
+    name: str
+    time_ms: float = 0
+    backward_ms: float = 0
+    weight_bytes: int = 0
+    output_bytes: list[int] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+
+
+def has_edges(report: Report) -> bool:
+    return any(layer.inputs is not None for layer in report.layers)
+
+
+def profile_steps(report: Report) -> list[Step]:
+    """A log's rows are summed by origin. Cycles become their share of the total time."""
+    weighed = costs(report)
+    total = sum(cost for _, cost in weighed)
+    scale = 1 if has_times(report) else (report.performance.latency_ms or 0) / (total or 1)
+    if not total * scale:
+        raise InputError(
+            f"{report.name or 'This report'} has no layer times. Give a profile, a timed node table or a model."
+        )
+    steps: dict[str, Step] = {}
+    for layer, cost in weighed:
+        name = layer.origin if report.source == "toolchain" and layer.origin else layer.name
+        if report.source == "toolchain" and not layer.origin:
+            continue  # inputs and constants
+        step = steps.setdefault(name, Step(name))
+        step.time_ms += cost * scale
+        step.backward_ms += layer.backward_ms or 0
+        step.weight_bytes += 0 if layer.repeated else layer.weight_bytes or 0
+        step.output_bytes = layer.output_bytes or step.output_bytes
+        step.inputs += layer.inputs or []
+    for step in steps.values():
+        step.inputs = [name for name in dict.fromkeys(step.inputs) if name in steps and name != step.name]
+    return _in_order(list(steps.values()))
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    waiting, readers = [len(step.inputs) for step in steps], defaultdict(list)
+    for index, step in enumerate(steps):
+        for name in step.inputs:
+            readers[name].append(index)
+    ready, ordered = [index for index, count in enumerate(waiting) if not count], []
+    while ready:
+        ordered.append(steps[heapq.heappop(ready)])
+        for index in readers[ordered[-1].name]:
+            waiting[index] -= 1
+            if not waiting[index]:
+                heapq.heappush(ready, index)
+    if stuck := [step.name for step, count in zip(steps, waiting, strict=True) if count]:
+        raise InputError(f"The profile has a cycle among {listing(stuck)}. Mend its edges.")
+    return ordered
