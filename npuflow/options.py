@@ -150,9 +150,9 @@ class CalibrationOptions(Settings):
     """Calibration data: a folder, list file, .npy or .npz. NAME=PATH for one input."""
     resize: Annotated[Literal["stretch", "letterbox"], Word] = "stretch"
     """How images get to the input's size: stretch or letterbox."""
-    max_samples: int = Field(500, ge=1)
+    max_samples: int = Field(default=500, ge=1)
     """Use at most this many samples, picked by the seed."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Seed for picking samples and for synthetic ones."""
 
 
@@ -169,7 +169,7 @@ class PrecisionOptions(Settings):
     """int8 or int16 for the model's outputs."""
     cpu_width: EdgeWidth = None
     """int8 or int16 for CPU nodes."""
-    flops_ratio: float = Field(0.2, gt=0, le=1)
+    flops_ratio: float = Field(default=0.2, gt=0, le=1)
     """For mixbw: the share of the work done in 16 bits."""
     wide_nodes: list[str] = Field(default_factory=list)
     """kdp730: a node to run in 16 bits, through quan_config. Repeatable."""
@@ -180,24 +180,24 @@ class QuantizeOptions(Settings):
     """Pick the fastest precision whose simulated SNR reaches this many dB."""
     range_method: Annotated[Literal["percentage", "mmse"], Word] = "percentage"
     """How ranges are chosen: percentage or mmse."""
-    percentage: float = Field(0.999, gt=0.5, le=1)
+    percentage: float = Field(default=0.999, gt=0.5, le=1)
     """The share of values that an 8-bit range covers; 1.0 suits detectors."""
-    percentage_16b: float | None = Field(None, gt=0.5, le=1)
+    percentage_16b: float | None = Field(default=None, gt=0.5, le=1)
     """The same for 16 bits; 0.999999 unless percentage is higher."""
-    percentile: float = Field(0.001, ge=0, lt=0.5)
+    percentile: float = Field(default=0.001, ge=0, lt=0.5)
     """For mmse: the share of outliers."""
-    outlier_factor: float = Field(1.0, gt=0)
+    outlier_factor: float = Field(default=1.0, gt=0)
     """For mmse: the weight of clipping errors."""
     quantize_mode: Annotated[Literal["default", "post-sigmoid"], Word] = "default"
     """post-sigmoid when every output's last Sigmoid was cut off."""
-    optimize: int = Field(0, ge=0, le=4)
+    optimize: int = Field(default=0, ge=0, le=4)
     """The toolchain's bias adjustment level, 0 to 4."""
     verify: bool = False
     """Run the toolchain's float, BIE and NEF simulators on a few samples."""
 
 
 class NefOptions(Settings):
-    model_id: int | None = Field(None, ge=0, lt=2**31)
+    model_id: int | None = Field(default=None, ge=0, lt=2**31)
     """The model's id in the NEF; 32768 and up by default."""
     model_version: Annotated[
         str, Field(pattern="^[0-9a-fA-F]{1,4}$"), BeforeValidator(_text, json_schema_input_type=str | int)
@@ -228,11 +228,11 @@ class RunOptions(Settings):
     """Run in place with this Python, inside Kneron's image."""
     pull: bool = False
     """Pull the image (several GB) when it is missing."""
-    timeout: float = Field(14400, gt=0, le=1e6)
+    timeout: float = Field(default=14400, gt=0, le=1e6)
     """Seconds that the toolchain may take."""
     memory: Size = None
     """The container's memory cap, such as 20G."""
-    threads: int = Field(4, ge=1, le=256)
+    threads: int = Field(default=4, ge=1, le=256)
     """Threads for the toolchain's quantization."""
     cache: bool = True
     """Reuse and keep results in the cache."""

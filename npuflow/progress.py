@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Event:
-    """`stage` is what is running. A `notice` is for the user to keep; a `detail` may be overwritten."""
+    """`stage` is what is running. A `notice` is for the user to keep; a `passing` detail is not worth a line."""
 
     stage: str
     detail: str = ""
     done: int | None = None
     total: int | None = None
     notice: bool = False
+    passing: bool = False
 
 
 Progress = Callable[[Event], None]

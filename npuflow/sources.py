@@ -20,11 +20,13 @@ class Source:
     path: Path
     """For a callable, its module: a .py file or a dotted name."""
     attribute: str = ""
+    shown: str = ""
+    """The user's own path, when `path` is a copy on another machine."""
 
     @property
     def label(self) -> str:
         """As the user would type it."""
-        return short_path(self.path) + (f":{self.attribute}" if self.attribute else "")
+        return self.shown or short_path(self.path) + (f":{self.attribute}" if self.attribute else "")
 
     @property
     def name(self) -> str:

@@ -28,9 +28,7 @@ FREE = {
     630: {"efficiency": 0.5, "traffic_factor": 0.7},
     730: {"efficiency": 0.5, "traffic_factor": 0.5},
 }
-NOISE = (
-    0.08  # the error that no constant could remove, against which the pull to the stated values is weighed
-)
+NOISE = 0.08  # the error that no constant could remove, against which the pull to the stated values is weighed
 
 Measured = dict[str, tuple[Graph, float]]
 
@@ -43,15 +41,10 @@ def fit(chip: Chip, measured: Measured) -> dict[str, float]:
     spreads, stated = FREE[chip.number], stated_timing(chip.number)
 
     def constants(shifts: np.ndarray) -> dict[str, float]:
-        return {
-            name: getattr(stated, name) * float(np.exp(shift))
-            for name, shift in zip(spreads, shifts, strict=True)
-        }
+        return {name: getattr(stated, name) * float(np.exp(shift)) for name, shift in zip(spreads, shifts, strict=True)}
 
     def residuals(shifts: np.ndarray) -> list[float]:
-        errors = [
-            np.log(predict(chip, constants(shifts), graph) / fps) / NOISE for graph, fps in measured.values()
-        ]
+        errors = [np.log(predict(chip, constants(shifts), graph) / fps) / NOISE for graph, fps in measured.values()]
         return [*errors, *(shifts / list(spreads.values()))]
 
     best = least_squares(residuals, np.zeros(len(spreads)), ftol=1e-6)

@@ -47,22 +47,18 @@ class ArrayReader:
 
     def loaders(self, path: Path, name: str, shape: Shape, all_inputs: Sequence[str]) -> list[Loader]:
         """One for each sample that the file holds for an input."""
-        found = []
+        found: list[Loader] = []
         with _damage(path):
             for member in _members(path, name, all_inputs):
                 stream = self._open(path, member)
                 stream.seek(0)
                 read_header = (
-                    npy.read_array_header_1_0
-                    if npy.read_magic(stream) == (1, 0)
-                    else npy.read_array_header_2_0
+                    npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
                 )
                 sizes, column_major, dtype = read_header(stream)
                 stored = _Stored(path, member, sizes, dtype, column_major, stream.tell())
                 if dtype.kind not in "fiub":
-                    raise InputError(
-                        f"{stored.label} holds {dtype} values, not numbers. Save plain float32 arrays."
-                    )
+                    raise InputError(f"{stored.label} holds {dtype} values, not numbers. Save plain float32 arrays.")
                 count, one, axes = _arrangement(stored, name, shape)
                 found += [partial(self._load, stored, index, one, axes, shape) for index in range(count)]
         return found
@@ -70,9 +66,7 @@ class ArrayReader:
     def _open(self, path: Path, member: str | None) -> IO[bytes]:
         if self._current is None or self._current[0] != (path, member):
             self.close()
-            opened = (
-                self._stack.enter_context(zipfile.ZipFile(path)).open(member) if member else path.open("rb")
-            )
+            opened = self._stack.enter_context(zipfile.ZipFile(path)).open(member) if member else path.open("rb")
             self._current = (path, member), self._stack.enter_context(opened)
         return self._current[1]
 
@@ -108,9 +102,7 @@ def _damage(path: Path) -> Iterator[None]:
         zlib.error,
         RuntimeError,
     ) as error:
-        raise InputError(
-            f"{path} is not a whole NumPy file ({one_line(error, 100)}). Save it again."
-        ) from error
+        raise InputError(f"{path} is not a whole NumPy file ({one_line(error, 100)}). Save it again.") from error
 
 
 def _members(path: Path, name: str, all_inputs: Sequence[str]) -> Sequence[str | None]:

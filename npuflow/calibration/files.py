@@ -66,9 +66,7 @@ def _listed(path: Path) -> list[Path]:
         if not entry or entry.startswith("#"):
             continue
         spellings = (entry, entry.replace("\\", "/"))
-        places = [
-            home / os.path.expanduser(spelling) for home in (path.parent, Path()) for spelling in spellings
-        ]
+        places = [home / os.path.expanduser(spelling) for home in (path.parent, Path()) for spelling in spellings]
         found = next((place for place in places if os.path.exists(place)), places[0])
         files += _walk(found) if os.path.isdir(found) else [found]
     return files

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from npuflow.errors import InputError, one_line
 from npuflow.graph.front import per_channel
@@ -51,9 +51,7 @@ class ImageFormat:
         norm = options.norm if outside else device_mode(options)
         gain, offset, _ = DEVICE_MODES.get(norm or "", (1.0, 0.0, 0))
         self._divisor, self._offset = np.float32(1 / gain), np.float32(offset)
-        self._mean = (
-            per_channel(options.mean, 0, self.channels, "--mean") if outside and options.mean else None
-        )
+        self._mean = per_channel(options.mean, 0, self.channels, "--mean") if outside and options.mean else None
         self._std = per_channel(options.std, 1, self.channels, "--std") if outside and options.std else None
         self._swap = outside and options.color == "bgr" and self.channels > 1
 
@@ -64,13 +62,11 @@ class ImageFormat:
                 if not path.is_file():
                     raise FileNotFoundError("no such file")
                 with Image.open(path) as opened:
-                    image = self._fit(
-                        _eight_bit(ImageOps.exif_transpose(opened)).convert(_MODES[self.channels])
-                    )
+                    image = self._fit(_eight_bit(ImageOps.exif_transpose(opened)).convert(_MODES[self.channels]))
         except InputError:
             raise
         except Exception as error:  # Pillow's decoders raise many types
-            cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else one_line(error, 80)
+            cause = "not an image" if isinstance(error, UnidentifiedImageError) else one_line(error, 80)
             raise UnreadableError(cause) from error
         return self.normalize(np.asarray(image).reshape(self.rows, self.columns, self.channels))
 
@@ -106,6 +102,6 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow's own conversion would clip deep images to white."""
     if not image.mode.startswith(("I", "F")):
         return image
-    values = np.nan_to_num(np.asarray(image, np.float32))
+    values: Array = np.nan_to_num(np.asarray(image, np.float32))
     values = values / 257 if image.mode.startswith("I") else values * (255 if values.max() <= 1 else 1)
     return Image.fromarray(np.clip(np.rint(values), 0, 255).astype(np.uint8))

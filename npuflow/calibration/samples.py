@@ -54,9 +54,7 @@ class Samples:
             fix = "Add samples like those that the device will see."
             findings.append(Finding(id="few-samples", severity="warning", message=message, fix=fix))
         if summary.skipped:
-            message = (
-                f"Skipped {plural(len(summary.skipped), 'unreadable file')}: {listing(summary.skipped)}."
-            )
+            message = f"Skipped {plural(len(summary.skipped), 'unreadable file')}: {listing(summary.skipped)}."
             findings.append(
                 Finding(id="skipped-samples", severity="warning", message=message, fix="Mend or remove them.")
             )
@@ -83,9 +81,7 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
                 samples.peaks[name] = max(samples.peaks[name], float(exact.max()), -float(exact.min()))
             summary.samples += bool(arrays)
     if not summary.samples:
-        raise InputError(
-            f"No usable calibration sample. {listing(summary.skipped) or 'The arrays are empty'}."
-        )
+        raise InputError(f"No usable calibration sample. {listing(summary.skipped) or 'The arrays are empty'}.")
     files = [path for column in columns for path, _ in column if path]
     as_given = bool(files) and all(path.suffix.lower() in ARRAY_SUFFIXES for path in files)
     from_pixels = not as_given and any(is_image_shape(graph.static_shape(name)) for name in graph.inputs)
@@ -129,14 +125,10 @@ def _candidates(graph: Graph, options: Options, stack: ExitStack) -> list[list[C
             elif images:
                 column.append((file, partial(images.load, file)))
             else:
-                raise InputError(
-                    f"Input {name!r} is {dimensions(shape)}, not an image. Give it .npy or .npz arrays."
-                )
+                raise InputError(f"Input {name!r} is {dimensions(shape)}, not an image. Give it .npy or .npz arrays.")
         columns.append(column)
     if len({len(column) for column in columns}) > 1:
-        counts = ", ".join(
-            f"{len(column)} for {name!r}" for name, column in zip(graph.inputs, columns, strict=True)
-        )
+        counts = ", ".join(f"{len(column)} for {name!r}" for name, column in zip(graph.inputs, columns, strict=True))
         raise InputError(f"The inputs need the same number of calibration samples, but there are {counts}.")
     return columns
 

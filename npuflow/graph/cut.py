@@ -18,9 +18,7 @@ def cut_off(graph: Graph, host: Collection[Node], first: Sequence[str] = ()) -> 
     """`first` names tensors that lead the NPU model's outputs."""
     kept = [node for node in graph.nodes if node not in host]
     wanted = {*graph.outputs, *(name for node in host for name in node.reads)}
-    crossing = list(
-        dict.fromkeys([*first, *(name for node in kept for name in node.outputs if name in wanted)])
-    )
+    crossing = list(dict.fromkeys([*first, *(name for node in kept for name in node.outputs if name in wanted)]))
     for name in crossing:
         if graph.shape(name) is None:
             raise InputError(f"Cannot cut at {name!r}: its shape is unknown. Cut at an earlier tensor.")
@@ -32,7 +30,7 @@ def cut_off(graph: Graph, host: Collection[Node], first: Sequence[str] = ()) -> 
 def cut_at(graph: Graph, names: Sequence[str]) -> Halves:
     """The NPU computes these tensors, or these nodes' outputs, and nothing else."""
     by_node = {key: node for node in graph.nodes for key in (node.origin, node.name)}
-    tensors = []
+    tensors: list[str] = []
     for name in names:
         if name in graph.inputs:
             raise InputError(f"Cannot cut at {name!r}: it is an input, so the NPU would have nothing to do.")

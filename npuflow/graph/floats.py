@@ -32,9 +32,7 @@ def convert_to_float32(model: ModelProto) -> set[str]:
     def convert(tensor: TensorProto) -> None:
         if tensor.data_type in _OTHER_FLOATS:
             found.add(tensor.data_type)
-            tensor.CopyFrom(
-                numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name)
-            )
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
 
     for graph in all_graphs(model.graph):
         for tensor in graph.initializer:

@@ -36,9 +36,7 @@ def make_channels_first(graph: Graph) -> tuple[Graph, Adapter]:
             if (node.op == "Transpose" and node.attr("perm") == _TO_NCHW)
             or (node.op == "Reshape" and shape[3] == 1 and graph.static_shape(node.output) == nchw)
         ]
-        if len(turns) == len(readers) and not any(
-            node.output in graph.output_set or node.captures for node in turns
-        ):
+        if len(turns) == len(readers) and not any(node.output in graph.output_set or node.captures for node in turns):
             rest = replace(graph, nodes=[node for node in graph.nodes if node not in turns])
             graph = _renamed(rest, {node.output: name for node in turns})
         else:
@@ -81,9 +79,7 @@ def embed_normalization(graph: Graph, options: GraphOptions) -> tuple[Graph, Ada
         terms[name] = order, gain[:, None, None], offset[:, None, None]
 
     def adapt(feed: Feed) -> Feed:
-        return feed | {
-            name: feed[name][:, order] * gain + offset for name, (order, gain, offset) in terms.items()
-        }
+        return feed | {name: feed[name][:, order] * gain + offset for name, (order, gain, offset) in terms.items()}
 
     return graph, adapt
 
@@ -105,7 +101,5 @@ def _renamed(graph: Graph, names: dict[str, str]) -> Graph:
     for node in graph.nodes:
         if names.keys() & node.captures:
             raise InputError(f"The input cannot be changed, because a subgraph of {node.origin!r} reads it.")
-    nodes = [
-        replace(node, inputs=tuple(names.get(name, name) for name in node.inputs)) for node in graph.nodes
-    ]
+    nodes = [replace(node, inputs=tuple(names.get(name, name) for name in node.inputs)) for node in graph.nodes]
     return replace(graph, nodes=nodes)

@@ -66,9 +66,7 @@ def name_shapes(given: Mapping[str, Sequence[int]], names: Sequence[str], label:
     shapes = {}
     for name, shape in given.items():
         if name == ONLY_INPUT and len(names) > 1:
-            raise InputError(
-                f"{label} has several inputs ({', '.join(names)}). Use --input-shape NAME=SHAPE."
-            )
+            raise InputError(f"{label} has several inputs ({', '.join(names)}). Use --input-shape NAME=SHAPE.")
         if name != ONLY_INPUT and name not in names:
             hint = suggest(name, names) or f" Its inputs are {', '.join(names)}."
             raise InputError(f"{label} has no input {name!r}.{hint}")
@@ -89,9 +87,7 @@ def _needs_shapes(values: list[ValueInfoProto], label: str) -> InputError:
     for value in values:
         shape = _with_batch_of_one(declared_shape(value)) or (1, -1, -1, -1)
         channels_open = len(shape) == 4 and not is_channel_last(shape)
-        example = [
-            size if size > 0 else 3 if axis == 1 and channels_open else 224 for axis, size in enumerate(shape)
-        ]
+        example = [size if size > 0 else 3 if axis == 1 and channels_open else 224 for axis, size in enumerate(shape)]
         described.append(f"{value.name!r} is {dimensions(shape)}")
         flags.append(command("--input-shape", f"{value.name}={dimensions(example)}"))
     return InputError(

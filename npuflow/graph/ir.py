@@ -101,10 +101,7 @@ class Graph:
             [value.name for value in proto.output],
             constants,
             *_declared_tensors(proto),
-            {
-                "" if item.domain in STANDARD_DOMAINS else item.domain: item.version
-                for item in model.opset_import
-            },
+            {"" if item.domain in STANDARD_DOMAINS else item.domain: item.version for item in model.opset_import},
             {item.key: item.value for item in model.metadata_props},
         )
         return graph.inferred()

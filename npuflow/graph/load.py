@@ -79,9 +79,7 @@ def _parse(path: Path) -> ModelProto:
         for signature, what, fix in _SIGNATURES:
             if head.startswith(signature):
                 raise InputError(f"{path} is {what}, not an ONNX model. {fix}")
-        raise InputError(
-            f"{path} is not a whole ONNX model: it is truncated or damaged. Export or copy it again."
-        )
+        raise InputError(f"{path} is not a whole ONNX model: it is truncated or damaged. Export or copy it again.")
     if not any(item.domain in STANDARD_DOMAINS for item in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", 13))
     return model
@@ -141,9 +139,7 @@ def _read_side_data(tensor: TensorProto, path: Path, budget: int) -> int:
         if count > budget:
             raise _too_large(path)
         if count < 0 or int(offset) + count > size:
-            raise InputError(
-                f"The side file {file} is truncated: {tensor.name!r} lies past its end. Copy it again."
-            )
+            raise InputError(f"The side file {file} is truncated: {tensor.name!r} lies past its end. Copy it again.")
         stream.seek(int(offset))
         tensor.raw_data = stream.read(count)
     tensor.ClearField("data_location")
@@ -190,9 +186,7 @@ def _sort_nodes(graph: GraphProto, path: Path) -> None:
                     heapq.heappush(ready, reader)
     if len(order) < len(needs):
         stuck = (node.name or node.op_type for node, names in zip(graph.node, needs, strict=True) if names)
-        raise InputError(
-            f"{path} has a cycle among {listing(stuck)}. An ONNX graph cannot loop; export it again."
-        )
+        raise InputError(f"{path} has a cycle among {listing(stuck)}. An ONNX graph cannot loop; export it again.")
     if order != sorted(order):
         replace_nodes(graph, [graph.node[index] for index in order])
 

@@ -25,9 +25,7 @@ _SKIPPED_PASSES = [
 
 def simplify(model: bytes) -> bytes:
     # Its second result is always true unless asked to compare, so we compare by ourselves.
-    simplified, _ = onnxsim.simplify(
-        onnx.load_from_string(model), skipped_optimizers=_SKIPPED_PASSES, certify=False
-    )
+    simplified, _ = onnxsim.simplify(onnx.load_from_string(model), skipped_optimizers=_SKIPPED_PASSES, certify=False)
     return bytes(simplified.SerializeToString())
 
 

@@ -102,9 +102,7 @@ def _expand(graph: GraphProto, namer: Namer) -> None:
         _EXPANSIONS[proto.op_type](builder, Node.from_proto(proto, proto.name))
         builder.finish(proto.output[0])
         nodes += [node.to_proto() for node in builder.nodes]
-        graph.initializer.extend(
-            numpy_helper.from_array(value, name) for name, value in builder.constants.items()
-        )
+        graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in builder.constants.items())
     if len(nodes) != len(graph.node):
         replace_nodes(graph, nodes)
 

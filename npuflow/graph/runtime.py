@@ -52,6 +52,7 @@ def random_feed(graph: Graph, *, spread: float | None = None) -> Feed:
     feed = {}
     for name in graph.inputs:
         shape = graph.static_shape(name)
+        values: Array
         if graph.dtype(name).kind in "iub":
             values = random.integers(0, 256 if graph.dtype(name) == np.uint8 else 2, shape)
         elif spread:
@@ -75,9 +76,7 @@ def first_difference(expected: Feed, actual: Feed, tolerance: float = 1e-4) -> s
         finite = old[np.isfinite(old)]
         typical = float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
         exact = wanted.dtype.kind != "f"
-        close = (
-            old == new if exact else np.isclose(new, old, 10 * tolerance, tolerance * typical, equal_nan=True)
-        )
+        close = old == new if exact else np.isclose(new, old, 10 * tolerance, tolerance * typical, equal_nan=True)
         # Rounding can flip a near tie in an ArgMax, so a few integers may differ.
         if np.count_nonzero(~close) > (0.01 * close.size if exact else 0):
             with np.errstate(invalid="ignore"):

@@ -29,9 +29,7 @@ class BitPlan:
         return _BITS[self.widths.modes[which]]
 
 
-def plan_bits(
-    graph: Graph, groups: list[Group], widths: Widths, noise: Mapping[str, float] | None = None
-) -> BitPlan:
+def plan_bits(graph: Graph, groups: list[Group], widths: Widths, noise: Mapping[str, float] | None = None) -> BitPlan:
     """`noise` is each layer's own error by node name; without it, mixed modes widen the cheapest layers."""
     known = {name for node in graph.nodes for name in (node.name, node.origin)}
     for name in widths.wide_nodes:

@@ -20,13 +20,9 @@ def placement_findings(found: Estimate, host: Collection[Node], cut_advice: str)
     for node in found.off_npu:
         verdict = found.verdicts[node]
         # Too many axes is the cause that the other broken rules follow from.
-        cause = next(
-            (item for item in verdict.violations if item.rule == "rank-over-4"), verdict.violations[0]
-        )
+        cause = next((item for item in verdict.violations if item.rule == "rank-over-4"), verdict.violations[0])
         about_op = cause.rule in ("operator-not-on-npu", "custom-operator", "control-flow")
-        by_cause[
-            verdict.placement == "unsupported", cause.rule, node.op if about_op else "", node in host
-        ].append(node)
+        by_cause[verdict.placement == "unsupported", cause.rule, node.op if about_op else "", node in host].append(node)
     findings = []
     for (fatal, rule, op, cuttable), nodes in sorted(by_cause.items(), key=lambda item: -len(item[1])):
         cause = next(item for item in found.verdicts[nodes[0]].violations if item.rule == rule)
@@ -56,11 +52,7 @@ def _why_not_cut(found: Estimate, nodes: list[Node]) -> str:
             after.add(node)
     total = sum(map(graph.macs, graph.nodes))
     share = sum(map(graph.macs, after)) / total if total else 0
-    return (
-        f"No cut helps: {nodes[0].origin} is in mid-network, with {share:.0%} of the MACs after it."
-        if share
-        else ""
-    )
+    return f"No cut helps: {nodes[0].origin} is in mid-network, with {share:.0%} of the MACs after it." if share else ""
 
 
 def hazard_findings(found: Estimate) -> list[Finding]:
@@ -82,13 +74,9 @@ def hazard_findings(found: Estimate) -> list[Finding]:
                     fix=fix,
                 )
             )
-    smooth = [
-        node for node in found.off_npu if node.op == "Resize" and node.attr("mode", "nearest") != "nearest"
-    ]
+    smooth = [node for node in found.off_npu if node.op == "Resize" and node.attr("mode", "nearest") != "nearest"]
     if chip.number == 520 and smooth:
-        findings.append(
-            firmware_finding("Stock kdp520 firmware upsamples in nearest mode only", _origins(smooth))
-        )
+        findings.append(firmware_finding("Stock kdp520 firmware upsamples in nearest mode only", _origins(smooth)))
     if chip.max_inputs and len(graph.inputs) > chip.max_inputs:
         findings.append(
             Finding(
@@ -108,9 +96,7 @@ def hazard_findings(found: Estimate) -> list[Finding]:
                 fix="Add --channels-first, which changes the model's input.",
             )
         )
-    if unknown := [
-        node for node in graph.nodes if graph.shape(node.output) is None and found.verdicts[node].on_npu
-    ]:
+    if unknown := [node for node in graph.nodes if graph.shape(node.output) is None and found.verdicts[node].on_npu]:
         findings.append(
             Finding(
                 id="unknown-shapes",

@@ -60,9 +60,7 @@ def layers_of(found: Estimate) -> list[Layer]:
             evidence=verdict.evidence,
             violations=list(verdict.violations),
             macs=graph.macs(node),
-            inputs=[
-                graph.producers[name].name for name in dict.fromkeys(node.reads) if name in graph.producers
-            ],
+            inputs=[graph.producers[name].name for name in dict.fromkeys(node.reads) if name in graph.producers],
             outputs=list(filter(None, node.outputs)),
             output_bytes=[graph.size(name) * found.bits.data(node) // 8 for name in node.outputs if name],
             bits=found.bits.data(node),
@@ -100,9 +98,7 @@ def _placement(found: Estimate) -> Placement:
             first=nodes[0].origin,
             last=nodes[-1].origin,
             macs=sum(map(graph.macs, nodes)),
-            time_ms=None
-            if turn % 2
-            else sum(found.costs[node].time_ms for node in nodes if node in found.costs),
+            time_ms=None if turn % 2 else sum(found.costs[node].time_ms for node in nodes if node in found.costs),
             bytes_in=_bytes(graph, arriving[turn], width),
         )
         for turn, nodes in sorted(members.items())

@@ -104,6 +104,4 @@ def estimate(
         "commands": timing.command_bytes * len(program.passes),
         "weights": sum(step.weight_bytes for step in program.passes),
     }
-    return Estimate(
-        graph, chip, verdicts, groups, bits, dict(costs), {key: int(size) for key, size in memory.items()}
-    )
+    return Estimate(graph, chip, verdicts, groups, bits, dict(costs), {key: int(size) for key, size in memory.items()})

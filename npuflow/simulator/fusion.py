@@ -47,6 +47,4 @@ def is_channel_affine(graph: Graph, node: Node) -> bool:
     if node.op not in ("Add", "Mul") or len(graph.data_inputs(node)) != 1:
         return False
     shape = next(graph.constants[name].shape for name in node.inputs if name in graph.constants)
-    return sum(size > 1 for size in shape) <= 1 and graph.size(graph.data_inputs(node)[0]) == graph.size(
-        node.output
-    )
+    return sum(size > 1 for size in shape) <= 1 and graph.size(graph.data_inputs(node)[0]) == graph.size(node.output)

@@ -58,9 +58,7 @@ class _Lowering:
         self.program = Program()
         self.buffers: dict[str, Buffer] = {}
         self.ages = {name: index for index, name in enumerate(graph.producers)}
-        self.leaders: dict[
-            str, Node
-        ] = {}  # for each tensor on the NPU, the main node of the pass that wrote it
+        self.leaders: dict[str, Node] = {}  # for each tensor on the NPU, the main node of the pass that wrote it
 
     def run(self, groups: list[Group]) -> Program:
         for name in self.graph.inputs:
@@ -149,9 +147,7 @@ class _Lowering:
         if leader := self.leaders.get(name):
             source = self.buffers[name]
             direct = leader.op in _SELF_SCALING or leader.op in _TWO_OPERANDS
-            self.program.passes.append(
-                Pass(leader, [source], lines, 0 if direct else self._reformat_cycles(lines))
-            )
+            self.program.passes.append(Pass(leader, [source], lines, 0 if direct else self._reformat_cycles(lines)))
         return lines
 
     def _reformat_cycles(self, lines: Buffer) -> float:
@@ -170,9 +166,7 @@ class _Lowering:
         for name in self.graph.data_inputs(node):
             source, elements = self._operand(node, name, copy=False), self._elements(name)
             leader = self.leaders.get(name)
-            direct = (
-                leader is not None and leader.op in _SELF_SCALING and len(self.graph.consumers[name]) == 1
-            )
+            direct = leader is not None and leader.op in _SELF_SCALING and len(self.graph.consumers[name]) == 1
             cycles = 0 if direct else elements / self.timing.copy_rate
             part = elements * self.bits.data(node) / 8
             self.program.passes.append(Pass(node, [source], whole, cycles, written=part))

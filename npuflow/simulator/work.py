@@ -21,9 +21,7 @@ def cycles_of(graph: Graph, node: Node, timing: Timing) -> float:
     if node.op in ("Gemm", "MatMul"):
         return graph.macs(node) * timing.pointwise_cost / (timing.macs_per_cycle * timing.efficiency)
     written = inner_elements(graph.static_shape(node.output), timing)
-    read = max(
-        (inner_elements(graph.static_shape(name), timing) for name in graph.data_inputs(node)), default=0
-    )
+    read = max((inner_elements(graph.static_shape(name), timing) for name in graph.data_inputs(node)), default=0)
     if node.op in ("MaxPool", "AveragePool"):
         # A large window is run as several 3x3 ones.
         return max(1, max(Window.of(graph, node).kernel) // 2) * read / timing.pool_rate

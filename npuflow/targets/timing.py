@@ -92,22 +92,14 @@ _530 = (
 )
 _520 = (
     _like(_530, 530)
-    | _from(
-        "166 GMAC/s peak, inferred from the logs; the clock is nominal", clock_hz=300e6, macs_per_cycle=553
-    )
-    | _from(
-        LOG_520, channel_block=1, width_block=16, wide_operands=False, sram_bytes=2**19, command_bytes=300
-    )
-    | _from(
-        LOG_520, bandwidth=0.8e9, weight_bandwidth=0.8e9, pointwise_weight_size=1.0, kernel_weight_size=10 / 9
-    )
+    | _from("166 GMAC/s peak, inferred from the logs; the clock is nominal", clock_hz=300e6, macs_per_cycle=553)
+    | _from(LOG_520, channel_block=1, width_block=16, wide_operands=False, sram_bytes=2**19, command_bytes=300)
+    | _from(LOG_520, bandwidth=0.8e9, weight_bandwidth=0.8e9, pointwise_weight_size=1.0, kernel_weight_size=10 / 9)
     | _from(LOG_520, efficiency=0.55)
     | _from(ASSUMED, kernel_tile=3, pointwise_cost=2.0, pool_rate=8, copy_rate=16, add_rate=8)
     | _from(CHOSEN, square_kernels=True, strides_are_free=True, depthwise_rate=8)
 )
-_630 = _like(_530, 530) | _from(
-    CHOSEN, macs_per_cycle=1024, bandwidth=1.8e9, weight_bandwidth=1.8e9, sram_bytes=2**20
-)
+_630 = _like(_530, 530) | _from(CHOSEN, macs_per_cycle=1024, bandwidth=1.8e9, weight_bandwidth=1.8e9, sram_bytes=2**20)
 _730 = (
     _like(_530, 530)
     | _from("inferred from the manual", clock_hz=900e6)

@@ -48,9 +48,7 @@ def resolve_widths(options: PrecisionOptions, chip: Chip) -> Widths:
     if not chip.has_int4 and "int4" in modes:
         raise InputError(f"{chip.name} has no int4 weights. Use --weight-width int8.")
     if "mixbw" in modes and modes - {"mixbw", "int16"}:
-        raise InputError(
-            "mixbw pairs only with mixbw or int16, and needs int16 inputs, outputs and CPU nodes."
-        )
+        raise InputError("mixbw pairs only with mixbw or int16, and needs int16 inputs, outputs and CPU nodes.")
     if widths.wide_nodes and chip.number != 730:
         raise InputError(f"--wide-nodes needs quan_config, which kdp730 has and {chip.name} lacks.")
     return widths

@@ -21,9 +21,7 @@ def convert(source: Source, options: SourceOptions, out: Path) -> None:
     except NpuflowError:
         raise
     except Exception as error:  # the user's own code runs here, and may raise anything
-        raise InputError(
-            f"Cannot export {source.label}: {type(error).__name__}: {one_line(error, 500)}"
-        ) from error
+        raise InputError(f"Cannot export {source.label}: {type(error).__name__}: {one_line(error, 500)}") from error
     model = onnx.load(out)
     refuse_quantized(model, source.label)
     results = Session(model).run(dict(zip((value.name for value in model.graph.input), inputs, strict=False)))

@@ -49,16 +49,12 @@ def _run_tflite(tensorflow: Any, path: Path, feed: dict[str, Array]) -> dict[str
     for index, value in inputs.items():
         interpreter.set_tensor(index, value)
     interpreter.invoke()
-    return {
-        detail["name"]: interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()
-    }
+    return {detail["name"]: interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()}
 
 
 def _run_saved_model(tensorflow: Any, path: Path, feed: dict[str, Array]) -> dict[str, Array]:
     tensorflow.compat.v1.enable_eager_execution()
     loaded = tensorflow.saved_model.load(str(path))
     signature = next(function for name, function in loaded.signatures.items() if not name.startswith("_"))
-    results = signature(
-        **{name.removesuffix(":0"): tensorflow.constant(value) for name, value in feed.items()}
-    )
+    results = signature(**{name.removesuffix(":0"): tensorflow.constant(value) for name, value in feed.items()})
     return {name: np.asarray(value) for name, value in results.items()}

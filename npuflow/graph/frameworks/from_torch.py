@@ -124,8 +124,7 @@ def _from_program(torch: Any, source: Source, options: SourceOptions, out: Path)
         program = torch.export.load(file)
     stored, keywords = program.example_inputs or ((), {})
     inputs = tuple(torch.rand(shape) for shape in options.input_shape.values()) or tuple(
-        torch.rand_like(value) if torch.is_tensor(value) and value.is_floating_point() else value
-        for value in stored
+        torch.rand_like(value) if torch.is_tensor(value) and value.is_floating_point() else value for value in stored
     )
     torch.onnx.export(program, inputs, out, kwargs=keywords, external_data=False, opset_version=MAX_OPSET)
     with torch.no_grad():
@@ -143,9 +142,7 @@ def _from_ultralytics(torch: Any, source: Source, options: SourceOptions, out: P
     shutil.move(model.export(format="onnx", imgsz=size, opset=17, simplify=False, device="cpu"), out)
     image = torch.rand(1, 3, *size)
     module = model.model.float().eval()
-    for (
-        part
-    ) in module.modules():  # heads return their training tensors too, unless told that this is an export
+    for part in module.modules():  # heads return their training tensors too, unless told that this is an export
         if hasattr(part, "export"):
             part.export, part.format = True, "onnx"
     return [image.numpy()], _run(torch, module, (image,))

@@ -51,9 +51,7 @@ def scale_to_batch_norm(site: Site) -> list[Node] | None:
     if len(factors) != 1 or len(shape) < 2 or shape != site.result_shape:
         return None
     factor = factors[0].reshape((1,) * (len(shape) - factors[0].ndim) + factors[0].shape)
-    if factor.size != factor.shape[1] or (
-        node.op == "Div" and (node.inputs[0] != site.source or not factor.all())
-    ):
+    if factor.size != factor.shape[1] or (node.op == "Div" and (node.inputs[0] != site.source or not factor.all())):
         return None
     site.build.batch_norm(site.source, np.ravel(1 / factor if node.op == "Div" else factor), 0, shape[1])
     return site.replaces()

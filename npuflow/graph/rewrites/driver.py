@@ -91,9 +91,7 @@ def rewrite_graph(
 
 def _is_static(graph: Graph, node: Node) -> bool:
     tensors = (*graph.data_inputs(node), node.output)
-    return len(tensors) > 1 and all(
-        graph.static_shape(name) and graph.dtype(name).kind == "f" for name in tensors
-    )
+    return len(tensors) > 1 and all(graph.static_shape(name) and graph.dtype(name).kind == "f" for name in tensors)
 
 
 def _fragment(site: Site, old: list[Node], on_npu: OnNpu) -> Graph | None:
@@ -108,9 +106,7 @@ def _fragment(site: Site, old: list[Node], on_npu: OnNpu) -> Graph | None:
         return None
     # Some rules look at what follows a node.
     readers = [reader for name in outputs for reader in graph.consumers.get(name, [])]
-    in_place = replace(
-        fragment, nodes=[*build.nodes, *readers], outputs=list(graph.output_set.intersection(outputs))
-    )
+    in_place = replace(fragment, nodes=[*build.nodes, *readers], outputs=list(graph.output_set.intersection(outputs)))
     return fragment if all(on_npu(in_place, node) for node in build.nodes) else None
 
 

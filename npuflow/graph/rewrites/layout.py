@@ -42,11 +42,7 @@ def view_to_reshape(site: Site) -> list[Node] | None:
     if not site.result_shape:
         return None
     if site.node.op == "Transpose":
-        moved = [
-            axis
-            for axis in site.node.attr("perm") or reversed(range(len(site.shape)))
-            if site.shape[axis] > 1
-        ]
+        moved = [axis for axis in site.node.attr("perm") or reversed(range(len(site.shape))) if site.shape[axis] > 1]
         if moved != sorted(moved):
             return None
     site.reshaped(site.source, site.result_shape)

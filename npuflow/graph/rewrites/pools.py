@@ -17,9 +17,7 @@ def _reduced_axes(site: Site) -> list[int]:
 def _average(site: Site, source: str, kernel: list[int], stride: list[int], pads: list[int]) -> str:
     channels = site.shape[1]
     weights = site.build.constant(np.full((channels, 1, *kernel), 1 / np.prod(kernel)))
-    return site.build.add(
-        "Conv", source, weights, group=channels, kernel_shape=kernel, strides=stride, pads=pads
-    )
+    return site.build.add("Conv", source, weights, group=channels, kernel_shape=kernel, strides=stride, pads=pads)
 
 
 def _averages_whole_map(site: Site) -> bool:
@@ -113,8 +111,8 @@ def average_pool_to_conv(site: Site) -> list[Node] | None:
     averaged = _average(site, source, kernel, stride, pads)
     counted = site.node.attr("pads", [0] * 4) if site.node.attr("count_include_pad") else [0] * 4
     if pads != counted:  # borders are averaged over fewer points
-        shares = [_share_counted(site, axis, window, counted) for axis in (0, 1)]
-        site.build.add("Mul", averaged, site.build.constant(1 / np.outer(*shares)[None, None]))
+        down, across = (_share_counted(site, axis, window, counted) for axis in (0, 1))
+        site.build.add("Mul", averaged, site.build.constant(1 / np.outer(down, across)[None, None]))
     return site.replaces()
 
 

@@ -48,28 +48,21 @@ def focus_to_conv(site: Site) -> list[Node] | None:
     sources = set()
     for part in join.inputs:
         name, path = part, []
-        while (
-            (node := graph.producers.get(name)) and node.op == "Slice" and len(graph.data_inputs(node)) == 1
-        ):
+        while (node := graph.producers.get(name)) and node.op == "Slice" and len(graph.data_inputs(node)) == 1:
             path.append(node)
             name = node.inputs[0]
         slices.update(dict.fromkeys(reversed(path)))
         sources.add(name)
     nodes = [*slices, join]
     private = all(
-        node.output not in graph.output_set and set(graph.consumers[node.output]) <= set(nodes)
-        for node in slices
+        node.output not in graph.output_set and set(graph.consumers[node.output]) <= set(nodes) for node in slices
     )
     return _as_convolution(site, nodes, sources.pop()) if len(sources) == 1 and private else None
 
 
 def selection_to_conv(site: Site) -> list[Node] | None:
     """A node that picks channels or pixels as a convolution"""
-    return (
-        _as_convolution(site, [site.node], site.source)
-        if len(site.graph.data_inputs(site.node)) == 1
-        else None
-    )
+    return _as_convolution(site, [site.node], site.source) if len(site.graph.data_inputs(site.node)) == 1 else None
 
 
 def conv_stride_in_steps(site: Site) -> list[Node] | None:
@@ -97,12 +90,7 @@ def conv_stride_in_steps(site: Site) -> list[Node] | None:
 
 def _as_convolution(site: Site, nodes: list[Node], source: str) -> list[Node] | None:
     before, after = site.graph.static_shape(source), site.graph.static_shape(nodes[-1].output)
-    if (
-        len(before) != 4
-        or len(after) != 4
-        or before[0] != after[0]
-        or max(before[1], after[1]) > _MAX_CHANNELS
-    ):
+    if len(before) != 4 or len(after) != 4 or before[0] != after[0] or max(before[1], after[1]) > _MAX_CHANNELS:
         return None
     picked = _positions(site.graph, nodes, source)
     if picked is None:
@@ -118,9 +106,7 @@ def _positions(graph: Graph, nodes: list[Node], source: str) -> Array | None:
     shape = graph.static_shape(source)
     exact = replace(part, types=dict.fromkeys(part.types, TensorProto.DOUBLE))  # floats count only to 2^24
     try:
-        counted = Session(exact.to_model()).run(
-            {source: np.arange(graph.size(source), dtype=float).reshape(shape)}
-        )
+        counted = Session(exact.to_model()).run({source: np.arange(graph.size(source), dtype=float).reshape(shape)})
     except CannotRunError:
         return None
     return np.array(np.unravel_index(counted[nodes[-1].output][0].astype(np.int64), shape)[1:])
@@ -159,10 +145,7 @@ def _scatter(build: Builder, source: str, picked: Array, shape: Sequence[int]) -
     weights = np.zeros((shape[0], count, block, block), np.float32)
     for down, across in product(range(block), repeat=2):
         part = picked[:, :, down::block, across::block]
-        if (
-            not np.array_equal(part, part[:, :, :1, :1] + np.indices((1, *shape[1:])))
-            or part[1:, :, 0, 0].any()
-        ):
+        if not np.array_equal(part, part[:, :, :1, :1] + np.indices((1, *shape[1:]))) or part[1:, :, 0, 0].any():
             return False
         weights[part[0, :, 0, 0], np.arange(count), down, across] = 1
     build.add("ConvTranspose", source, build.constant(weights), kernel_shape=[block] * 2, strides=[block] * 2)

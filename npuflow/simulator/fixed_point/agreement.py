@@ -36,8 +36,4 @@ class Agreement:
 
     @property
     def cosine(self) -> float | None:
-        return (
-            min(1.0, self.product / math.sqrt(self.signal * self.other))
-            if self.signal and self.other
-            else None
-        )
+        return min(1.0, self.product / math.sqrt(self.signal * self.other)) if self.signal and self.other else None

@@ -39,8 +39,8 @@ def find_collapse(
         names = [node.origin for node in lost]
         outcome = "all round to zero" if reach <= step / 2 else f"keep {int(reach / step + 0.5) + 1} levels"
         what = "scores" if reach == 1 else f"values up to {reach:.2g}"
-        message = f"At Concat {listing(names)}, {what} share a range with larger values: the step is {step:.3g}, so they {outcome}."
-        return [_finding(message, names, cut_advice, fatal=reach < 2 * step)]
+        shared = f"{what} share a step of {step:.3g} with larger values, so they {outcome}"
+        return [_finding(f"In {listing(names)}, {shared}.", names, cut_advice, fatal=reach < 2 * step)]
     return [
         _finding(message, [graph.producers[name].origin], cut_advice, fatal=False)
         for name, envelope in envelopes.items()
@@ -63,12 +63,12 @@ def _steps_downstream(graph: Graph, grids: Mapping[str, Grid]) -> dict[str, floa
 def _lost_slices(name: str, envelope: Array, step: float) -> str | None:
     """For outputs that mix sizes without a Concat: whole slices along one axis that never leave zero."""
     for axis, size in enumerate(envelope.shape):
-        slices = (
-            np.moveaxis(envelope, axis, 0).reshape(size, -1).max(axis=1) if envelope.size else np.zeros(0)
-        )
+        slices = np.moveaxis(envelope, axis, 0).reshape(size, -1).max(axis=1) if envelope.size else np.zeros(0)
         lost = np.count_nonzero((slices > 0) & (slices < step / 2))
         if size > 1 and envelope.size >= 16 * size and lost >= _LOST_SHARE * size:
-            return f"{lost} of {size} slices of output {name} along axis {axis} round to zero at its step of {step:.3g}."
+            return (
+                f"{lost} of {size} slices of output {name} along axis {axis} round to zero at its step of {step:.3g}."
+            )
     return None
 
 

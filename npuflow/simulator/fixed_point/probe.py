@@ -54,15 +54,11 @@ class Probe:
 
     def run(self, feed: Feed, positions: Mapping[str, Array]) -> tuple[Feed, Feed, Feed]:
         """`positions` index each flattened tensor."""
-        results = self._session.run(
-            feed | {self._positions[name]: where for name, where in positions.items()}
-        )
+        results = self._session.run(feed | {self._positions[name]: where for name, where in positions.items()})
         peaks = {}
         for name, (high, low) in self._peaks.items():
             shape = self._shapes[name]
-            rows = np.maximum(results[high], -results[low]).reshape(
-                -1, shape[1] if has_channels(shape) else 1
-            )
+            rows = np.maximum(results[high], -results[low]).reshape(-1, shape[1] if has_channels(shape) else 1)
             peaks[name] = rows.max(axis=0)
         values = {name: results[made] for name, made in self._values.items()}
         return {name: results[name] for name in self._outputs}, values, peaks

@@ -21,9 +21,7 @@ def quantized_graph(graph: Graph, grids: Mapping[str, Grid], bits: BitPlan) -> t
     for node in graph.nodes:
         raw.update({name: namer.fresh(f"{name}_raw") for name in node.outputs if name in grids})
         inputs = tuple(renamed.get(name, name) for name in _with_rounded_weights(build, graph, node, bits))
-        build.nodes.append(
-            replace(node, inputs=inputs, outputs=tuple(raw.get(name, name) for name in node.outputs))
-        )
+        build.nodes.append(replace(node, inputs=inputs, outputs=tuple(raw.get(name, name) for name in node.outputs)))
         for name in raw.keys() & node.outputs:
             _round(build, graph, raw[name], name, grids[name])
             build.finish(name)
@@ -45,9 +43,7 @@ def with_lone_layers(graph: Graph, groups: list[Group], bits: BitPlan) -> tuple[
             reads = inputs if node is group[0] else tuple(names.get(name, name) for name in node.inputs)
             names.update({name: namer.fresh(f"{name}_lone") for name in node.outputs})
             outputs = tuple(names[name] for name in node.outputs)
-            build.nodes.append(
-                replace(node, name=namer.fresh(f"{node.name}_lone"), inputs=reads, outputs=outputs)
-            )
+            build.nodes.append(replace(node, name=namer.fresh(f"{node.name}_lone"), inputs=reads, outputs=outputs))
         twins[group[-1].output] = names[group[-1].output]
     return replace(graph, nodes=build.nodes, constants=graph.constants | build.constants), twins
 

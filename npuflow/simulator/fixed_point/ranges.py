@@ -104,9 +104,7 @@ def _covered_share(found: Statistics, bits: int, options: QuantizeOptions) -> fl
     """How much of each channel's peak its range keeps."""
     shares = found.relative
     if options.range_method == "percentage":
-        dropped = int(
-            shares.size * (1 - (options.percentage if bits < 16 else percentage_16b(options))) + 1e-9
-        )
+        dropped = int(shares.size * (1 - (options.percentage if bits < 16 else percentage_16b(options))) + 1e-9)
         return (float(shares[-1 - dropped]) if dropped else 1.0) or 1.0
     # The least squared error, rounding against clipping. No more than `percentile` of the values may clip.
     floor = float(shares[-1 - int(shares.size * options.percentile)])

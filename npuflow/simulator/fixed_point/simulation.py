@@ -48,9 +48,7 @@ class Measurement:
     @property
     def noise(self) -> dict[str, float]:
         return {
-            name: 10 ** (-error.own_snr_db / 10)
-            for name, error in self.layers.items()
-            if error.own_snr_db is not None
+            name: 10 ** (-error.own_snr_db / 10) for name, error in self.layers.items() if error.own_snr_db is not None
         }
 
 
@@ -68,9 +66,7 @@ class Simulation:
         self._found, self._samples, self._options, self._progress = found, samples, options, progress
         graph, count = found.graph, len(samples)
         held = min(_MOST_HELD_OUT, max(2, count // 8)) if count >= _ENOUGH_TO_HOLD_OUT and not most else 0
-        self.held_out = [
-            (2 * index + 1) * count // (2 * held) for index in range(held)
-        ]  # spread over the set
+        self.held_out = [(2 * index + 1) * count // (2 * held) for index in range(held)]  # spread over the set
         calibrating = [index for index in range(count) if index not in self.held_out]
         self._measuring = self.held_out or calibrating[:4]
         stored = [
@@ -86,17 +82,13 @@ class Simulation:
         self._statistics, self._envelopes = collect(graph, watched, samples, chosen, progress)
 
     def collapse(self, bits: BitPlan, cut_advice: str) -> list[Finding]:
-        return find_collapse(
-            self._found.graph, self._statistics, self._envelopes, self._grids(bits), cut_advice
-        )
+        return find_collapse(self._found.graph, self._statistics, self._envelopes, self._grids(bits), cut_advice)
 
     def measure(self, bits: BitPlan) -> Measurement:
         graph, grids, shapes = self._found.graph, self._grids(bits), self._stored
         fixed, raw = quantized_graph(graph, grids, bits)
         doubled, twins = with_lone_layers(graph, self._found.groups, bits)
-        exact_probe = Probe(
-            doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes}
-        )
+        exact_probe = Probe(doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes})
         fixed_probe = Probe(fixed, {raw[name]: shape for name, shape in shapes.items()})
         total: dict[str, Agreement] = defaultdict(Agreement)
         own: dict[str, Agreement] = defaultdict(Agreement)
@@ -151,13 +143,7 @@ class Simulation:
         }
         for name in self._stored:
             node, shared = graph.producers[name], name in graph.output_set
-            width = (
-                bits.edge("output")
-                if shared
-                else bits.data(node)
-                if verdicts[node].on_npu
-                else bits.edge("cpu")
-            )
+            width = bits.edge("output") if shared else bits.data(node) if verdicts[node].on_npu else bits.edge("cpu")
             grids[name] = grid_for(self._statistics[name], width, self._options, shared=shared)
         return grids
 

@@ -53,9 +53,7 @@ def resize_without_phase(graph: Graph, node: Node) -> str | None:
     return rounding if node.attr("mode", "nearest") == "nearest" and rounding != "floor" else None
 
 
-@rule(
-    "an initial phase that is not negative", "Use align_corners=True or nearest mode, or resize on the host."
-)
+@rule("an initial phase that is not negative", "Use align_corners=True or nearest mode, or resize on the host.")
 def resize_phase(graph: Graph, node: Node) -> str | None:
     phase = min(_phases(graph, node), default=0)
     return f"{_transform(node)}, phase {phase:.3g}" if phase < 0 else None

@@ -48,17 +48,14 @@ OPERATORS: dict[str, dict[int, Support]] = {
     "Conv": _on("520", _RANK, windows.conv_stride, windows.conv_kernel)
     | _on("720", _RANK, windows.conv_stride)
     | _on(_NEWER, _RANK),
-    "ConvTranspose": _on("720", windows.deconv_stride_two)
-    | _on("530 630", windows.deconv_stride_square)
-    | _on("730"),
+    "ConvTranspose": _on("720", windows.deconv_stride_two) | _on("530 630", windows.deconv_stride_square) | _on("730"),
     "DepthToSpace": _on("520 720", tensors.depth_to_space_single) | _on(_NEWER, tensors.block_size),
     "Exp": _on("720", note="runs as log2, multiply and pow2") | _on(_NEWER),
     "Expand": _on("720", tensors.expand_spatial) | _on(_NEWER, tensors.expand_not_batch),
     "Flatten": _on("520", tensors.flatten_before_gemm, tensors.flatten_axis, evidence="observed")
     | _on(_NOT_520, tensors.flatten_axis),
     "Gather": _on(_ALL, tensors.gather_one_index),
-    "GlobalAveragePool": _on("520", _RANK, windows.global_pool_256)
-    | _on(_NOT_520, _RANK, windows.global_pool_16384),
+    "GlobalAveragePool": _on("520", _RANK, windows.global_pool_256) | _on(_NOT_520, _RANK, windows.global_pool_16384),
     "GlobalMaxPool": _on("520", windows.global_pool_rows) | _on(_NOT_520),
     "MatMul": _on("720 530 630", tensors.matmul_rank_4) | _on("730", tensors.matmul_rank_3_to_5),
     "MaxPool": _on("520 720", windows.max_pool_square, windows.max_pool_indices)
@@ -72,9 +69,7 @@ OPERATORS: dict[str, dict[int, Support]] = {
     "ReduceSum": _on("520", _KEEP, tensors.reduce_channels)
     | _on("720 530 630", _KEEP, tensors.reduce_not_batch)
     | _on("730"),
-    "Resize": _on(
-        "520", resizing.upsampling_on_cpu, resizing.resize_rank, *_RESIZE, resizing.resize_without_phase
-    )
+    "Resize": _on("520", resizing.upsampling_on_cpu, resizing.resize_rank, *_RESIZE, resizing.resize_without_phase)
     | _on(
         "720",
         resizing.resize_rank,

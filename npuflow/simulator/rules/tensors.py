@@ -199,11 +199,11 @@ def transpose_batch(graph: Graph, node: Node) -> str | None:
 _SOFTMAX_FIX = "Leave the Softmax to the host."
 
 
-@rule("Softmax only in pieces, and this NPU has no Div", _SOFTMAX_FIX)
+@rule("Softmax in pieces, without the division", _SOFTMAX_FIX)
 def softmax_division(graph: Graph, node: Node) -> str | None:
-    return "ReduceSum and Exp on the NPU, Div on the CPU"
+    return "it needs Div"
 
 
-@rule("Softmax only in pieces, and its division runs on the CPU", _SOFTMAX_FIX, "observed")
+@rule("Softmax in pieces, without the reciprocal", _SOFTMAX_FIX, "observed")
 def softmax_reciprocal(graph: Graph, node: Node) -> str | None:
-    return "KneronLog2 and KneronPow2 on the CPU"
+    return "it needs KneronLog2 and KneronPow2"

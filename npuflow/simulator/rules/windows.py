@@ -111,9 +111,7 @@ def average_pool_line(graph: Graph, node: Node) -> str | None:
     return None if fits else str(window)
 
 
-@rule(
-    f"kernel and stride up to 3, square, one line or 1-D; {_WIDE_AVERAGE}, not counting padding", _SMALL_POOLS
-)
+@rule(f"kernel and stride up to 3, square, one line or 1-D; {_WIDE_AVERAGE}, not counting padding", _SMALL_POOLS)
 def average_pool_1d(graph: Graph, node: Node) -> str | None:
     window = Window.of(graph, node)
     small = window.small_square or window.small_line or (window.small and len(window.kernel) == 1)
@@ -147,9 +145,7 @@ def max_pool_indices(graph: Graph, node: Node) -> str | None:
 def _map_over(graph: Graph, node: Node, limit: int) -> str | None:
     shape = graph.static_shape(node.input(0))
     return (
-        f"a {dimensions(shape[2:])} map"
-        if shape and graph.size(node.input(0)) > limit * shape[0] * shape[1]
-        else None
+        f"a {dimensions(shape[2:])} map" if shape and graph.size(node.input(0)) > limit * shape[0] * shape[1] else None
     )
 
 

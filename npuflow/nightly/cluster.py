@@ -1,0 +1,184 @@
+"""Make results on Dask workers. Files travel with the task, so no file system is shared."""
+
+import logging
+import os
+import shutil
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from npuflow._version import __version__
+from npuflow.calibration.files import sample_files
+from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError, file_errors, one_line
+from npuflow.nightly.local import CancelledError, LocalRunner, identify
+from npuflow.options import RunOptions
+from npuflow.pipeline.provenance import model_files
+from npuflow.pipeline.request import ModelRequest, Request
+from npuflow.progress import Progress
+from npuflow.report import Report
+from npuflow.store.files import files_below
+from npuflow.text import megabytes
+from npuflow.toolchain.place import Identity
+
+MAX_PARCEL_BYTES = 2_000_000_000
+_CONNECT_SECONDS = 15
+_NO_WORKER_SECONDS = 120
+
+Files = dict[str, bytes]
+
+
+@dataclass
+class Parcel:
+    """A request whose paths are names in `files`."""
+
+    request: Request
+    files: Files = field(default_factory=dict)
+
+
+class ClusterRunner:
+    def __init__(self, address: str) -> None:
+        try:
+            import distributed
+        except ImportError as error:
+            raise InputError("--scheduler needs Dask. Install it:\npip install distributed") from error
+        logging.getLogger("distributed").setLevel(logging.ERROR)
+        self._closed = False
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at {address}. Start one, or check --scheduler.") from error
+        try:
+            self._client.wait_for_workers(1, timeout=_NO_WORKER_SECONDS)
+            found = set(self._client.run(_version).values())
+            if found != {__version__}:
+                raise InputError(f"its workers have npuflow {', '.join(sorted(found))}")
+        except Exception as error:  # a worker without npuflow fails in its own unpickling
+            self.close()
+            raise InputError(
+                f"The cluster at {address} needs workers with npuflow {__version__}: {one_line(error)}."
+            ) from error
+
+    @property
+    def slots(self) -> int:
+        return max(1, sum(self._client.nthreads().values()))
+
+    def identify(self, options: RunOptions, _: Progress) -> Identity | None:
+        if options.backend == "simulator":
+            return None
+        found: dict[str, Identity] = self._client.run(identify, options)
+        if len({identity.digest for identity in found.values()}) != 1:
+            raise ToolchainUnavailableError("The workers have different toolchains. Pull the same image on each.")
+        return next(iter(found.values()))
+
+    def make(self, request: Request, identity: Identity | None, folder: Path) -> Report:
+        future = self._client.submit(_make_on_worker, _pack(request), identity, pure=False)
+        try:
+            report, files = self._await(future)
+        except NpuflowError:
+            raise
+        except Exception as error:  # Dask reruns a lost worker's task by itself; this is when it gives up
+            if self._closed:
+                raise CancelledError from error
+            raise NpuflowError(
+                f"The cluster could not run this job: {type(error).__name__}: {one_line(error)}"
+            ) from error
+        finally:
+            future.release()
+        _unpack(files, folder)
+        return report
+
+    def _await(self, future: Any) -> tuple[Report, Files]:
+        alive = time.monotonic()
+        while not future.done():
+            if self._closed:
+                raise CancelledError
+            time.sleep(0.2)
+            alive = time.monotonic() if self._client.nthreads() else alive
+            if time.monotonic() > alive + _NO_WORKER_SECONDS:
+                raise NpuflowError(f"The cluster has had no worker for {_NO_WORKER_SECONDS} s.")
+        result: tuple[Report, Files] = future.result()
+        return result
+
+    def close(self) -> None:
+        self._closed = True
+        self._client.close()
+
+
+def _version() -> str:
+    return __version__
+
+
+def _pack(request: Request) -> Parcel:
+    """Key files stay behind: each worker reads its own, so that no key passes through the scheduler."""
+    paths: dict[str, Path] = {f"nefs/{index}.nef": path for index, path in enumerate(request.nefs)}
+    nefs = tuple(map(Path, paths))
+    models = tuple(_pack_model(model, Path(str(index)), paths) for index, model in enumerate(request.models))
+    if (size := sum(path.stat().st_size for path in paths.values() if path.is_file())) > MAX_PARCEL_BYTES:
+        raise InputError(
+            f"Its files are {megabytes(size)}; the limit for a cluster job is {megabytes(MAX_PARCEL_BYTES)}."
+        )
+    parcel = Parcel(replace(request, models=models, nefs=nefs))
+    for name, path in paths.items():
+        with file_errors("read", path):
+            parcel.files[name] = path.read_bytes() if path.is_file() else b""  # then it is named and skipped
+    return parcel
+
+
+def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path]) -> ModelRequest:
+    def send(name: Path, path: Path) -> Path:
+        paths[name.as_posix()] = path
+        return name
+
+    source, options = model.source, model.options
+    weights = options.weights and send(home / "weights" / options.weights.name, options.weights)
+    own = [path for path in model_files(source, options) if path != options.weights]
+    for path in own:
+        send(home / "model" / os.path.relpath(path, source.path.parent), path)
+    calib = {}
+    for position, (name, path) in enumerate(options.calib.items()):
+        calib[name] = home / "calib" / str(position)
+        for number, file in enumerate(sample_files(path)):
+            send(calib[name] / (file.relative_to(path) if path.is_dir() else f"{number:07d}-{file.name}"), file)
+    moved = replace(source, path=home / "model" / source.path.name, shown=source.label) if own else source
+    return replace(model, source=moved, options=options.model_copy(update={"weights": weights, "calib": calib}))
+
+
+def _unpack(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        path = folder / name
+        if not path.resolve().is_relative_to(folder.resolve()):
+            raise NpuflowError(f"The cluster sent a file outside its folder: {name!r}.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def _make_on_worker(parcel: Parcel, identity: Identity | None) -> tuple[Report, Files]:
+    import distributed
+
+    home = Path(tempfile.mkdtemp(dir=distributed.get_worker().local_directory))  # Dask clears it after a crash
+    try:
+        _unpack(parcel.files, home / "in")
+        (home / "out").mkdir()
+        with closing(LocalRunner(None)) as runner:
+            report = runner.make(_rooted(parcel.request, home / "in"), identity, home / "out")
+        return report, {
+            path.relative_to(home / "out").as_posix(): path.read_bytes() for path in files_below(home / "out")
+        }
+    finally:
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _rooted(request: Request, root: Path) -> Request:
+    models = []
+    for model in request.models:
+        source, options = model.source, model.options
+        paths = {
+            "weights": options.weights and root / options.weights,
+            "calib": {name: root / path for name, path in options.calib.items()},
+        }
+        moved = replace(source, path=root / source.path) if source.shown else source
+        models.append(replace(model, source=moved, options=options.model_copy(update=paths)))
+    return replace(request, models=tuple(models), nefs=tuple(root / path for path in request.nefs))

@@ -1,0 +1,125 @@
+"""The build config's shape. The JSON Schema for editors is generated from these classes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+
+from npuflow.errors import InputError, suggest
+from npuflow.nightly.yaml_file import Location, YamlFile
+from npuflow.options import Options, Settings, Word, explain
+from npuflow.review.gates import Gates
+from npuflow.targets import find_chip
+
+CONFIG_VERSION = 1
+_MOST_PROBLEMS = 10
+
+
+def _chip_name(value: str | int) -> str:
+    try:
+        return find_chip(value).name
+    except InputError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+
+
+def _as_list(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Target = Annotated[str | int, AfterValidator(_chip_name)]
+Targets = Annotated[list[Target], BeforeValidator(_as_list, json_schema_input_type=str | list[str | int])]
+
+
+class Layer(Options):
+    """Settings at any level. A later level overrides an earlier one key by key."""
+
+    backend: Annotated[Literal["toolchain", "simulator"], Word] = "toolchain"
+    """The simulator must be asked for; there is no `auto`."""
+    gates: Gates = Field(default_factory=Gates)
+    """Limits that fail the job. Here fail_on defaults to error."""
+    allow_synthetic_calibration: bool = False
+    """Publish a NEF even though it has no calibration data."""
+
+    @model_validator(mode="after")
+    def _normalization_makes_sense(self) -> Self:
+        return self  # judged once the levels are merged
+
+
+class Level(Layer):
+    targets: Targets = Field(default_factory=list)
+    """The chips to build for."""
+    per_target: dict[Target, Layer] = Field(default_factory=dict)
+    """Settings for one chip only."""
+
+
+class ModelEntry(Level):
+    path: str = Field(min_length=1)
+    """The model, relative to this file."""
+    name: str | None = Field(default=None, min_length=1)
+    """The job's name; by default the file's."""
+
+
+class Group(Level):
+    name: str = Field(min_length=1)
+    models: list[str] = Field(min_length=1)
+    """The names of the models that share this NEF. They are not built alone."""
+    nefs: list[str] = Field(default_factory=list)
+    """Compiled NEFs to combine with them."""
+
+
+class Tolerance(Settings):
+    fps: float = Field(default=0.05, ge=0, lt=1)
+    """The share of the baseline's FPS that may be lost."""
+    snr_db: float = Field(default=1.0, ge=0)
+    """The dB of the baseline's SNR that may be lost."""
+
+
+class Config(Level):
+    """A models × targets build for `npuflow build`."""
+
+    schema_version: Literal[1] = 1
+    defaults: Level = Field(default_factory=Level)
+    """The same as writing the settings at the top."""
+    models: list[ModelEntry] = Field(min_length=1)
+    groups: list[Group] = Field(default_factory=list)
+    tolerance: Tolerance = Field(default_factory=Tolerance)
+
+
+def parse_config(file: YamlFile) -> Config:
+    if not isinstance(file.value, dict):
+        raise InputError(f"{file.path} is not a build config: it needs `targets` and `models`.")
+    if isinstance(version := file.value.get("schema_version"), int) and version > CONFIG_VERSION:
+        raise InputError(f"{file.path} has format version {version}, from a newer npuflow. Upgrade npuflow to read it.")
+    try:
+        return Config.model_validate(file.value)
+    except ValidationError as error:
+        found = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")  # often a misspelling's echo
+        raise problems([_describe(problem, file) for problem in found]) from None
+
+
+def problems(lines: list[str]) -> InputError:
+    lines = list(dict.fromkeys(lines))
+    more = [f"And {len(lines) - _MOST_PROBLEMS} more."] if len(lines) > _MOST_PROBLEMS else []
+    return InputError("\n".join([*lines[:_MOST_PROBLEMS], *more]))
+
+
+def _describe(problem: Mapping[str, Any], file: YamlFile) -> str:
+    location: Location = problem["loc"]
+    where = file.where(location)
+    if problem["type"] == "extra_forbidden":
+        key = str(location[-1])
+        return f"{where}: unknown key {key!r}.{suggest(key, _kind_at(location[:-1]).model_fields)}"
+    if problem["type"] == "missing":
+        return f"{where}: {location[-1]!r} is missing."
+    known = [part for size, part in enumerate(location, 1) if isinstance(part, str) and location[:size] in file.lines]
+    if problem["type"] == "model_type":
+        return f"{where}: {known[-1] if known else 'it'} needs keys and values here, such as `path: model.onnx`."
+    return f"{where}: bad {known[-1] if known else 'value'}: {explain(problem)}."
+
+
+def _kind_at(location: Location) -> type[Settings]:
+    if not location:
+        return Config
+    kinds: dict[object, type[Settings]] = {"gates": Gates, "tolerance": Tolerance, "defaults": Level}
+    lists: dict[object, type[Settings]] = {"models": ModelEntry, "groups": Group}
+    return kinds.get(location[-1]) or (lists.get(location[0], Layer) if len(location) == 2 else Layer)

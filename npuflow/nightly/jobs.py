@@ -1,0 +1,142 @@
+"""One job of a build, from its plan to its line in the manifest."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from npuflow.errors import InputError, NpuflowError, one_line
+from npuflow.nightly.baseline import compare_with_baseline, figures_of
+from npuflow.nightly.config import Tolerance
+from npuflow.nightly.plan import PlannedJob
+from npuflow.options import RunOptions
+from npuflow.pipeline.compiling import deliver
+from npuflow.pipeline.fingerprint import Fingerprinter
+from npuflow.pipeline.request import Request, make_request
+from npuflow.progress import Progress, silent
+from npuflow.report import Finding, GateResult, Report, Stage
+from npuflow.report.build import JobResult
+from npuflow.review.gates import Gates, apply_gates
+from npuflow.store.cache import Cache
+from npuflow.store.files import file_digest
+from npuflow.store.output import OutputFolder
+from npuflow.toolchain.place import Identity
+
+
+class Runner(Protocol):
+    def identify(self, options: RunOptions, progress: Progress, /) -> Identity | None: ...
+    def make(self, request: Request, identity: Identity | None, folder: Path) -> Report: ...
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the jobs of one build share."""
+
+    out: Path
+    runner: Runner
+    fingerprinter: Fingerprinter
+    baseline: dict[tuple[str, str], JobResult] | None
+    tolerance: Tolerance
+
+
+def request_of(job: PlannedJob) -> Request:
+    for member in job.members:
+        if member.options.backend == "toolchain" and not member.options.calib and not member.allow_synthetic:
+            raise InputError(
+                f"{member.name} has no `calib`, and a NEF with synthetic calibration is not published. "
+                "Add `calib`, or `allow_synthetic_calibration: true`."
+            )
+    models = [{"path": member.path, "name": member.name, **dict(member.options)} for member in job.members]
+    return make_request([*models, *job.nefs], job.chip, {}, job.name)
+
+
+def preview(job: PlannedJob, identity: Identity | None, fingerprinter: Fingerprinter) -> JobResult:
+    result = JobResult(name=job.name, target=job.chip.name, status="planned", dir=job.folder)
+    try:
+        key = fingerprinter.of(request_of(job), identity.digest if identity else None).key
+        result.cached = (identity is not None or job.members[0].options.backend == "simulator") and Cache().has(key)
+    except NpuflowError as error:
+        result.message = str(error)
+    return result
+
+
+def run_job(job: PlannedJob, identity: Identity | None, setting: Setting) -> JobResult:
+    started, out = time.monotonic(), setting.out / job.folder
+    result = JobResult(name=job.name, target=job.chip.name, status="failed")
+    try:
+        request = request_of(job)
+        fingerprint = setting.fingerprinter.of(request, identity.digest if identity else None)
+        maker, judge = partial(setting.runner.make, request, identity), partial(_judge, job, result, setting)
+        report: Report | None = deliver(request, identity, fingerprint, out, maker, judge, silent)
+    except (NpuflowError, OSError) as error:
+        result.message = one_line(error, 600)
+        report = _publish_failure(job, out, result.message)
+    if report:
+        result.status, result.cached, result.gates = report.status, report.provenance.cached, report.gates
+        result.message = next((stage.message for stage in report.stages if stage.status == "failed"), None)
+        result.artifacts = {role: f"{job.folder}/{name}" for role, name in report.artifacts.items()}
+        result.dir, result.provenance = result.artifacts["report"].rpartition("/")[0], report.provenance
+        files = (name for name in result.artifacts.values() if (setting.out / name).is_file())
+        result.checksums = {name: file_digest(setting.out / name) for name in files}
+    result.seconds = round(time.monotonic() - started, 3)
+    return result
+
+
+def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report, folder: Path) -> None:
+    """A job that fails a gate keeps its reports, but its NEF is not published."""
+    runs = report.runs or [report]
+    result.models = {member.name: figures_of(run) for member, run in zip(job.members, runs, strict=False)}
+    if report.status == "failed":
+        return
+    gates = []
+    for member, run in zip(job.members, runs, strict=True):
+        about = f"{member.name}: " if report.runs else ""
+        own = member.gates.model_copy(update={"max_memory": None}) if report.runs else member.gates
+        found, changes = list(apply_gates(run, own).gates), list[str]()
+        if setting.baseline is not None:
+            earlier = setting.baseline.get((job.name, job.chip.name))
+            judged, changes = compare_with_baseline(
+                earlier.models.get(member.name) if earlier else None, result.models[member.name], setting.tolerance
+            )
+            found += judged
+        gates += [gate.model_copy(update={"message": about + gate.message}) for gate in found]
+        result.changes += [about + change for change in changes]
+    if report.runs:
+        gates += _judge_whole_nef(job, report)
+    report.gates = gates
+    if failed := [gate for gate in gates if not gate.passed]:
+        message = "; ".join(f"gate {gate.gate}: {gate.message}" for gate in failed)
+        report.status = "failed"
+        report.stages.append(Stage(name="gates", status="failed", message=message))
+        if "nef" in report.artifacts:
+            (folder / report.artifacts.pop("nef")).unlink()
+
+
+def _judge_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
+    """Memory, and findings that belong to no one model, under the strictest of the members' gates."""
+    all_gates = [member.gates for member in job.members]
+    severities = {gates.fail_on for gates in all_gates}
+    strictest = Gates(
+        max_memory=min((gates.max_memory for gates in all_gates if gates.max_memory), default=None),
+        fail_on="warning" if "warning" in severities else "error" if "error" in severities else "never",
+        waive=[name for gates in all_gates for name in gates.waive],
+    )
+    return apply_gates(report, strictest).gates
+
+
+def _publish_failure(job: PlannedJob, out: Path, message: str) -> Report | None:
+    report = Report(
+        status="failed",
+        source="simulator" if job.members[0].options.backend == "simulator" else "toolchain",
+        name=job.name,
+        target=job.chip.name,
+        stages=[Stage(name="prepare", phase="prepare", status="failed", message=message)],
+        findings=[Finding(id="job-failed", severity="error", message=message)],
+    )
+    try:
+        with OutputFolder(out) as folder:
+            return folder.publish(report)
+    except (NpuflowError, OSError):
+        return None  # the folder itself is the trouble; the manifest still has the message

@@ -1,0 +1,110 @@
+"""Make results on this machine, each job in a helper process, so that one crash fails one job."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from npuflow.errors import NpuflowError, ToolchainUnavailableError
+from npuflow.helper import Helper, HelperDiedError
+from npuflow.options import RunOptions
+from npuflow.pipeline.compiling import make
+from npuflow.pipeline.request import Request
+from npuflow.progress import Progress, silent
+from npuflow.report import Report
+from npuflow.toolchain.locate import locate
+from npuflow.toolchain.place import Identity
+
+_GB = 10**9
+
+
+class CancelledError(Exception):
+    """The build is being interrupted, so this job's failure is not a result."""
+
+
+def memory_needed(request: Request) -> float:
+    """A guess from the models' size, scaled so that YOLOX-s gets the 20 GB that users report."""
+    size = max(
+        (model.source.path.stat().st_size for model in request.models if model.source.path.is_file()),
+        default=0,
+    )
+    if request.options.backend == "simulator":
+        return _GB + 20 * size
+    return request.options.memory or min(20 * _GB, 4 * _GB + 450 * size)
+
+
+def available_memory() -> float:
+    import psutil
+
+    limits = [float(psutil.virtual_memory().available)]
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # inside a container the machine's figure is too high
+            limits.append(float(Path(file).read_text()))
+    return min(limits)
+
+
+class MemoryBudget:
+    """Jobs wait for their share. One that needs more than there is runs alone."""
+
+    def __init__(self, total: float | None) -> None:
+        self._total, self._taken, self._running = total, 0.0, 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def share(self, size: float) -> Iterator[None]:
+        with self._changed:
+            total = self._total = self._total or available_memory()
+            self._changed.wait_for(lambda: not self._running or self._taken + size <= total)
+            self._taken, self._running = self._taken + size, self._running + 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken, self._running = self._taken - size, self._running - 1
+                self._changed.notify_all()
+
+
+def identify(options: RunOptions, progress: Progress = silent) -> Identity | None:
+    place = locate(options, progress)
+    return place.identity if place else None
+
+
+def make_here(request: Request, identity: Identity | None, folder: Path) -> Report:
+    place = locate(request.options, silent)
+    if (place and place.identity.digest) != (identity and identity.digest):
+        raise ToolchainUnavailableError("The toolchain changed during the build. Run it again.")
+    return make(request, place, folder, silent)
+
+
+class LocalRunner:
+    def __init__(self, memory: float | None) -> None:
+        self._budget = MemoryBudget(memory)
+        self._helpers: list[Helper] = []
+        self._idle: list[Helper] = []
+        self._closed = False
+
+    def identify(self, options: RunOptions, progress: Progress) -> Identity | None:
+        return identify(options, progress)
+
+    def make(self, request: Request, identity: Identity | None, folder: Path) -> Report:
+        with self._budget.share(memory_needed(request)):
+            if self._closed:
+                raise CancelledError
+            try:
+                helper = self._idle.pop()
+            except IndexError:
+                self._helpers.append(helper := Helper())
+            try:
+                report: Report = helper.call("npuflow.nightly.local:make_here", request, identity, folder)
+            except HelperDiedError as error:
+                if self._closed:
+                    raise CancelledError from error
+                raise NpuflowError(f"The job crashed: {error}. Lack of memory is the usual reason.") from error
+            finally:
+                self._idle.append(helper)
+        return report
+
+    def close(self) -> None:
+        self._closed = True
+        for helper in self._helpers:
+            helper.stop()

@@ -1,0 +1,173 @@
+"""From a config to its jobs, checked whole before any work."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from npuflow.errors import InputError, suggest
+from npuflow.nightly.config import Config, Group, Layer, Level, ModelEntry, Tolerance, parse_config, problems
+from npuflow.nightly.yaml_file import Location, YamlFile, load_yaml
+from npuflow.options import Options, parse_options
+from npuflow.pipeline.request import assign_ids, check_options, check_shared
+from npuflow.review.gates import Gates
+from npuflow.targets import CHIPS, Chip
+from npuflow.text import plain_name
+
+_PATH_KEYS = ("weights", "key_file", "key_material")
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    path: str
+    options: Options
+    gates: Gates
+    allow_synthetic: bool
+
+
+@dataclass(frozen=True)
+class PlannedJob:
+    name: str
+    chip: Chip
+    members: tuple[Member, ...]
+    nefs: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> str:
+        return f"{plain_name(self.name)}-{self.chip.name}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} on {self.chip.name}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    jobs: list[PlannedJob]
+    tolerance: Tolerance
+
+
+def load_plan(path: Path, overrides: Mapping[str, Any], gates: Mapping[str, Any], only: Sequence[str]) -> Plan:
+    """`overrides` and `gates` come from the command line and have the last word."""
+    file = load_yaml(path)
+    config = parse_config(file)
+    planner = _Planner(config, file, overrides, gates)
+    jobs = planner.jobs()
+    if planner.faults:
+        raise problems(planner.faults)
+    return Plan(_select(jobs, only), config.tolerance)
+
+
+class _Planner:
+    def __init__(self, config: Config, file: YamlFile, overrides: Mapping[str, Any], gates: Mapping[str, Any]) -> None:
+        self._config, self._file, self._overrides, self._gates = config, file, overrides, gates
+        self.faults: list[str] = []
+
+    def jobs(self) -> list[PlannedJob]:
+        config, jobs = self._config, dict[str, PlannedJob]()
+        grouped = {name for group in config.groups for name in group.models}
+        entries: dict[str, ModelEntry] = {}
+        units: list[tuple[Location, str, list[ModelEntry], Group | None]] = []
+        for index, entry in enumerate(config.models):
+            name = entry.name or Path(entry.path.replace("\\", "/")).stem
+            if entries.setdefault(name, entry) is not entry:
+                self._fault(("models", index), f"the name {name!r} is used twice. Give each model its own `name`.")
+            elif name not in grouped:
+                units.append((("models", index), name, [entry], None))
+        names = {id(entry): name for name, entry in entries.items()}
+        for index, group in enumerate(config.groups):
+            for name in (name for name in group.models if name not in entries):
+                self._fault(("groups", index, "models"), f"there is no model {name!r}.{suggest(name, entries)}")
+            units.append(
+                (
+                    ("groups", index),
+                    group.name,
+                    [entries[name] for name in group.models if name in entries],
+                    group,
+                )
+            )
+        for location, name, members, owner in units:
+            for job in self._jobs_of(location, name, {names[id(entry)]: entry for entry in members}, owner):
+                if jobs.setdefault(job.folder.lower(), job) is not job:
+                    self._fault(
+                        location,
+                        f"{name!r} would share the folder {job.folder} with another job. Rename one.",
+                    )
+        return list(jobs.values())
+
+    def _jobs_of(
+        self, location: Location, name: str, entries: dict[str, ModelEntry], group: Group | None
+    ) -> Iterator[PlannedJob]:
+        config = self._config
+        owner: list[Level] = [group] if group else list(entries.values())
+        targets = next((level.targets for level in (*owner, config.defaults, config) if level.targets), [])
+        if not targets:
+            self._fault(location, f"{name!r} has no targets. Add `targets: [kdp720]`.")
+        for chip in (CHIPS[str(target)] for target in dict.fromkeys(targets) if entries):
+            try:
+                members = tuple(self._member(key, entry, group, chip) for key, entry in entries.items())
+                check_shared([member.options for member in members])
+                assign_ids([member.options.model_id for member in members], [], chip)
+            except InputError as error:
+                self._fault(location, f"{name} on {chip.name}: {error}")
+                continue
+            yield PlannedJob(name, chip, members, tuple(str(self._path(nef)) for nef in (group.nefs if group else ())))
+
+    def _member(self, name: str, entry: ModelEntry, group: Group | None, chip: Chip) -> Member:
+        config = self._config
+        shared: list[Level] = [config, config.defaults]
+        layers: list[Layer | None] = [*shared, *(level.per_target.get(chip.name) for level in shared)]
+        for level in (entry, group):
+            layers += [level, level.per_target.get(chip.name)] if level else []
+        values: dict[str, Any] = {"backend": "toolchain"}
+        gates: dict[str, Any] = {"fail_on": "error"}
+        waived: list[str] = list(self._gates.get("waive", ()))
+        for layer in filter(None, layers):
+            values |= {key: getattr(layer, key) for key in layer.model_fields_set & Layer.model_fields.keys()}
+            gates |= layer.gates.model_dump(exclude_unset=True)
+            waived += layer.gates.waive
+        allow_synthetic = values.pop("allow_synthetic_calibration", False)
+        values.pop("gates", None)
+        values |= {key: self._path(values[key]) for key in _PATH_KEYS if values.get(key)}
+        values["calib"] = {key: self._path(path) for key, path in values.get("calib", {}).items()}
+        if "/" in str(values.get("toolchain_python", "")):
+            values["toolchain_python"] = self._path(values["toolchain_python"])
+        if self._overrides.get("image"):
+            values.pop("toolchain_python", None)
+        checked = parse_options(Gates, gates | dict(self._gates) | {"waive": waived})
+        # The toolchain gives an SNR only when asked to verify.
+        values["verify"] = values.get("verify") or (checked.min_snr is not None and values["backend"] == "toolchain")
+        options = parse_options(Options, values | dict(self._overrides))
+        check_options(options, chip)
+        module = ":" in entry.path and "/" not in entry.path.replace("\\", "/") and ".py:" not in entry.path
+        return Member(name, entry.path if module else str(self._path(entry.path)), options, checked, allow_synthetic)
+
+    def _path(self, path: str | Path) -> Path:
+        return self._file.path.parent / os.path.expanduser(str(path).replace("\\", "/"))
+
+    def _fault(self, location: Location, message: str) -> None:
+        self.faults.append(f"{self._file.where(location)}: {message}")
+
+
+def _select(jobs: list[PlannedJob], only: Sequence[str]) -> list[PlannedJob]:
+    """A pattern is NAME, TARGET or NAME:TARGET, with * as a wildcard."""
+    chosen = set()
+    for pattern in (part.strip() for text in only for part in text.split(",")):
+        matched = {
+            job.folder
+            for job in jobs
+            if any(fnmatchcase(name, pattern.lower()) or name == pattern.lower() for name in _names(job))
+        }
+        if not matched:
+            raise InputError(f"--only {pattern} matches no job.{suggest(pattern, (job.name for job in jobs))}")
+        chosen |= matched
+    return [job for job in jobs if not only or job.folder in chosen]
+
+
+def _names(job: PlannedJob) -> list[str]:
+    chips = job.chip.name, str(job.chip.number), f"kl{job.chip.number}"
+    names = [job.name.lower(), *(member.name.lower() for member in job.members)]
+    return [job.folder.lower(), *chips, *names, *(f"{name}:{chip}" for name in names for chip in chips)]
