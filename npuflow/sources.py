@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 from npuflow.errors import InputError, file_errors
-from npuflow.text import plain_name, short_path
+from npuflow.text import megabytes, plain_name, short_path
 
 Kind = Literal["onnx", "nef", "pt2", "torchscript", "callable", "pickle", "tflite", "saved-model"]
 
+MAX_MODEL_BYTES = 2_000_000_000  # one ONNX file cannot hold more
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".pt2", ".ckpt", ".torchscript", ".ts", ".jit", ".ptl")
 
 
@@ -47,7 +48,16 @@ def find_source(given: str | Path) -> Source:
             return Source("callable", Path(match[1]), match[2])
         if not path.is_file():
             raise InputError(f"{path} is not a regular file. Save the model to a file first.")
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise too_large(path)
         return Source(_kind(path), path)
+
+
+def too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} is over the size limit of {megabytes(MAX_MODEL_BYTES)}, side files included. "
+        "No Kneron chip holds a model that large."
+    )
 
 
 def _kind(path: Path) -> Kind:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
 from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
@@ -76,7 +77,7 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
             arrays = _load_row([column[row] for column in columns], summary.skipped)
             for position, (name, array) in enumerate(zip(graph.inputs, arrays, strict=False)):
                 exact = np.ascontiguousarray(array, graph.dtype(name)).reshape(graph.static_shape(name))
-                np.save(samples.file(summary.samples, position), exact)
+                _save(samples.file(summary.samples, position), exact)
                 digest.update(exact.data)
                 samples.peaks[name] = max(samples.peaks[name], float(exact.max()), -float(exact.min()))
             summary.samples += bool(arrays)
@@ -90,6 +91,13 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
     summary.device_mode = device_mode(options) if from_pixels else None
     summary.sha256 = digest.hexdigest()
     return samples
+
+
+def _save(path: Path, array: Array) -> None:
+    """As np.save, which reports a full disk without its error number."""
+    with path.open("wb") as file:
+        npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+        file.write(array.data)
 
 
 def _picked(count: int, options: Options) -> Iterator[int]:

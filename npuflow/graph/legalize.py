@@ -1,5 +1,6 @@
 """From whatever an exporter wrote to a static float32 graph that the toolchain's onnx 1.13 reads."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import onnx
@@ -9,7 +10,7 @@ from npuflow.errors import InputError, NpuflowError, one_line
 from npuflow.graph.floats import convert_to_float32
 from npuflow.graph.fold import fold_constants
 from npuflow.graph.inputs import forget_inner_shapes
-from npuflow.graph.ir import MAX_OPSET, Graph
+from npuflow.graph.ir import MAX_OPSET, Graph, declared_shape
 from npuflow.graph.load import check_shape
 from npuflow.graph.names import Origins
 from npuflow.graph.native import native
@@ -49,7 +50,10 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
     if opset_of(model) != opset:
         steps.append(f"Converted opset {opset} to {opset_of(model)}")
     model.ir_version = max(4, min(model.ir_version, 10))  # onnxsim reads these; the written file gets its own
-    if simplify:
+    if any(declared_shape(value) is None for value in model.graph.output):  # onnxsim needs their ranks
+        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            model = onnx.shape_inference.infer_shapes(model)
+    if simplify and all(declared_shape(value) is not None for value in model.graph.output):
         count = len(model.graph.node)
         try:
             model = _call_native("simplify", model)
@@ -68,7 +72,7 @@ def simplifier_failed(cause: str) -> Finding:
     return Finding(
         id="simplifier-failed",
         severity="warning",
-        message=f"onnxsim failed: {cause}. npuflow folded constants by itself and went on.",
+        message=f"onnxsim failed: {cause.rstrip('.')}. npuflow folded constants by itself and went on.",
         fix="Nothing, unless nodes that onnxsim would remove fall to the CPU.",
     )
 

@@ -12,9 +12,9 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 
 from npuflow.errors import InputError, file_errors, one_line
 from npuflow.graph.ir import STANDARD_DOMAINS, all_graphs, captures
-from npuflow.text import dimensions, listing, megabytes
+from npuflow.sources import MAX_MODEL_BYTES, too_large
+from npuflow.text import dimensions, listing
 
-MAX_MODEL_BYTES = 2_000_000_000  # one ONNX file cannot hold more
 MAX_NODES = 500_000
 MAX_TENSOR_ELEMENTS = 2**30
 
@@ -62,11 +62,8 @@ def check_shape(name: str, shape: tuple[int, ...], path: object) -> None:
 
 def _parse(path: Path) -> ModelProto:
     with file_errors("read", path):
-        size = path.stat().st_size
-        if size > MAX_MODEL_BYTES:
-            raise _too_large(path)
-        if not path.is_file():
-            raise InputError(f"{path} is not a file. Name the .onnx file itself.")
+        if path.stat().st_size > MAX_MODEL_BYTES:
+            raise too_large(path)
         data = path.read_bytes()
     if not data:
         raise InputError(f"{path} is empty. Export or copy it again.")
@@ -83,13 +80,6 @@ def _parse(path: Path) -> ModelProto:
     if not any(item.domain in STANDARD_DOMAINS for item in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", 13))
     return model
-
-
-def _too_large(path: Path) -> InputError:
-    return InputError(
-        f"{path} is over the size limit of {megabytes(MAX_MODEL_BYTES)}, side files included. "
-        "No Kneron chip holds a model that large."
-    )
 
 
 def _tensors(model: ModelProto) -> Iterator[TensorProto]:
@@ -137,7 +127,7 @@ def _read_side_data(tensor: TensorProto, path: Path, budget: int) -> int:
             raise InputError(f"{path} is damaged: {tensor.name!r} has no valid place in {file.name}.")
         count = int(length) if length else size - int(offset)
         if count > budget:
-            raise _too_large(path)
+            raise too_large(path)
         if count < 0 or int(offset) + count > size:
             raise InputError(f"The side file {file} is truncated: {tensor.name!r} lies past its end. Copy it again.")
         stream.seek(int(offset))

@@ -34,6 +34,11 @@ def lower_opset(model: ModelProto, label: str) -> tuple[ModelProto, dict[str, li
             if node.domain in STANDARD_DOMAINS and _is_new(node.op_type, opset):
                 expanded.setdefault(node.op_type, []).append(node.name)
     if defined_by_onnx := [("", op) for op in expanded if op not in _EXPANSIONS]:
+        # The inliner looks for types among the declared values only.
+        weights = model.graph.initializer
+        model.graph.value_info.extend(
+            helper.make_tensor_value_info(item.name, item.data_type, item.dims) for item in weights
+        )
         try:
             model = inliner.inline_selected_functions(
                 onnx.shape_inference.infer_shapes(model), defined_by_onnx, inline_schema_functions=True

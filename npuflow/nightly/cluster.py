@@ -19,7 +19,7 @@ from npuflow.pipeline.provenance import model_files
 from npuflow.pipeline.request import ModelRequest, Request
 from npuflow.progress import Progress
 from npuflow.report import Report
-from npuflow.store.files import files_below
+from npuflow.store.files import named_files
 from npuflow.text import megabytes
 from npuflow.toolchain.place import Identity
 
@@ -164,9 +164,7 @@ def _make_on_worker(parcel: Parcel, identity: Identity | None) -> tuple[Report, 
         (home / "out").mkdir()
         with closing(LocalRunner(None)) as runner:
             report = runner.make(_rooted(parcel.request, home / "in"), identity, home / "out")
-        return report, {
-            path.relative_to(home / "out").as_posix(): path.read_bytes() for path in files_below(home / "out")
-        }
+        return report, {name: path.read_bytes() for name, path in named_files(home / "out").items()}
     finally:
         shutil.rmtree(home, ignore_errors=True)
 

@@ -14,7 +14,7 @@ from npuflow.render.html import report_page
 from npuflow.report import Report
 from npuflow.review.gates import Gates, apply_gates
 from npuflow.store.cache import Cache
-from npuflow.store.files import files_below
+from npuflow.store.files import named_files
 from npuflow.store.output import REPORT, OutputFolder, default_folder
 from npuflow.targets import find_chip
 from npuflow.text import command, short_path
@@ -67,26 +67,35 @@ def deliver(
     progress: Progress,
 ) -> Report:
     with OutputFolder(out, fingerprint.files) as folder:
-        with Cache().entry(fingerprint.key) as entry:
-            if cached := entry.restore(folder.staging):
-                progress(Event("cache", "nothing has changed since an earlier run"))
-                report = load_stored(Report, folder.staging / REPORT)
-                stale_page = _follow_moved_models(report, fingerprint)
-            else:
-                report, stale_page = maker(folder.staging), False
-                report.provenance.created = now()
-            _sign(report, request, identity, fingerprint, cached)
-            if not cached:
-                _name_rerun(report, folder.home_of(report), identity)
-                _write_page(report, folder.staging)
-            if not cached and report.passed:
-                files = {path.relative_to(folder.staging).as_posix(): path for path in files_below(folder.staging)}
-                entry.save({**files, REPORT: report.to_json()}, "result", f"{request.name} on {request.chip.name}")
+        cache, stale_page = Cache(), False
+        if cache.restore(fingerprint.key, folder.staging):
+            progress(Event("cache", "nothing has changed since an earlier run"))
+            report = load_stored(Report, folder.staging / REPORT)
+            stale_page = _follow_moved_models(report, fingerprint)
+            _sign(report, request, identity, fingerprint, cached=True)
+        else:
+            report = maker(folder.staging)
+            report.provenance.created = now()
+            _sign(report, request, identity, fingerprint, cached=False)
+            _name_rerun(report, folder.home_of(report), identity)
+            _write_page(report, folder.staging)
+            if _is_settled(report):
+                files = {**named_files(folder.staging), REPORT: report.to_json()}
+                cache.save(fingerprint.key, files, "result", f"{request.name} on {request.chip.name}")
         status = report.status
         judge(report, folder.staging)
         if stale_page or report.status != status or not all(gate.passed for gate in report.gates):
             _write_page(report, folder.staging)
         return folder.publish(report)
+
+
+def _is_settled(report: Report) -> bool:
+    """A failure is not cached, nor a verification that failed or did not finish."""
+    checks = [run.quantization.verification for run in (report, *report.runs) if run.quantization]
+    doubtful = any(
+        check and (check.not_verified or False in (check.float_matches, check.bie_matches_nef)) for check in checks
+    )
+    return report.passed and not doubtful
 
 
 def _sign(report: Report, request: Request, identity: Identity | None, fingerprint: Fingerprint, cached: bool) -> None:

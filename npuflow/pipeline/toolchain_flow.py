@@ -1,7 +1,6 @@
 """The toolchain backend: write the job, run it, check the NEF, and report."""
 
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 from npuflow.pipeline.assessing import assess
@@ -13,8 +12,8 @@ from npuflow.pipeline.toolchain_report import add_nef, model_report
 from npuflow.progress import Event, Progress
 from npuflow.report import Memory, Report, Stage
 from npuflow.review.findings import review
-from npuflow.store.cache import Cache, Entry
-from npuflow.store.files import file_digest, files_below, value_digest
+from npuflow.store.cache import Cache
+from npuflow.store.files import file_digest, files_below, named_files, value_digest
 from npuflow.text import megabytes
 from npuflow.toolchain import job as jobs
 from npuflow.toolchain.job import Job, JobModel
@@ -56,24 +55,27 @@ def run_toolchain(
     ]
     for model in job.models:
         model.analysis["threads"] = options.threads  # after the keys: it does not change the result
-    with ExitStack() as stack:
-        # Locked in one order, so that two batches cannot wait on each other.
-        held = {key: stack.enter_context(Cache().entry(key)) for key in sorted(set(filter(None, keys)))}
-        entries = [held[key] if key else Entry(None) for key in keys]
-        for index, entry in enumerate(entries):
-            if entry.restore(home / "cached" / f"model{index}"):
-                job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
-                (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
-        outcome = run_job(place, job, home, folder / LOG, options.memory, secret, progress)
-        nef = None if outcome.failure else check_nef(outcome, job, home)
-        for index, entry in enumerate(entries if nef else ()):
-            _share_quantization(entry, job, index, outcome, home)
+    for index, key in enumerate(keys):
+        if Cache().restore(key, home / "cached" / f"model{index}"):
+            job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
+            (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
+    outcome = run_job(place, job, home, folder / LOG, options.memory, secret, progress)
+    nef = None if outcome.failure else check_nef(outcome, job, home)
+    for index, key in enumerate(keys if nef else ()):
+        _share_quantization(key, job, index, outcome, home)
     runs = [model_report(index, item, studies[index], job, outcome, nef) for index, item in enumerate(staged)]
     for index, run in enumerate(runs if nef else ()):
         run.artifacts["bie"] = f"{run.name}.{request.chip.name}.scaled.bie"
         (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / run.artifacts["bie"])
     report = combine_reports(request, runs if len(runs) == 1 and not request.nefs else [review(run) for run in runs])
-    return finish(report, job, outcome, nef, folder)
+    finish(report, job, outcome, nef, folder)
+    if nef and not report.memory.ddr_bytes and not request.nefs:  # a 730 NEF may not say; the estimate is marked as one
+        report.memory = _estimated(staged).model_copy(update={"flash_bytes": report.memory.flash_bytes})
+    return report
+
+
+def _estimated(staged: list[Staged]) -> Memory:
+    return estimated_memory([Memory(parts=item.found.memory, estimated=True) for item in staged])
 
 
 def finish(report: Report, job: Job, outcome: Outcome, nef: Report | None, folder: Path) -> Report:
@@ -107,7 +109,7 @@ def _beyond_the_chip(request: Request, staged: list[Staged], progress: Progress)
                 [Stage(name="prepare", phase="prepare", status="failed", message=message)],
             )
             return report
-    needed = estimated_memory([Memory(parts=item.found.memory, estimated=True) for item in staged]).ddr_bytes
+    needed = _estimated(staged).ddr_bytes
     if needed and chip.memory_limit and needed > chip.memory_limit:
         message = f"Estimated memory: {megabytes(needed)} of {megabytes(chip.memory_limit)}. Compiling anyway."
         progress(Event("prepare", message, notice=True))
@@ -145,12 +147,12 @@ def _quantize_key(job: Job, index: int, staged: Staged, home: Path, place: Place
     return value_digest("quantize", versions()["npuflow"], place.identity.digest, job.platform, read, keywords)
 
 
-def _share_quantization(entry: Entry, job: Job, index: int, outcome: Outcome, home: Path) -> None:
+def _share_quantization(key: str | None, job: Job, index: int, outcome: Outcome, home: Path) -> None:
     """Store a fresh quantization, or lay a cached one among the results as if it were fresh."""
     results = outcome.results / f"model{index}"
     if job.models[index].bie:
         shutil.copytree(home / "cached" / f"model{index}", results, dirs_exist_ok=True)
         return
-    files = {path.relative_to(results).as_posix(): path for path in files_below(results) if path.suffix != ".npz"}
+    files = {name: path for name, path in named_files(results).items() if path.suffix != ".npz"}
     files["model.bie"] = files.pop(job.bie_name(index))
-    entry.save(files, "quantize", f"{job.models[index].name} on kdp{job.platform}")
+    Cache().save(key, files, "quantize", f"{job.models[index].name} on kdp{job.platform}")

@@ -12,7 +12,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from npuflow.report import Document, Part
-from npuflow.store.files import file_digest, files_below
+from npuflow.store.files import file_digest, files_below, named_files
 from npuflow.text import printable
 
 _FORMAT = "v1"
@@ -41,80 +41,69 @@ def cache_dir() -> Path:
     return Path(os.environ.get("NPUFLOW_CACHE_DIR") or platformdirs.user_cache_dir("npuflow")).expanduser()
 
 
-class Entry:
-    """One key's slot, held under its lock. A cache that cannot be written acts like an empty one."""
-
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-
-    def files(self) -> dict[str, Path] | None:
-        """The stored files, if every one is as it was written."""
-        if self._folder is None or not self._folder.exists():
-            return None
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            digests = json.loads((self._folder / _INDEX).read_bytes())["files"]
-            home = self._folder / _FILES
-            files = {path.relative_to(home).as_posix(): path for path in files_below(home)}
-            if files and {name: file_digest(path) for name, path in files.items()} == digests:
-                with suppress(OSError):
-                    os.utime(self._folder / _INDEX)
-                return files
-        shutil.rmtree(self._folder, ignore_errors=True)
-        return None
-
-    def restore(self, into: Path) -> bool:
-        files = self.files()
-        for name, path in (files or {}).items():
-            (into / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, into / name)  # a link would let a change to the output damage the cache
-        return files is not None
-
-    def save(self, files: Mapping[str, Path | str], stage: str, label: str) -> None:
-        """Each value is a file to copy, or text."""
-        if self._folder is None:
-            return
-        partial = self._folder.with_suffix(_PARTIAL)
-        try:
-            shutil.rmtree(partial, ignore_errors=True)
-            for name, content in files.items():
-                path = partial / _FILES / name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if isinstance(content, Path):
-                    shutil.copyfile(content, path)
-                else:
-                    path.write_text(content, encoding="utf-8")
-            digests = {name: file_digest(partial / _FILES / name) for name in files}
-            index = {"schema_version": 1, "stage": stage, "label": label, "files": digests}
-            (partial / _INDEX).write_text(json.dumps(index), encoding="utf-8")
-            shutil.rmtree(self._folder, ignore_errors=True)
-            partial.rename(self._folder)
-        except OSError:
-            pass  # a full cache disk must not cost the user a finished build
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-
-
 class Cache:
-    def __init__(self, root: Path | None = None) -> None:
-        self.root = root or cache_dir()
+    """A key is locked only while it is read or written, so no run waits for another's toolchain.
+
+    No key means no caching, and a cache that cannot be written acts like an empty one.
+    """
+
+    def __init__(self) -> None:
+        self.root = cache_dir()
         self._entries, self._locks = self.root / _FORMAT / "entries", self.root / _FORMAT / "locks"
 
-    @contextmanager
-    def entry(self, key: str | None) -> Iterator[Entry]:
-        """Waits while another run works on the same key. No key means no caching."""
-        with ExitStack() as stack:
-            folder = None
-            if key:
-                with suppress(OSError):
-                    stack.enter_context(self._lock(key, timeout=-1))
-                    folder = self._entries / key
-            yield Entry(folder)
-
     def has(self, key: str | None) -> bool:
-        if key is None or not (self._entries / key).exists():
-            return False
-        with self.entry(key) as entry:
-            return entry.files() is not None
+        with self._verified(key) as files:
+            return bool(files)
+
+    def restore(self, key: str | None, into: Path) -> bool:
+        with self._verified(key) as files:
+            for name, path in files.items():
+                (into / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, into / name)  # a link would let a change to the output damage the cache
+            return bool(files)
+
+    def save(self, key: str | None, files: Mapping[str, Path | str], stage: str, label: str) -> None:
+        """Each value is a file to copy, or text."""
+        if key is None:
+            return
+        partial = self._entries / f"{key}{_PARTIAL}"
+        # A full cache disk must not cost the user a finished build.
+        with suppress(OSError), self.lock(key):
+            try:
+                shutil.rmtree(partial, ignore_errors=True)
+                for name, content in files.items():
+                    path = partial / _FILES / name
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    if isinstance(content, Path):
+                        shutil.copyfile(content, path)
+                    else:
+                        path.write_text(content, encoding="utf-8")
+                digests = {name: file_digest(partial / _FILES / name) for name in files}
+                index = {"schema_version": 1, "stage": stage, "label": label, "files": digests}
+                (partial / _INDEX).write_text(json.dumps(index), encoding="utf-8")
+                shutil.rmtree(self._entries / key, ignore_errors=True)
+                partial.rename(self._entries / key)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+
+    @contextmanager
+    def _verified(self, key: str | None) -> Iterator[dict[str, Path]]:
+        """The entry's files if every one is as it was written, and otherwise none."""
+        if key is None or not os.path.exists(self._entries / key):
+            yield {}
+            return
+        folder, intact = self._entries / key, dict[str, Path]()
+        with ExitStack() as stack:
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                stack.enter_context(self.lock(key))
+                digests = json.loads((folder / _INDEX).read_bytes())["files"]
+                files = named_files(folder / _FILES)
+                if {name: file_digest(path) for name, path in files.items()} == digests:
+                    intact = files
+                    os.utime(folder / _INDEX)
+            if not intact:
+                shutil.rmtree(folder, ignore_errors=True)
+            yield intact
 
     def entries(self) -> list[EntryInfo]:
         """The least recently used first."""
@@ -140,12 +129,12 @@ class Cache:
         size = sum(info.size_bytes for info in entries)
         for info in entries:
             if size > max_bytes or info.stage == "damaged":
-                with suppress(Timeout), self._lock(info.key.removesuffix(_PARTIAL), timeout=0):
+                with suppress(Timeout), self.lock(info.key.removesuffix(_PARTIAL), timeout=0):
                     shutil.rmtree(self._entries / info.key, ignore_errors=True)
                     size -= info.size_bytes
                     removed.append(info)
         return removed
 
-    def _lock(self, key: str, timeout: float) -> FileLock:
+    def lock(self, key: str, timeout: float = -1) -> FileLock:
         self._locks.mkdir(parents=True, exist_ok=True)
         return FileLock(self._locks / key, timeout=timeout)

@@ -43,3 +43,8 @@ def write_text(path: Path, text: str) -> None:
 
 def files_below(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def named_files(folder: Path) -> dict[str, Path]:
+    """The files below a folder, by their path within it."""
+    return {path.relative_to(folder).as_posix(): path for path in files_below(folder)}

@@ -12,7 +12,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from npuflow.errors import InputError, file_errors
+from npuflow.errors import InputError, file_errors, one_line
 from npuflow.report import Finding, Report
 from npuflow.targets import Chip
 
@@ -59,10 +59,10 @@ class LockedFolder:
         for folder in self._created:
             with suppress(OSError):
                 folder.rmdir()
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Free some disk space, or choose another --out."
-            ) from error
+        if isinstance(error, OSError):  # reading reports its own errors, so this one is from writing
+            fix = "Free some disk space, or choose" if error.errno in _NO_ROOM else "Choose"
+            cause = error.strerror or one_line(error)
+            raise InputError(f"Cannot write to {self.path}: {cause}. {fix} another --out.") from error
 
 
 class OutputFolder(LockedFolder):

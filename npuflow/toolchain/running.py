@@ -9,7 +9,7 @@ from typing import Any
 from npuflow.errors import InputError
 from npuflow.progress import Event, Progress
 from npuflow.readers.files import read_file
-from npuflow.readers.kneron.causes import MEMORY_FIX
+from npuflow.readers.kneron.causes import MEMORY_FIX, match_causes
 from npuflow.readers.kneron.console import Console
 from npuflow.readers.kneron.run import Run, explain_failure
 from npuflow.readers.lines import read_lines
@@ -119,7 +119,7 @@ def _judge(outcome: Outcome, job: Job, ending: Ending, limits: Limits, sections:
     if printed is None and ending == Ending(0) and not missing:
         return
     section, run = printed or sections[-1]
-    run.causes |= read_results(files_below(outcome.results / "evidence" / "work")[:50] + _backtraces(outcome)).causes
+    _note_backtraces(outcome, run)
     said = next(
         (stage.get("message") for stage in outcome.record.get("stages", []) if stage["status"] == "failed"),
         None,
@@ -131,8 +131,11 @@ def _judge(outcome: Outcome, job: Job, ending: Ending, limits: Limits, sections:
     outcome.fail(stage, _from_ending(ending, limits, run) or run.explanations(), section.model)
 
 
-def _backtraces(outcome: Outcome) -> list[Path]:
-    return [path for path in files_below(outcome.results / "evidence") if path.name == "backtrace.log"]
+def _note_backtraces(outcome: Outcome, run: Run) -> None:
+    for path in (outcome.results / "evidence").rglob("backtrace.log"):
+        with path.open("rb") as file:
+            for rank, cause in (found for line in read_lines(file) for found in match_causes(line)):
+                run.note_cause(rank, cause)
 
 
 def _names_step(run: Run) -> bool:

@@ -134,7 +134,8 @@ class Console:
     def _summary_entry(self, match: Match) -> None:
         phase = self._open_summary(match[2], match[1])
         self.run.summarize(phase, match[2], match[3].strip())
-        self.run.stopped_midway = not match[2].startswith("gen fx") and not self.run.stages[phase].fps
+        # A whole summary, which starts with the version, goes on to the names of its files.
+        self.run.stopped_midway = "docker_version" in self.run.facts or not self.run.stages[phase].fps
 
     def _summary_end(self, _: Match) -> None:
         phase = self._open_summary()

@@ -10,6 +10,12 @@ from npuflow.readers.kneron.run import NO_FPS, Run
 from npuflow.report import NefTensor
 
 _CHIP_KEY = re.compile(r"(kdp\d{3})/(.+)")
+# `↑` means "as the row above"; these are what the wrong code page makes of it.
+_ARROWS = {
+    "?",
+    "???",
+    *("↑".encode().decode(page, "replace") for page in ("cp1252", "cp437", "cp850", "latin-1", "ascii")),
+}
 
 
 def read_summary(summary: Mapping[str, Any]) -> list[Run]:
@@ -93,16 +99,8 @@ class _Tables(HTMLParser):
         elif tag in ("h1", "h2"):
             self._heading = "".join(self._text).strip()
         elif tag in ("td", "th") and self.tables and self.tables[-1][1]:
-            self.tables[-1][1][-1].append(_arrow("".join(self._text).strip()))
-
-
-def _arrow(cell: str) -> str:
-    """The `↑` that means `as the row above`, also after a trip through the wrong code page."""
-    return (
-        "↑"
-        if 0 < len(cell) <= 3 and all(ord(char) > 127 or char == "?" for char in cell) and not cell.isalpha()
-        else cell
-    )
+            cell = "".join(self._text).strip()
+            self.tables[-1][1][-1].append("↑" if cell in _ARROWS else cell)
 
 
 def read_html(lines: Iterable[str]) -> list[Run]:

@@ -23,7 +23,7 @@ class Statistics:
     peaks: Array
     """Each channel's largest magnitude; one entry for a tensor without channels."""
     relative: Array
-    """A sample of magnitudes, each as a share of its channel's peak, sorted."""
+    """A sample of magnitudes, sorted, each as a share of its channel's peak; for an output, of the whole tensor's."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def collect(
     statistics = {}
     for name in shapes:
         sample = np.abs(np.nan_to_num(values.pop(name), posinf=0, neginf=0)).ravel()
-        shares = sample / np.maximum(peaks[name], 1e-30)[channels.pop(name).ravel()]
+        own = peaks[name][channels.pop(name).ravel()]
+        shares = sample / np.maximum(peaks[name].max() if name in graph.output_set else own, 1e-30)
         statistics[name] = Statistics(peaks[name], np.sort(shares))
     return statistics, envelopes
 

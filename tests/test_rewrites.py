@@ -1,0 +1,125 @@
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import npuflow
+from npuflow.graph.rewrites import driver
+from tests.support import assert_same_results, cli_json, ops_of, save
+
+SHUFFLE = "a = Reshape(x, s) b = Transpose<perm=[0,2,1,3,4]>(a) y = Reshape(b, t)"
+FOCUS = """r0 = Slice(x, z, e, h, two) r1 = Slice(x, o, e, h, two) a = Slice(r0, z, e, w, two) b = Slice(r1, z, e, w, two)
+           c = Slice(r0, o, e, w, two) d = Slice(r1, o, e, w, two) y = Concat<axis=1>(a, b, c, d)"""
+BOUNDS = {"z": [0], "o": [1], "e": [999], "h": [2], "w": [3], "two": [2]}
+CASES = [
+    ("mean-to-global-pool", 520, "m = ReduceMean<axes=[2,3], keepdims=0>(x) y = Gemm(m, w)", {"w": (8, 4)}),
+    ("mean-to-global-pool", 720, "y = AveragePool<kernel_shape=[16,16]>(x)", {}),
+    ("global-pool-in-steps", 520, "y = GlobalAveragePool(x)", {"inputs": "float[1,4,37,50] x"}),
+    ("global-pool-in-steps", 520, "y = ReduceMean<axes=[-1,-2]>(x)", {"inputs": "float[1,4,48,48] x"}),
+    ("average-pool-to-conv", 720, "y = AveragePool<kernel_shape=[5,5], pads=[2,2,2,2]>(x)", {}),
+    ("average-pool-to-conv", 520, "y = AveragePool<kernel_shape=[8,2], strides=[8,2]>(x)", {}),
+    ("pool-without-flags", 520, "y = MaxPool<kernel_shape=[5,5], strides=[2,2], ceil_mode=1>(x)", {}),
+    ("reduce-keeping-axes", 720, "y = ReduceMax<axes=[1], keepdims=0>(x)", {}),
+    ("split-to-slices", 720, "a, b = Split<axis=1>(x) y = Sub(a, b)", {}),
+    ("split-to-convs", 520, "a, b = Split<axis=1>(x) y = Sub(a, b)", {}),
+    ("hard-swish-to-parts", 720, "y = HardSwish(x)", {"opset": 14}),
+    ("hard-swish-to-parts", 730, "y = HardSwish(x)", {"opset": 14, "inputs": "float[1,40] x"}),
+    ("hard-sigmoid-to-clip", 520, "y = HardSigmoid(x)", {}),
+    ("gelu-to-parts", 530, "y = Gelu(x)", {"opset": 20}),
+    ("gelu-to-parts", 720, 'y = Gelu<approximate="tanh">(x)', {"opset": 20}),
+    ("clip-from-zero", 520, "y = Clip(x, a, b)", {"a": -1.0, "b": 1.0}),
+    ("divide-to-multiply", 720, "y = Div(x, d)", {"d": 3.0}),
+    ("scale-to-batch-norm", 520, "y = Mul(x, d)", {"d": (8, 1, 1)}),
+    ("power-to-products", 720, "y = Pow(x, e)", {"e": 3.0}),
+    ("sum-to-adds", 520, "n = Relu(x) y = Sum(x, n, x)", {}),
+    ("abs-to-relus", 520, "y = Abs(x)", {}),
+    ("layer-norm-to-parts", 530, "y = LayerNormalization(x, s, b)", {"opset": 17, "s": (16,), "b": (16,)}),
+    ("matmul-to-gemm", 520, "y = MatMul(x, w)", {"inputs": "float[1,8] x", "w": (8, 3)}),
+    ("matmul-to-rank-4", 720, "y = MatMul(x, x)", {"inputs": "float[2,8,8] x"}),
+    ("view-to-reshape", 720, "y = Squeeze(x, a)", {"a": [0]}),
+    ("transpose-in-swaps", 720, "y = Transpose<perm=[0,3,2,1]>(x)", {}),
+    ("resize-from-corner", 720, 'y = Resize(x, "", s)', {"s": [1.0, 1, 2, 2]}),
+    ("shuffle-to-conv", 720, SHUFFLE, {"s": [1, 2, 4, 16, 16], "t": [1, 8, 16, 16]}),
+    ("focus-to-conv", 520, FOCUS, BOUNDS),
+    ("selection-to-conv", 720, "y = SpaceToDepth<blocksize=2>(x)", {}),
+    ("selection-to-conv", 720, "y = DepthToSpace<blocksize=2>(x)", {}),
+    ("selection-to-conv", 520, "y = Gather<axis=1>(x, i)", {"i": [5, 0, 2]}),
+    ("conv-stride-in-steps", 720, "y = Conv<strides=[8,8]>(x, w)", {"w": (4, 8, 8, 8)}),
+]
+
+
+@pytest.mark.parametrize(("name", "target", "body", "keywords"), CASES, ids=[f"{case[0]}-{case[1]}" for case in CASES])
+def test_a_rewrite_keeps_results_and_reaches_the_npu(name, target, body, keywords):
+    model = save(body, **keywords)
+    report = npuflow.prepare(model, target, "out")
+    assert [(item.name, item.applied) for item in report.rewrites] == [(name, True)]
+    assert not report.cpu_nodes
+    assert_same_results(model, report, spread=3)
+
+
+def test_every_rewrite_has_a_case():
+    names = {rewriter.__name__.replace("_", "-") for rewriters in driver.REWRITES.values() for rewriter in rewriters}
+    assert names <= {case[0] for case in CASES}
+
+
+@given(
+    st.sampled_from(["AveragePool", "MaxPool"]),
+    st.integers(1, 7),
+    st.integers(1, 7),
+    st.integers(1, 5),
+    st.integers(0, 2),
+    st.booleans(),
+    st.booleans(),
+)
+def test_any_pool_keeps_its_results(op, rows, columns, stride, pad, ceil, count_pads):
+    assume(pad < min(rows, columns) and not (ceil and stride > min(rows, columns) - pad))
+    flags = f", ceil_mode={int(ceil)}" + (f", count_include_pad={int(count_pads)}" if op == "AveragePool" else "")
+    model = save(
+        f"y = {op}<kernel_shape=[{rows},{columns}], strides=[{stride},{stride}], pads={[pad] * 4}{flags}>(x)",
+        "float[1,2,15,18] x",
+    )
+    report = npuflow.prepare(model, 720, "out")
+    assert all(item.applied for item in report.rewrites)
+    assert_same_results(model, report, spread=3)
+
+
+@given(st.permutations([1, 2, 3, 4]), st.integers(2, 3), st.integers(2, 3))
+def test_any_five_axis_shuffle_is_rewritten_exactly_or_left(order, groups, size):
+    body = f"a = Reshape(x, s) b = Transpose<perm={[0, *order]}>(a) y = Reshape(b, t)"
+    model = save(body, f"float[1,{groups * size},4,6] x", s=[1, groups, size, 4, 6], t=[1, groups * size, 4, 6])
+    report = npuflow.prepare(model, 720, "out")
+    assert all(item.applied for item in report.rewrites)
+    assert_same_results(model, report, spread=3)
+
+
+def test_a_rewrite_that_moves_results_is_undone(monkeypatch):
+    def careless(site):
+        """Abs as Relu"""
+        site.build.add("Relu", site.source)
+        return site.replaces()
+
+    monkeypatch.setitem(driver.REWRITES, "Abs", (careless,))
+    report = npuflow.prepare(save("y = Abs(x)"), 720, "out")
+    assert [(item.applied, "moved" in item.detail) for item in report.rewrites] == [(False, True)]
+    assert ops_of("out/model.prepared.onnx") == ["Abs"]
+
+
+def test_nothing_is_rewritten_without_a_gain_or_when_turned_off():
+    assert not npuflow.check(save("y = Abs(x)"), 730).rewrites
+    assert not npuflow.check(save("y = HardSwish(x)", opset=14), 520).rewrites
+    report = cli_json("check", "model.onnx", "-t", "720", "--no-rewrite")
+    assert (report["rewrites"], report["cpu_nodes"][0]["op"]) == ([], "HardSwish")
+
+
+@pytest.mark.parametrize(
+    ("name", "target"), [("resnet18_dynamo", 520), ("shufflenet_v2_x1_0", 720), ("mobilenet_v3_small", 720)]
+)
+def test_real_exports_end_on_the_npu(name, target, reference):
+    assert npuflow.check(reference(name), target, rewrite=False).cpu_nodes
+    report = npuflow.prepare(reference(name), target, "out")
+    assert not report.cpu_nodes
+    assert_same_results(reference(name), report)
+
+
+def test_decode_heads_are_left_alone(reference):
+    report = npuflow.check(reference("yolov8n_c10"), 720)
+    assert {node.op for node in report.cpu_nodes} == {"Transpose", "Softmax", "Div"}
