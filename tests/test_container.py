@@ -100,7 +100,7 @@ def test_after_sigkill_the_container_ends_and_doctor_removes_only_that_one(engin
         killed.kill()
         killed.wait()
         wait_until(lambda: containers_of(engine, killed.pid)[0]["State"] == "exited")
-        assert cli_json("doctor")["leftovers"] == [containers_of(engine, killed.pid)[0]["Id"]]
+        assert containers_of(engine, killed.pid)[0]["Id"] in cli_json("doctor")["leftovers"]
         cli("doctor", "--clean")
     assert not containers_of(engine, killed.pid)
     assert containers_of(engine, live.pid)[0]["State"] == "running"

@@ -217,7 +217,7 @@ SHAPE_CHAIN = "s = Shape(x) n = Gather(s, i) t = Concat<axis=0>(n, m) y = Reshap
 def test_a_native_crash_in_onnxsim_is_survived(monkeypatch):
     call = native.call
     monkeypatch.setattr(native, "call", lambda *_: call("signal:raise_signal", signal.SIGABRT))
-    model = save(SHAPE_CHAIN, i=[0], m=[-1])
+    model = save(SHAPE_CHAIN, outputs="float[A,B] y", i=[0], m=[-1])
     report = npuflow.prepare(model, 720, "out")
     assert "Abort" in finding(report, "simplifier-failed").message
     assert ops_of("out/model.prepared.onnx") == ["Reshape"]

@@ -1,5 +1,6 @@
 """The command line. Each command parses its arguments, calls the API and renders the result."""
 
+import gc
 import io
 import signal
 import sys
@@ -22,6 +23,8 @@ def _interrupt(number: int, _: FrameType | None) -> None:
 
 
 def main() -> None:
+    # A graph is millions of small objects and few cycles; the default would rescan them all again and again.
+    gc.set_threshold(200_000, 50, 100)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -69,7 +69,7 @@ class Node:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return tuple(name for name in self.inputs + self.captures if name)
+        return tuple(filter(None, self.inputs + self.captures))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """From whatever an exporter wrote to a static float32 graph that the toolchain's onnx 1.13 reads."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import onnx
@@ -51,8 +50,7 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
         steps.append(f"Converted opset {opset} to {opset_of(model)}")
     model.ir_version = max(4, min(model.ir_version, 10))  # onnxsim reads these; the written file gets its own
     if any(declared_shape(value) is None for value in model.graph.output):  # onnxsim needs their ranks
-        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            model = onnx.shape_inference.infer_shapes(model)
+        model = _checked_graph(model, origins.trace(model.graph), label).to_model()
     if simplify and all(declared_shape(value) is not None for value in model.graph.output):
         count = len(model.graph.node)
         try:

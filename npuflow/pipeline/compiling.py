@@ -80,7 +80,7 @@ def deliver(
             _name_rerun(report, folder.home_of(report), identity)
             _write_page(report, folder.staging)
             if _is_settled(report):
-                files = {**named_files(folder.staging), REPORT: report.to_json()}
+                files: dict[str, Path | str] = {**named_files(folder.staging), REPORT: report.to_json()}
                 cache.save(fingerprint.key, files, "result", f"{request.name} on {request.chip.name}")
         status = report.status
         judge(report, folder.staging)

@@ -1,6 +1,6 @@
 """Which tensors stay on the chip, and so how many bytes each pass moves to and from memory."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
 
 from npuflow.simulator.lowering import Buffer, Pass
@@ -21,13 +21,13 @@ def schedule(passes: list[Pass], sram_bytes: float) -> Traffic:
         for buffer in step.reads:
             readers[buffer].append(index)
     read, written = [0.0] * len(passes), [0.0] * len(passes)
-    resident: dict[Buffer, None] = {}  # oldest first
+    resident: OrderedDict[Buffer, None] = OrderedDict()  # the least recently used first
     unsaved: dict[Buffer, int] = {}  # on the chip only, with the pass that made each
     born: dict[Buffer, int] = {}  # in memory, with the pass that first needs room for each
     streamed: Buffer | None = None
+    held = 0.0  # the bytes of `resident`
 
-    def evict(buffer: Buffer) -> None:
-        del resident[buffer]
+    def save(buffer: Buffer) -> None:
         if buffer in unsaved:
             born[buffer] = unsaved.pop(buffer)
             written[born[buffer]] += buffer.size
@@ -36,17 +36,18 @@ def schedule(passes: list[Pass], sram_bytes: float) -> Traffic:
         result = step.writes
         size = result.size if step.written is None else step.written
         working = sum(buffer.size for buffer in step.reads) + size
-        for buffer in step.reads:
-            if buffer not in resident and buffer is not streamed:
+        operands = dict.fromkeys(step.reads)
+        for buffer in operands:
+            if buffer in resident:
+                del resident[buffer]
+                held -= buffer.size
+            elif buffer is not streamed:
                 read[index] += buffer.size
                 born.setdefault(buffer, 0 if buffer.in_memory else index)
-        others = [buffer for buffer in resident if buffer not in step.reads]
-        spare = sram_bytes - working - sum(buffer.size for buffer in others)
-        for buffer in others:
-            if spare >= 0:
-                break
-            spare += buffer.size
-            evict(buffer)
+        while resident and held + working > sram_bytes:
+            evicted, _ = resident.popitem(last=False)
+            held -= evicted.size
+            save(evicted)
         tiled = working > sram_bytes
         later = readers.get(result, [])
         streams = tiled and later == [index + 1] and passes[index + 1].pointwise and not result.in_memory
@@ -55,13 +56,15 @@ def schedule(passes: list[Pass], sram_bytes: float) -> Traffic:
             written[index] += size
             born.setdefault(result, index)
         elif not tiled and later:
-            resident[result], unsaved[result] = None, index
-        for buffer in step.reads:
+            unsaved[result], operands[result] = index, None
+        for buffer in operands:
             if readers[buffer][-1] == index:
-                resident.pop(buffer, None)
                 unsaved.pop(buffer, None)
-            elif not tiled:
+            elif tiled:
+                save(buffer)
+            else:
                 resident[buffer] = None
+                held += buffer.size
     return Traffic(read, written, _peak(born, readers))
 
 
