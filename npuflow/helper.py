@@ -17,8 +17,6 @@ from typing import IO, Any
 
 from npuflow.errors import NpuflowError, one_line
 
-_GRACE_SECONDS = 30
-
 
 class HelperDiedError(NpuflowError):
     """The helper ended without answering."""
@@ -27,8 +25,8 @@ class HelperDiedError(NpuflowError):
 class Helper:
     """Calls `module:function` in a child process that is kept between calls and replaced when it dies."""
 
-    def __init__(self, preload: str = "") -> None:
-        self._preload = preload
+    def __init__(self, preload: str = "", grace_seconds: float = 0) -> None:
+        self._preload, self._grace_seconds = preload, grace_seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._output: IO[bytes] | None = None
         self._owner = os.getpid()
@@ -72,7 +70,7 @@ class Helper:
         raise value
 
     def stop(self) -> None:
-        """End the child. A busy one is interrupted and given time to clean up."""
+        """End the child. A busy one is interrupted and given its grace to clean up."""
         process, self._process = self._process, None
         atexit.unregister(self.stop)
         if process is None or self._owner != os.getpid():
@@ -83,7 +81,7 @@ class Helper:
         if self._busy:
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
-                process.wait(_GRACE_SECONDS)
+                process.wait(self._grace_seconds)
         process.kill()
         process.wait()
 

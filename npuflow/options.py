@@ -89,7 +89,7 @@ CutChoice = Annotated[
 ]
 Sources = Annotated[dict[str, Path], BeforeValidator(_per_input, json_schema_input_type=str | dict[str, str])]
 Size = Annotated[
-    Annotated[int, Field(ge=6 * 2**20)] | None,
+    Annotated[int, Field(ge=1)] | None,
     BeforeValidator(_size, json_schema_input_type=str | int | None),
 ]
 Precision = Literal["int8", "int16", "mix-light", "mix-balance", "mixbw"]

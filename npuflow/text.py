@@ -87,8 +87,8 @@ def dimensions(shape: Iterable[int]) -> str:
 
 
 def parse_size(text: str) -> int:
-    """Bytes from `500M`, `20g`, `1.5GB` or a plain count. Units are binary, as in `docker run`."""
-    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*([kmgt]?)i?b?", text.strip().lower())
+    """Bytes from a count or a size. `20G` and `20GiB` are binary, as in `docker run`; `75MB` is decimal, as shown."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?)\s*([kmgt]?)(i?b?)", text.strip().lower())
     if not match:
         raise ValueError(f"{text!r} is not a size such as 500M or 20G")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** " kmgt".index(match[2] or " "))

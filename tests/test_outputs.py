@@ -1,5 +1,6 @@
 """Output folders and the cache."""
 
+import hashlib
 import os
 import resource
 import shutil
@@ -134,6 +135,15 @@ def test_a_damaged_entry_is_rebuilt(name):
     assert not simulate().provenance.cached
     assert Path("out/net.simulated.onnx").read_bytes() == good
     assert simulate().provenance.cached
+
+
+def test_a_changed_output_is_restored_from_the_cache():
+    checksum = simulate(small_net()).checksums["simulated"]
+    Path("out/net.simulated.onnx").write_text("spoilt")
+    for _ in range(2):
+        assert simulate().provenance.cached
+        assert hashlib.sha256(Path("out/net.simulated.onnx").read_bytes()).hexdigest() == checksum
+    assert Path("out/net.simulated.onnx").stat().st_nlink == 1
 
 
 def test_a_cache_that_cannot_be_written_costs_nothing():

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -67,7 +68,17 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
     samples = Samples(folder, graph.inputs, summary, dict.fromkeys(graph.inputs, 0.0))
     folder.mkdir(parents=True)
     digest = hashlib.sha256()
-    with ExitStack() as stack:
+
+    def store(index: int, arrays: list[Array]) -> None:
+        for position, (name, array) in enumerate(zip(graph.inputs, arrays, strict=False)):
+            exact = np.ascontiguousarray(array, graph.dtype(name)).reshape(graph.static_shape(name))
+            _save(samples.file(index, position), exact)
+            digest.update(exact.data)
+            samples.peaks[name] = max(samples.peaks[name], float(exact.max()), -float(exact.min()))
+
+    # One sample is stored while the next is decoded.
+    storing: Future[None] | None = None
+    with ExitStack() as stack, ThreadPoolExecutor(1) as writer:
         columns = _candidates(graph, options, stack) if options.calib else _synthetic(graph, options)
         total = min(len(columns[0]), options.max_samples)
         for row in _picked(len(columns[0]), options):
@@ -75,12 +86,12 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
                 break
             progress(Event("calibrate", "reading samples", summary.samples, total))
             arrays = _load_row([column[row] for column in columns], summary.skipped)
-            for position, (name, array) in enumerate(zip(graph.inputs, arrays, strict=False)):
-                exact = np.ascontiguousarray(array, graph.dtype(name)).reshape(graph.static_shape(name))
-                _save(samples.file(summary.samples, position), exact)
-                digest.update(exact.data)
-                samples.peaks[name] = max(samples.peaks[name], float(exact.max()), -float(exact.min()))
+            if storing:
+                storing.result()
+            storing = writer.submit(store, summary.samples, arrays)
             summary.samples += bool(arrays)
+        if storing:
+            storing.result()
     if not summary.samples:
         raise InputError(f"No usable calibration sample. {listing(summary.skipped) or 'The arrays are empty'}.")
     files = [path for column in columns for path, _ in column if path]

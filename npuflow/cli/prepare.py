@@ -24,4 +24,5 @@ def command(
     gates = take_gates(flags)
     with progress_display(quiet=True) as progress:
         report = apply_gates(npuflow.prepare(model, target, out, progress=progress, **given(flags)), gates)
-    finish_report(report, as_json, verbose, report.passed, out or default_folder(str(report.name), find_chip(target)))
+    folder = out or default_folder(str(report.name), find_chip(target), prepared=True)
+    finish_report(report, as_json, verbose, report.passed, folder)

@@ -16,15 +16,17 @@ class CannotRunError(NpuflowError):
 
 
 class Session:
-    def __init__(self, model: ModelProto, *, optimize: bool = False) -> None:
+    def __init__(self, model: ModelProto) -> None:
         import onnxruntime  # `check` often runs nothing, and saves this import
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # planning it doubles the memory of the first runs
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if not optimize:  # slower to set up than a single run gains
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle sessions hold the cores
+        # In the graph's own order a tensor is probed and freed at once; the default would keep them all.
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+        # Its rewrites could hide a difference, and its blocked layouts cost more than they gain once probed.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:
             self._session = onnxruntime.InferenceSession(
                 model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=False

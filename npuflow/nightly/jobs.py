@@ -78,8 +78,11 @@ def run_job(job: PlannedJob, identity: Identity | None, setting: Setting) -> Job
         result.message = next((stage.message for stage in report.stages if stage.status == "failed"), None)
         result.artifacts = {role: f"{job.folder}/{name}" for role, name in report.artifacts.items()}
         result.dir, result.provenance = result.artifacts["report"].rpartition("/")[0], report.provenance
-        files = (name for name in result.artifacts.values() if (setting.out / name).is_file())
-        result.checksums = {name: file_digest(setting.out / name) for name in files}
+        result.checksums = {
+            name: report.checksums.get(role) or file_digest(setting.out / name)
+            for role, name in result.artifacts.items()
+            if (setting.out / name).is_file()
+        }
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
@@ -112,6 +115,7 @@ def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report,
         report.stages.append(Stage(name="gates", status="failed", message=message))
         if "nef" in report.artifacts:
             (folder / report.artifacts.pop("nef")).unlink()
+            del report.checksums["nef"]
 
 
 def _judge_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:

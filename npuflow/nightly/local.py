@@ -16,6 +16,7 @@ from npuflow.toolchain.locate import locate
 from npuflow.toolchain.place import Identity
 
 _GB = 10**9
+_CLEAN_UP_SECONDS = 30  # to remove its container
 
 
 class CancelledError(Exception):
@@ -93,7 +94,7 @@ class LocalRunner:
             try:
                 helper = self._idle.pop()
             except IndexError:
-                self._helpers.append(helper := Helper())
+                self._helpers.append(helper := Helper(grace_seconds=_CLEAN_UP_SECONDS))
             try:
                 report: Report = helper.call("npuflow.nightly.local:make_here", request, identity, folder)
             except HelperDiedError as error:

@@ -52,7 +52,7 @@ def prepare(
     """Write the model as the toolchain wants it, and report what is still off the NPU."""
     source, settings, chip = find_source(model), parse_options(CheckOptions, options), find_chip(target)
     widths, files = resolve_widths(settings, chip), model_files(source, settings)
-    with OutputFolder(Path(out) if out else default_folder(source.name, chip), files) as folder:
+    with OutputFolder(Path(out) if out else default_folder(source.name, chip, prepared=True), files) as folder:
         prepared = Preparer(source, settings, progress).verified(chip)
         report = _describe(source, prepared, chip, widths, advise=True)
         report.status = "prepared"

@@ -14,7 +14,7 @@ from npuflow.render.html import report_page
 from npuflow.report import Report
 from npuflow.review.gates import Gates, apply_gates
 from npuflow.store.cache import Cache
-from npuflow.store.files import named_files
+from npuflow.store.files import file_digests, named_files
 from npuflow.store.output import REPORT, OutputFolder, default_folder
 from npuflow.targets import find_chip
 from npuflow.text import command, short_path
@@ -68,7 +68,7 @@ def deliver(
 ) -> Report:
     with OutputFolder(out, fingerprint.files) as folder:
         cache, stale_page = Cache(), False
-        if cache.restore(fingerprint.key, folder.staging):
+        if cache.restore(fingerprint.key, folder.staging, earlier=out):
             progress(Event("cache", "nothing has changed since an earlier run"))
             report = load_stored(Report, folder.staging / REPORT)
             stale_page = _follow_moved_models(report, fingerprint)
@@ -76,6 +76,8 @@ def deliver(
         else:
             report = maker(folder.staging)
             report.provenance.created = now()
+            made = {role: folder.staging / name for role, name in report.artifacts.items()}
+            report.checksums = file_digests({role: path for role, path in made.items() if path.is_file()})
             _sign(report, request, identity, fingerprint, cached=False)
             _name_rerun(report, folder.home_of(report), identity)
             _write_page(report, folder.staging)

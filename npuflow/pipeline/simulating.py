@@ -17,7 +17,7 @@ from npuflow.simulator.fixed_point.ranges import percentage_16b
 from npuflow.simulator.fixed_point.simulation import Measurement, Simulation, input_radixes
 from npuflow.targets import DEVICE_MODES
 
-_SAMPLES_FOR_A_GLANCE = 4
+_SAMPLES_FOR_A_GLANCE = 2
 
 
 @dataclass

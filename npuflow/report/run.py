@@ -86,6 +86,8 @@ class Report(Document):
     memory: Memory = Field(default_factory=Memory)
     artifacts: dict[str, str] = Field(default_factory=dict)
     """Paths relative to the output folder."""
+    checksums: dict[str, str] = Field(default_factory=dict)
+    """For `compile`: the SHA-256 of each artifact file but the reports, by the same keys."""
     preparation: Preparation | None = None
     rewrites: list[Rewrite] = Field(default_factory=list)
     cut: Cut | None = None

@@ -18,7 +18,7 @@ class Gates(Settings):
     min_snr: float | None = None
     """Fail when an output's SNR is below this many dB."""
     max_memory: Size = None
-    """Fail when the model needs more device memory than this, such as 60M."""
+    """Fail when the model needs more device memory than this, such as 60MB."""
     fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
     """Fail on findings of this severity or worse: warning or error."""
     waive: list[str] = Field(default_factory=list)

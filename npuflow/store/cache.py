@@ -12,7 +12,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from npuflow.report import Document, Part
-from npuflow.store.files import file_digest, files_below, named_files
+from npuflow.store.files import file_digests, files_below, named_files
 from npuflow.text import printable
 
 _FORMAT = "v1"
@@ -41,6 +41,15 @@ def cache_dir() -> Path:
     return Path(os.environ.get("NPUFLOW_CACHE_DIR") or platformdirs.user_cache_dir("npuflow")).expanduser()
 
 
+def _same_files(folder: Path, digests: Mapping[str, str]) -> dict[str, Path]:
+    """Only models are worth it, and nothing writes to those after they are restored."""
+    found = {name: folder / name for name in digests if name.endswith((".onnx", ".nef", ".bie"))}
+    found = {name: path for name, path in found.items() if os.path.isfile(path) and not path.is_symlink()}
+    with suppress(OSError):
+        return {name: found[name] for name, digest in file_digests(found).items() if digest == digests[name]}
+    return {}
+
+
 class Cache:
     """A key is locked only while it is read or written, so no run waits for another's toolchain.
 
@@ -52,15 +61,21 @@ class Cache:
         self._entries, self._locks = self.root / _FORMAT / "entries", self.root / _FORMAT / "locks"
 
     def has(self, key: str | None) -> bool:
-        with self._verified(key) as files:
-            return bool(files)
+        with self._verified(key) as digests:
+            return bool(digests)
 
-    def restore(self, key: str | None, into: Path) -> bool:
-        with self._verified(key) as files:
-            for name, path in files.items():
+    def restore(self, key: str | None, into: Path, earlier: Path | None = None) -> bool:
+        """A file that is already in the folder `earlier`, unchanged, is linked from there to save copying it."""
+        with self._verified(key) as digests:
+            unchanged = _same_files(earlier, digests) if earlier else {}
+            for name in digests:
                 (into / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, into / name)  # a link would let a change to the output damage the cache
-            return bool(files)
+                try:
+                    os.link(unchanged[name], into / name)
+                except (KeyError, OSError):
+                    # Never a link to the cache's own file, which a change to the output would then damage.
+                    shutil.copyfile(self._entries / str(key) / _FILES / name, into / name)
+            return bool(digests)
 
     def save(self, key: str | None, files: Mapping[str, Path | str], stage: str, label: str) -> None:
         """Each value is a file to copy, or text."""
@@ -78,7 +93,7 @@ class Cache:
                         shutil.copyfile(content, path)
                     else:
                         path.write_text(content, encoding="utf-8")
-                digests = {name: file_digest(partial / _FILES / name) for name in files}
+                digests = file_digests(named_files(partial / _FILES))
                 index = {"schema_version": 1, "stage": stage, "label": label, "files": digests}
                 (partial / _INDEX).write_text(json.dumps(index), encoding="utf-8")
                 shutil.rmtree(self._entries / key, ignore_errors=True)
@@ -87,19 +102,18 @@ class Cache:
                 shutil.rmtree(partial, ignore_errors=True)
 
     @contextmanager
-    def _verified(self, key: str | None) -> Iterator[dict[str, Path]]:
-        """The entry's files if every one is as it was written, and otherwise none."""
+    def _verified(self, key: str | None) -> Iterator[dict[str, str]]:
+        """The digests of the entry's files if every one is as it was written, and otherwise none."""
         if key is None or not os.path.exists(self._entries / key):
             yield {}
             return
-        folder, intact = self._entries / key, dict[str, Path]()
+        folder, intact = self._entries / key, dict[str, str]()
         with ExitStack() as stack:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 stack.enter_context(self.lock(key))
                 digests = json.loads((folder / _INDEX).read_bytes())["files"]
-                files = named_files(folder / _FILES)
-                if {name: file_digest(path) for name, path in files.items()} == digests:
-                    intact = files
+                if file_digests(named_files(folder / _FILES)) == digests:
+                    intact = digests
                     os.utime(folder / _INDEX)
             if not intact:
                 shutil.rmtree(folder, ignore_errors=True)

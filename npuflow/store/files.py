@@ -4,7 +4,8 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,3 +49,9 @@ def files_below(folder: Path) -> list[Path]:
 def named_files(folder: Path) -> dict[str, Path]:
     """The files below a folder, by their path within it."""
     return {path.relative_to(folder).as_posix(): path for path in files_below(folder)}
+
+
+def file_digests(files: Mapping[str, Path]) -> dict[str, str]:
+    """Several at once: hashing is all that an unchanged rebuild does, and it frees the interpreter's lock."""
+    with ThreadPoolExecutor(4) as pool:
+        return dict(zip(files, pool.map(file_digest, files.values()), strict=True))

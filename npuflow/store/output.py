@@ -28,8 +28,9 @@ _LOCK = ".npuflow.lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def default_folder(name: str, chip: Chip) -> Path:
-    return DEFAULT_ROOT / f"{name}-{chip.name}"
+def default_folder(name: str, chip: Chip, *, prepared: bool = False) -> Path:
+    """`prepare` has its own, or it would replace a NEF that took hours."""
+    return DEFAULT_ROOT / f"{name}-{chip.name}{'-prepared' if prepared else ''}"
 
 
 class LockedFolder:

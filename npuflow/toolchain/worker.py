@@ -172,9 +172,10 @@ def compare_models(before: str, after: str, model: dict[str, Any]) -> str | None
     import onnxruntime
 
     sample = [load_samples(model, position, 1)[0] for position in range(len(model["inputs"]))]
-    results = []
+    results, options = [], onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # slower than one run
     for path in (before, after):
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         names = [value.name for value in session.get_inputs()]
         values = dict(zip(model["inputs"] if set(names) == set(model["inputs"]) else names, sample))
         results.append([numpy.nan_to_num(output.astype(float)).ravel() for output in session.run(None, values)])

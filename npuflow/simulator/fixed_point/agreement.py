@@ -21,12 +21,15 @@ class Agreement:
         left, right = (np.asarray(values, np.float64).ravel() for values in (exact, approximate))
         if left.shape != right.shape:  # a selection that depends on the values picked differently
             right = np.zeros_like(left)
-        usable = np.isfinite(left)
-        left, right = left[usable], np.nan_to_num(right[usable], posinf=0, neginf=0)
-        self.signal += float(np.square(left).sum())
-        self.noise += float(np.square(left - right).sum())
-        self.other += float(np.square(right).sum())
-        self.product += float((left * right).sum())
+        if not (np.isfinite(left).all() and np.isfinite(right).all()):
+            usable = np.isfinite(left)
+            left, right = left[usable], np.nan_to_num(right[usable], posinf=0, neginf=0)
+        error = left - right
+        # Not np.dot: its threads would keep spinning on the cores that onnxruntime needs.
+        self.signal += float(np.einsum("i,i", left, left))
+        self.noise += float(np.einsum("i,i", error, error))
+        self.other += float(np.einsum("i,i", right, right))
+        self.product += float(np.einsum("i,i", left, right))
 
     @property
     def snr_db(self) -> float | None:

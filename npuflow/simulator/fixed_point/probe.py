@@ -8,7 +8,7 @@ import numpy as np
 from onnx import TensorProto
 
 from npuflow.graph.builder import Builder, namer_for
-from npuflow.graph.ir import Array, Graph, Shape
+from npuflow.graph.ir import Array, Graph, Node, Shape
 from npuflow.graph.runtime import Feed, Session
 
 
@@ -30,18 +30,24 @@ class Probe:
         self._values: dict[str, str] = {}
         self._peaks: dict[str, tuple[str, str]] = {}
         flat = build.integers([-1])
+        watching: dict[str, list[Node]] = {}
         for name, shape in tensors.items():
+            first = len(build.nodes)
             self._positions[name] = f"{name}::positions"
             self._values[name] = build.add("Gather", build.add("Reshape", name, flat), self._positions[name])
             if peaks:
                 # onnxruntime is quick only at reducing the last axis of a matrix.
                 rows = build.reshape(name, [shape[0] * shape[1] if has_channels(shape) else 1, -1])
                 self._peaks[name] = build.reduce("ReduceMax", rows, [1]), build.reduce("ReduceMin", rows, [1])
+            watching[name] = build.nodes[first:]
+        nodes = [node for name in graph.inputs for node in watching.get(name, ())]
+        for node in graph.nodes:
+            nodes += [node, *(probe for name in node.outputs for probe in watching.get(name, ()))]
         made = [*self._values.values(), *(name for pair in self._peaks.values() for name in pair)]
         self._shapes = dict(tensors)
         probed = replace(
             graph,
-            nodes=[*graph.nodes, *build.nodes],
+            nodes=nodes,
             inputs=[*graph.inputs, *self._positions.values()],
             outputs=[*graph.outputs, *made],
             constants=graph.constants | build.constants,
@@ -50,7 +56,7 @@ class Probe:
             | dict.fromkeys(self._positions.values(), TensorProto.INT64)
             | dict.fromkeys(made, TensorProto.FLOAT),
         )
-        self._session = Session(probed.to_model(), optimize=True)
+        self._session = Session(probed.to_model())
 
     def run(self, feed: Feed, positions: Mapping[str, Array]) -> tuple[Feed, Feed, Feed]:
         """`positions` index each flattened tensor."""
