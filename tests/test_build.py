@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 import threading
 from pathlib import Path
 from xml.etree import ElementTree
@@ -151,9 +152,13 @@ def test_an_unchanged_rebuild_starts_no_container(engine):
     path = config(REAL.replace("kdp720", "kdp720, kdp730") + "models: [{path: net.onnx}]")
     assert statuses(npuflow.build(path, jobs=2)) == [("net", "compiled", False)] * 2
     assert statuses(npuflow.build(path, dry_run=True)) == [("net", "planned", True)] * 2
-    script = "import sys, docker, npuflow; docker.APIClient.create_container = None; built = npuflow.build('nightly.yaml', 'again')"
-    script += "; assert built.passed and all(job.cached for job in built.jobs); assert not {'onnx', 'numpy'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    script = """
+        import sys, docker, npuflow
+        docker.APIClient.create_container = None
+        built = npuflow.build("nightly.yaml", "again")
+        assert built.passed and all(job.cached for job in built.jobs)
+        assert not {"onnx", "numpy"} & set(sys.modules)"""
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)
     assert Path("again/net-kdp730/models_730.nef").read_bytes() == Path("dist/net-kdp730/models_730.nef").read_bytes()
     assert npuflow.compile("net.onnx", 720, "out").provenance.cached
 
@@ -293,3 +298,16 @@ def test_a_cluster_survives_losing_a_worker(doubles_python, example, tmp_path):
     assert [(run.status, run.quantization.calibration.samples, run.models[0].inputs[0].shape[2]) for run in runs] == [
         ("compiled", 3, size) for size in (16, 32, 48)
     ]
+
+
+def test_a_regression_shows_in_a_diff_and_keeps_failing():
+    path = config(SIMULATED + "models: [{path: a.onnx}, {path: b.onnx}]")
+    small_net("a.onnx"), small_net("b.onnx")
+    npuflow.build(path, "first")
+    npuflow.build(path, "first", only="b")
+    small_net("a.onnx", size=64)
+    assert not npuflow.build(path, "second", baseline="first").passed
+    assert not npuflow.build(path, "third", baseline="second").passed
+    diff = npuflow.diff("first", "second")
+    assert (diff.new.name, diff.fps.ratio < 0.5, len(diff.runs)) == ("a", True, 2)
+    assert "gate baseline_fps" in " ".join(cli("report", "second").stdout.split())

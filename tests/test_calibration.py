@@ -157,3 +157,14 @@ def test_an_input_radix_that_the_device_cannot_feed():
     assert "input-radix" not in ids(
         npuflow.compile("net.onnx", 720, "out", backend="simulator", calib=picture("one.png"))
     )
+
+
+@pytest.mark.parametrize(("value", "expected"), [(255, "input-radix"), (0, "blank-samples")])
+def test_arrays_that_the_device_would_never_feed(value, expected):
+    np.save("raw.npy", np.full((2, 16, 16, 3), value, np.uint8))
+    assert expected in ids(npuflow.compile(small_net(), 720, "out", backend="simulator", calib="raw.npy"))
+
+
+def test_a_stack_fills_a_fixed_batch(stage):
+    np.save("a.npy", STACK[:4])
+    np.testing.assert_array_equal(stage("float[2,3,8,8] x", calib="a.npy").feed(1)["x"], STACK[2:4])

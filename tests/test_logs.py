@@ -166,9 +166,17 @@ MANGLINGS = {
 @pytest.mark.parametrize("mangling", MANGLINGS)
 @pytest.mark.parametrize(
     "name",
-    [CONSOLE, "logs/fail-frontend-520-v0.23.1/analysis.txt", "logs/manual-yolov3-520/evaluate.txt", "logs/yolov8n-530-v0.32.1/model_fx_report.html",
-     "logs/yolov8n-530-v0.32.1/model_fx_report.json", "logs/resnet50-520-v0.31.1/fw_info.txt", "profiles/snpe-benchmark.md", "profiles/pipedream-graph.txt"],
-)  # fmt: skip
+    [
+        CONSOLE,
+        "logs/fail-frontend-520-v0.23.1/analysis.txt",
+        "logs/manual-yolov3-520/evaluate.txt",
+        "logs/yolov8n-530-v0.32.1/model_fx_report.html",
+        "logs/yolov8n-530-v0.32.1/model_fx_report.json",
+        "logs/resnet50-520-v0.31.1/fw_info.txt",
+        "profiles/snpe-benchmark.md",
+        "profiles/pipedream-graph.txt",
+    ],
+)
 def test_a_mangled_file_reads_like_a_clean_one(name, mangling, shared):
     text = (shared / name).read_text(encoding="utf-8")
     assert read(MANGLINGS[mangling](text)) == read(text)
@@ -202,7 +210,17 @@ def test_standard_input():
 
 
 @pytest.mark.parametrize(
-    "end", ["Checking 0/1", "kdp720/ip_eval/cpu_node", "Sigmoid_60, Sig", "[1/1]", "GenCmds", "size: 0x1f2700"]
+    "end",
+    [
+        "Checking 0/1",
+        "input    input  11.7162",
+        "evaluation result:",
+        "kdp720/ip_eval/cpu_node",
+        "Sigmoid_60, Sig",
+        "[1/1]",
+        "GenCmds",
+        "size: 0x1f2700",
+    ],
 )
 def test_a_log_that_just_stops(end, shared):
     text = (shared / CONSOLE).read_text(encoding="utf-8")
@@ -294,3 +312,20 @@ def test_memory_does_not_grow_with_the_log(filler):
             tracemalloc.stop()
 
     assert peak(90_000) < 1.5 * peak(30_000)
+
+
+@pytest.mark.parametrize("name", ["tinyyolov3-520-v0.23.0/analysis.txt", "failed-520-v0.32.0"])
+def test_cpu_nodes_that_a_log_does_not_show_are_unknown_not_none(name, shared):
+    assert "CPU nodes unknown" in cli("report", shared / "logs" / name, "--fail-on-cpu", code=1).stdout
+    diff = npuflow.diff(shared / CONSOLE, shared / "logs" / name)
+    assert (diff.cpu_nodes.new, diff.cpu_nodes_lost) == (None, [])
+    cli("report", shared / "logs/manual-mobilenetv2-520", "--fail-on-cpu")
+
+
+def test_a_log_inside_a_folder_is_not_overwritten():
+    Path("logs").mkdir()
+    Path("logs/run.txt").write_text(OURS)
+    cli("report", "logs", "--markdown", "logs/run.txt", code=2)
+    for _ in range(2):
+        cli("report", "logs", "--markdown", "logs/summary.md")
+    assert Path("logs/run.txt").read_text() == OURS

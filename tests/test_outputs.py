@@ -33,13 +33,14 @@ def test_a_failure_leaves_an_earlier_good_run_whole(in_place):
 def test_an_earlier_nef_cannot_pass_for_this_runs(in_place):
     npuflow.compile(small_net(), 720, "out")
     Path("out/notes.txt").write_text("mine")
-    simulate()
+    assert "earlier-nef" in ids(simulate())
     assert {path.name for path in Path("out").glob("[!.]*")} == {
         "net.prepared.onnx",
         "net.simulated.onnx",
         "report.json",
         "report.html",
         "notes.txt",
+        "models_720.nef.old",
     }
 
 

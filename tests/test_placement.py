@@ -166,7 +166,8 @@ def test_unnamed_and_duplicate_nodes_are_each_reported():
 
 
 def test_control_flow_and_custom_domains_are_unsupported():
-    branches = "then_branch = t () => (float[1,8,16,16] p) { p = Relu(r) }, else_branch = e () => (float[1,8,16,16] q) { q = Neg(r) }"
+    branches = """then_branch = t () => (float[1,8,16,16] p) { p = Relu(r) },
+                  else_branch = e () => (float[1,8,16,16] q) { q = Neg(r) }"""
     model = save(
         f"r = Tanh(x) [choose] z = If<{branches}>(c) [odd] u = acme.Thing(z) y = Relu(u)", "float[1,8,16,16] x, bool c"
     )
@@ -178,7 +179,8 @@ def test_control_flow_and_custom_domains_are_unsupported():
 
 @pytest.mark.parametrize(("inner", "expected"), [("Relu", "uuuun"), ("Sin", "uuuuc")])
 def test_a_loop_is_judged_by_its_body(inner, expected):
-    body = f"body = b (int64 i, bool c, float[1,8,16,16] v) => (bool d, float[1,8,16,16] w) {{ d = Identity(c) w = {inner}(v) }}"
+    body = f"""body = b (int64 i, bool c, float[1,8,16,16] v) => (bool d, float[1,8,16,16] w)
+               {{ d = Identity(c) w = {inner}(v) }}"""
     assert placements(f'y = Loop<{body}>(n, "", x)', n=3) == expected
 
 
@@ -199,7 +201,8 @@ def test_all_targets_are_compared_and_nothing_is_written(example, tmp_path):
 
 
 def test_functions_are_inlined_and_keep_their_callers_name():
-    text = """<ir_version: 8, opset_import: ["": 13, "acme": 1]> g (float[1,4] x) => (float[1,4] y) { [call] y = acme.Soft(x) }
+    text = """<ir_version: 8, opset_import: ["": 13, "acme": 1]>
+              g (float[1,4] x) => (float[1,4] y) { [call] y = acme.Soft(x) }
               <domain: "acme", opset_import: ["": 13]> Soft (a) => (b) { b = Softplus(a) }"""
     onnx.save(onnx.parser.parse_model(text), "model.onnx")
     assert [(node.op, node.origin) for node in npuflow.check("model.onnx", 720).cpu_nodes] == [("Softplus", "call")]

@@ -59,8 +59,8 @@ def test_pipedream_in_both_line_forms(shared):
 
 def write_profile(times, sizes, edges, weights=None):
     lines = [
-        f"node{index} -- Conv2d(3, 64, kernel_size=[{index}, 3]) -- forward_compute_time={time}, backward_compute_time=0, "
-        f"activation_size={size}, parameter_size={weights[index] if weights else 0}"
+        f"node{index} -- Conv2d(3, 64, kernel_size=[{index}, 3]) -- forward_compute_time={time}, "
+        f"backward_compute_time=0, activation_size={size}, parameter_size={weights[index] if weights else 0}"
         for index, (time, size) in enumerate(zip(times, sizes, strict=True))
     ]
     Path("graph.txt").write_text(
@@ -171,3 +171,9 @@ def test_diff_of_a_cut(example):
 def test_diff_across_vendors_compares_shares(shared):
     diff = npuflow.diff(shared / "profiles/snpe-benchmark.md", shared / "logs/yolov5s-720-v0.25.1")
     assert (diff.basis, diff.layers[0].name, round(diff.layers[0].old, 2)) == ("share", "Conv_9", 0.66)
+
+
+def test_no_simulator_error_is_claimed_across_different_models(in_place):
+    real = npuflow.compile(save("y = Relu(x)"), 720, "out")
+    assert npuflow.diff(npuflow.check("model.onnx", 720), real).simulator_error is not None
+    assert npuflow.diff(npuflow.check(save("y = Neg(x)"), 720), real).simulator_error is None

@@ -7,7 +7,8 @@ from npuflow.graph.rewrites import driver
 from tests.support import assert_same_results, cli_json, ops_of, save
 
 SHUFFLE = "a = Reshape(x, s) b = Transpose<perm=[0,2,1,3,4]>(a) y = Reshape(b, t)"
-FOCUS = """r0 = Slice(x, z, e, h, two) r1 = Slice(x, o, e, h, two) a = Slice(r0, z, e, w, two) b = Slice(r1, z, e, w, two)
+FOCUS = """r0 = Slice(x, z, e, h, two) r1 = Slice(x, o, e, h, two)
+           a = Slice(r0, z, e, w, two) b = Slice(r1, z, e, w, two)
            c = Slice(r0, o, e, w, two) d = Slice(r1, o, e, w, two) y = Concat<axis=1>(a, b, c, d)"""
 BOUNDS = {"z": [0], "o": [1], "e": [999], "h": [2], "w": [3], "two": [2]}
 CASES = [

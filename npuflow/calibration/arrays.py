@@ -133,6 +133,8 @@ def _arrangement(stored: _Stored, name: str, shape: Shape) -> tuple[int, Shape, 
             if form in (stored.shape, stored.shape[1:]):
                 count = 1 if form == stored.shape else stored.shape[0]
                 return count, one, tuple(order.index(axis) for axis in same)
+        if one[1:] == stored.shape[1:] and one and stored.shape and stored.shape[0] % one[0] == 0:  # a fixed batch
+            return stored.shape[0] // one[0], one, tuple(order.index(axis) for axis in same)
     raise InputError(
         f"{stored.label} has shape {dimensions(stored.shape)}, but input {name!r} is {dimensions(shape)}. "
         "Save one sample of that shape, or a stack of them."

@@ -55,6 +55,9 @@ class Samples:
             message = f"Only {plural(summary.samples, 'calibration sample')}; Kneron advises {ADVISED_SAMPLES} or more."
             fix = "Add samples like those that the device will see."
             findings.append(Finding(id="few-samples", severity="warning", message=message, fix=fix))
+        if blank := [name for name, peak in self.peaks.items() if not peak]:
+            message = f"Every calibration sample of {listing(blank)} is all zeros, so its ranges mean nothing."
+            findings.append(Finding(id="blank-samples", severity="warning", message=message, fix="Give real samples."))
         if summary.skipped:
             message = f"Skipped {plural(len(summary.skipped), 'unreadable file')}: {listing(summary.skipped)}."
             findings.append(
@@ -96,10 +99,11 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
         raise InputError(f"No usable calibration sample. {listing(summary.skipped) or 'The arrays are empty'}.")
     files = [path for column in columns for path, _ in column if path]
     as_given = bool(files) and all(path.suffix.lower() in ARRAY_SUFFIXES for path in files)
-    from_pixels = not as_given and any(is_image_shape(graph.static_shape(name)) for name in graph.inputs)
-    keys = {"norm", "mean", "std", "color", "resize", "embed_norm"} if from_pixels else set()
+    images = [name for name in graph.inputs if is_image_shape(graph.static_shape(name))]
+    keys = {"norm", "mean", "std", "color", "resize", "embed_norm"} if images else set()
     summary.preprocessing = options.model_dump(mode="json", include=keys | {"seed", "max_samples"})
-    summary.device_mode = device_mode(options) if from_pixels else None
+    summary.preprocessing |= {"image_inputs": images, "arrays_taken_as_given": as_given}
+    summary.device_mode = device_mode(options) if images else None
     summary.sha256 = digest.hexdigest()
     return samples
 

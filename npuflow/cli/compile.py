@@ -79,5 +79,7 @@ def _assign(assignment: str, entries: list[dict[str, Any]]) -> None:
             f"--set {assignment}: write MODEL.KEY=VALUE, with a model's file name less its suffix."
             + suggest(name, by_name)
         )
+    if sum(Path(entry["path"]).stem == name for entry in entries) > 1:
+        raise InputError(f"--set {assignment}: two models are called {name!r}. Rename one, or use a build config.")
     key = key.replace("-", "_")
     by_name[name][key] = value.split(",") if key == "wide_nodes" else value

@@ -5,7 +5,7 @@ import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -87,8 +87,8 @@ def write_formats(texts: Mapping[Path, str], inputs: Iterable[str | Path], as_js
     piped = Path("-") in texts
     if piped and as_json:
         raise InputError("--json already takes stdout. Name a file for the other format.")
-    for source in filter(os.path.isfile, inputs):
-        if clash := next((path for path in texts if path.exists() and path.samefile(source)), None):
+    for source in filter(os.path.exists, inputs):
+        if clash := next((path for path in texts if path.is_file() and _was_read(path, Path(source))), None):
             raise InputError(f"{clash} is the input. Choose another name for the output.")
     for path, text in texts.items():
         if path == Path("-"):
@@ -96,6 +96,15 @@ def write_formats(texts: Mapping[Path, str], inputs: Iterable[str | Path], as_js
         else:
             write_text(path, text)
     return piped
+
+
+def _was_read(path: Path, source: Path) -> bool:
+    from npuflow.readers.files import read_file
+
+    with suppress(InputError):
+        inside = source.is_dir() and path.resolve().is_relative_to(source.resolve())
+        return path.samefile(source) or (inside and bool(read_file(path)))
+    return False
 
 
 def _to_stdout(text: str) -> None:

@@ -7,16 +7,19 @@ from npuflow.errors import InputError
 from npuflow.nightly.config import Tolerance
 from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.report import GateResult, Report
-from npuflow.report.build import Figures, JobResult, Manifest
+from npuflow.report.build import Figures, Manifest
 from npuflow.review.diff import cpu_node_keys
 from npuflow.text import listing, megabytes
 
+Baseline = dict[tuple[str, str], dict[str, Figures]]
 
-def load_baseline(path: Path) -> dict[tuple[str, str], JobResult]:
+
+def load_baseline(path: Path) -> Baseline:
     file = path / MANIFEST if path.is_dir() else path
     if not file.is_file():
         raise InputError(f"The baseline {path} has no {MANIFEST}. Name an earlier build's output folder.")
-    return {(job.name, job.target): job for job in load_stored(Manifest, file).jobs}
+    jobs = load_stored(Manifest, file).jobs
+    return {(job.name, job.target): job.last_good if job.status == "failed" else job.models for job in jobs}
 
 
 def figures_of(report: Report) -> Figures:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from npuflow.errors import InputError, NpuflowError, one_line
-from npuflow.nightly.baseline import compare_with_baseline, figures_of
+from npuflow.nightly.baseline import Baseline, compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.nightly.plan import PlannedJob
 from npuflow.options import RunOptions
@@ -37,7 +37,7 @@ class Setting:
     out: Path
     runner: Runner
     fingerprinter: Fingerprinter
-    baseline: dict[tuple[str, str], JobResult] | None
+    baseline: Baseline | None
     tolerance: Tolerance
 
 
@@ -83,6 +83,8 @@ def run_job(job: PlannedJob, identity: Identity | None, setting: Setting) -> Job
             for role, name in result.artifacts.items()
             if (setting.out / name).is_file()
         }
+    if result.status == "failed" and setting.baseline:
+        result.last_good = setting.baseline.get((job.name, job.chip.name), {})
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
@@ -99,9 +101,9 @@ def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report,
         own = member.gates.model_copy(update={"max_memory": None}) if report.runs else member.gates
         found, changes = list(apply_gates(run, own).gates), list[str]()
         if setting.baseline is not None:
-            earlier = setting.baseline.get((job.name, job.chip.name))
+            earlier = setting.baseline.get((job.name, job.chip.name), {})
             judged, changes = compare_with_baseline(
-                earlier.models.get(member.name) if earlier else None, result.models[member.name], setting.tolerance
+                earlier.get(member.name), result.models[member.name], setting.tolerance
             )
             found += judged
         gates += [gate.model_copy(update={"message": about + gate.message}) for gate in found]

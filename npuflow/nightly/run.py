@@ -16,7 +16,7 @@ from npuflow.options import RunOptions, parse_options
 from npuflow.pipeline.fingerprint import Fingerprinter
 from npuflow.pipeline.provenance import input_files, now, versions
 from npuflow.progress import Event, Progress, silent
-from npuflow.readers.stored import MANIFEST
+from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.render.html import build_page
 from npuflow.render.markdown import build_markdown
 from npuflow.render.tables import junit
@@ -62,7 +62,7 @@ def build(
         with LockedFolder(Path(out)):
             setting = Setting(Path(out), runner, Fingerprinter(), earlier, plan.tolerance)
             manifest = Manifest(jobs=_run_all(plan.jobs, identities, setting, slots, progress), provenance=provenance)
-            _write_summaries(manifest, Path(out))
+            _write_summaries(manifest, _left_out(manifest, Path(out)) if only else [], Path(out))
     return manifest
 
 
@@ -121,15 +121,24 @@ def _run_all(
     return [future.result() for future in futures]
 
 
-def _write_summaries(manifest: Manifest, out: Path) -> None:
-    summary = build_markdown(manifest)
+def _left_out(manifest: Manifest, out: Path) -> list[JobResult]:
+    """The jobs of the folder's last build that this one did not select. Their files are still there."""
+    built = {(job.name, job.target) for job in manifest.jobs}
+    with suppress(InputError):
+        return [job for job in load_stored(Manifest, out / MANIFEST).jobs if (job.name, job.target) not in built]
+    return []
+
+
+def _write_summaries(manifest: Manifest, left_out: list[JobResult], out: Path) -> None:
+    """The manifest and the index describe the folder; the other two describe this run."""
+    summary, whole = build_markdown(manifest), manifest.model_copy(update={"jobs": [*manifest.jobs, *left_out]})
     for name, text in (
-        ("index.html", build_page(manifest)),
+        ("index.html", build_page(whole)),
         ("junit.xml", junit(manifest)),
         ("summary.md", summary),
     ):
         write_text(out / name, text)
-    write_text(out / MANIFEST, manifest.to_json())
+    write_text(out / MANIFEST, whole.to_json())
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with suppress(OSError), open(step_summary, "a", encoding="utf-8") as file:
             file.write(summary)

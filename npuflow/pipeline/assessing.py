@@ -19,7 +19,8 @@ _WORTHWHILE_GAIN = 1.05
 
 
 def cut_advice(label: str, target: str) -> str:
-    return f"Leave the head to the host: {command('npuflow', 'compile', label, '--target', target, '--cut', 'auto')}"
+    line = command("npuflow", "compile", label, "--target", target, "--cut", "auto")
+    return f"Leave the head to the host, keeping your other flags: {line}"
 
 
 def assess(source: Source, prepared: Prepared, found: Estimate, *, advise: bool = True) -> Report:

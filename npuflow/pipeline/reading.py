@@ -50,12 +50,18 @@ def inspect(nef: str | Path) -> Report:
 
 
 def _several(runs: list[Report]) -> Report:
-    report = runs[-1].model_copy(update={"runs": runs, "findings": list(runs[-1].findings)})
-    for number, run in enumerate(runs[:-1], 1):
+    """A log's last run is its outcome; the jobs of a build have no order."""
+    last = runs[-1]
+    report, others = last.model_copy(update={"runs": runs, "findings": list(last.findings)}), runs[:-1]
+    if any("npuflow" in run.provenance.versions for run in runs):
+        status = last.status if all(run.passed for run in runs) else "failed"
+        report, others = Report(status=status, source=last.source, runs=runs), runs
+    for number, run in enumerate(others, 1):
         about = " on ".join(filter(None, (run.name, run.target))) or "unknown chip"
-        errors = [finding for finding in run.findings if finding.severity == "error"]
+        errors = [finding for finding in run.findings if finding.severity == "error" and not finding.waived]
         if not errors and not run.passed:
-            errors = [Finding(id="toolchain-failed", severity="error", message=f"Its status is {run.status}.")]
+            why = next((stage.message for stage in run.stages if stage.message), f"Its status is {run.status}.")
+            errors = [Finding(id="job-failed", severity="error", message=why)]
         report.findings += [
             finding.model_copy(update={"message": f"Run {number} ({about}): {finding.message}"}) for finding in errors
         ]

@@ -101,7 +101,11 @@ def input_findings(quantization: Quantization, inputs: list[InputQuantization]) 
         message = "No mode of the device gives this preprocessing, so the host would have to prepare every frame."
         return [Finding(id="no-device-mode", severity="warning", message=message, fix="Add --embed-norm.")]
     fed = DEVICE_MODES[calibration.device_mode][2]
-    wide = quantization.settings.get("input_width") == "int16"
+    fix = "Calibrate with images that reach from black to white."
+    if quantization.settings.get("input_width") == "int16":
+        fix = "Add --input-width int8, or prepare frames on the host."
+    elif calibration.preprocessing["arrays_taken_as_given"]:
+        fix = "Arrays are not scaled: save them as the device would feed them, and name that mode with --norm."
     return [
         Finding(
             id="input-radix",
@@ -109,12 +113,10 @@ def input_findings(quantization: Quantization, inputs: list[InputQuantization]) 
             message=f"Input {item.name} has radix {item.radix}"
             + (f" and scale {item.scale:g}" if item.scale != 1 else "")
             + f", and the device's {calibration.device_mode} mode feeds radix {fed}.",
-            fix="Add --input-width int8, or prepare frames on the host."
-            if wide
-            else "Calibrate with images that reach from black to white.",
+            fix=fix,
         )
         for item in inputs
-        if item.radix != fed or item.scale != 1
+        if item.name in calibration.preprocessing["image_inputs"] and (item.radix != fed or item.scale != 1)
     ]
 
 

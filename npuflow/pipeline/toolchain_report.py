@@ -69,9 +69,11 @@ def model_report(index: int, staged: Staged, result: Study, job: Job, outcome: O
     if nef is None:
         return report
     tensors = [tensor for item in nef.models if item.id == model.id for tensor in item.inputs]
+    order = {item.name: position for position, item in enumerate(quantization.inputs)}
+    tensors.sort(key=lambda tensor: order.get(tensor.name or "", 0))
     if len(tensors) == len(quantization.inputs) and all(tensor.radix and tensor.scale for tensor in tensors):
         quantization.inputs = [
-            InputQuantization(name=tensor.name or ours.name, radix=tensor.radix[0], scale=tensor.scale[0])
+            InputQuantization(name=ours.name, radix=tensor.radix[0], scale=tensor.scale[0])
             for tensor, ours in zip(tensors, quantization.inputs, strict=True)
         ]
     report.findings += [

@@ -35,7 +35,10 @@ def _document(*blocks: str) -> str:
 
 def report_markdown(report: Report) -> str:
     layers = [(name, summary.figure(cost), f"{share:.1%}") for name, cost, share in slowest(report, _MOST_ROWS)]
-    runs = [(summary.title(run), run.status, summary.fps_text(run), len(run.cpu_nodes)) for run in report.runs]
+    runs = [
+        (summary.title(run), run.status, summary.fps_text(run), summary.figure(run.cpu_node_count))
+        for run in report.runs
+    ]
     return _document(
         f"## {_text(summary.title(report))}: {summary.verdict(report)}",
         _bullets(summary.headline_rows(report)),
@@ -61,6 +64,7 @@ def diff_markdown(diff: Diff) -> str:
     unit = "share of time" if diff.basis == "share" else "ms"
     return _document(
         f"## {_text(summary.side_text(diff.old))} to {_text(summary.side_text(diff.new))}",
+        _table(summary.RUNS_HEADER, summary.diff_run_rows(diff)),
         _table(("Figure", "Old", "New", "Change"), summary.diff_rows(diff)),
         _bullets(summary.diff_notes(diff)),
         *(

@@ -35,17 +35,22 @@ def title(report: Report | Side) -> str:
     return " on ".join(filter(None, (report.name, report.target))) or report.source
 
 
+def is_unsupported(report: Report) -> bool:
+    return any(layer.placement == "unsupported" for layer in report.layers)
+
+
 def verdict(report: Report) -> str:
     words = {
         "simulated": "simulated, no NEF",
         "evaluated": "estimated" if report.source == "simulator" else "evaluated",
-        "failed": "cannot be compiled" if report.source == "simulator" and not report.gates else "failed",
+        "failed": "cannot be compiled" if is_unsupported(report) else "failed",
     }.get(report.status, report.status)
     words = "readable NEF" if report.source == "nef" else words
     errors = sum(finding.severity == "error" and not finding.waived for finding in report.findings)
     words += f", with {plural(errors, 'error')}" if errors and report.status != "failed" else ""
-    if report.runs and report.target is None and report.source == "simulator":
-        words = f"{sum(run.passed for run in report.runs)} of {len(report.runs)} chips can compile it"
+    if report.runs and report.target is None and not report.stages:
+        what = "chips can compile it" if report.name else "runs passed"
+        words = f"{sum(run.passed for run in report.runs)} of {len(report.runs)} {what}"
     return words + (" (from the cache)" if report.provenance.cached else "")
 
 
@@ -182,6 +187,16 @@ def diff_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
     return [cells for cells in rows if cells[1:3] != ("-", "-")]
 
 
+RUNS_HEADER = ("Run", "Now", "Old FPS", "New FPS", "New CPU nodes")
+
+
+def diff_run_rows(diff: Diff) -> list[tuple[str, ...]]:
+    return [
+        (title(run.new), run.new.status, figure(run.fps.old), figure(run.fps.new), str(len(run.cpu_nodes_gained)))
+        for run in diff.runs
+    ]
+
+
 def move_cells(diff: Diff, move: Change) -> tuple[str, str, str]:
     if diff.basis == "share":
         old, new = ("-" if value is None else f"{value:.1%}" for value in (move.old, move.new))
@@ -197,6 +212,7 @@ def diff_notes(diff: Diff) -> list[Row]:
             if diff.simulator_error is None
             else f"its FPS estimate is off by {diff.simulator_error:+.1%} on this model",
         ),
+        ("On one side only", ", ".join(map(title, diff.unmatched))),
         ("To the CPU", ", ".join(diff.cpu_nodes_gained)),
         ("Off the CPU", ", ".join(diff.cpu_nodes_lost)),
         ("New findings", ", ".join(diff.findings_gained)),

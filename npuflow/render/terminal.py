@@ -18,7 +18,7 @@ _MOST_ROWS = 8
 def show_report(screen: Screen, report: Report, folder: Path | None = None, verbose: bool = False) -> None:
     screen.paragraph("", f"{summary.title(report)}: {summary.verdict(report)}")
     screen.lines[-1].stylize(f"bold {STYLES[summary.tone(report)]}")
-    comparing = bool(report.runs) and report.target is None
+    comparing = bool(report.runs and report.name) and report.target is None
     for label, text in summary.headline_rows(report):
         _row(screen, label, text)
     if report.source == "nef":
@@ -137,8 +137,10 @@ def _runs(screen: Screen, report: Report) -> None:
         spread = f" ({summary.rough(speed.fps_low)}-{summary.rough(speed.fps_high)})" if speed.fps_low else ""
         over = "!" if any(item.id == "memory-over-limit" for item in run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
-        status = "unsupported" if run.status == "failed" and run.source == "simulator" else run.status
-        rows.append((summary.title(run), status, summary.fps_text(run) + spread, str(len(run.cpu_nodes)), size))
+        status = "unsupported" if summary.is_unsupported(run) else run.status
+        rows.append(
+            (summary.title(run), status, summary.fps_text(run) + spread, summary.figure(run.cpu_node_count), size)
+        )
     screen.table(("Run", "Status", "FPS", "Off NPU", "Memory"), rows, left=2)
     if any(run.performance.estimated for run in report.runs):
         screen.paragraph("  ", "~ simulator's estimate, without CPU time;  ! over the chip's limit")
@@ -194,6 +196,10 @@ def _files(screen: Screen, report: Report, folder: Path) -> None:
 
 
 def show_diff(screen: Screen, diff: Diff) -> None:
+    if diff.runs:
+        screen.table(summary.RUNS_HEADER, summary.diff_run_rows(diff), left=2)
+        screen.gap()
+        screen.paragraph("", "The run that fared worst:")
     for label, side in (("Old", diff.old), ("New", diff.new)):
         screen.paragraph(f"{label}: ", summary.side_text(side), "bold")
     screen.gap()

@@ -28,6 +28,8 @@ class JobResult(Part):
     message: str | None = None
     seconds: float | None = None
     models: dict[str, Figures] = Field(default_factory=dict)
+    last_good: dict[str, Figures] = Field(default_factory=dict)
+    """For a failed job: its baseline's figures, so that a regression does not pass on its second night."""
     gates: list[GateResult] = Field(default_factory=list)
     changes: list[str] = Field(default_factory=list)
     """Against the baseline."""

@@ -109,6 +109,14 @@ class Report(Document):
         return self.status not in ("failed", "incomplete") and all(gate.passed for gate in self.gates)
 
     @property
+    def cpu_node_count(self) -> int | None:
+        """None where the source does not show CPU nodes, which is not the same as having none."""
+        evaluated = self.status in ("evaluated", "compiled") and any("fps" in key.lower() for key in self.facts)
+        readable = self.nef is not None and self.nef.body in ("legacy", "flatbuffer")
+        known = self.cpu_nodes or (self.layers and self.status != "incomplete") or evaluated or readable
+        return len(self.cpu_nodes) if known else None
+
+    @property
     def snr_db(self) -> float | None:
         """The SNR of the worst output."""
         outputs = self.quantization.outputs if self.quantization else []

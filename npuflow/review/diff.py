@@ -56,9 +56,22 @@ class Diff(Document):
     simulator_error: float | None = None
     """When one side is the simulator's and the other the toolchain's: estimated FPS / real FPS - 1."""
     gates: list[GateResult] = Field(default_factory=list)
+    runs: list["Diff"] = Field(default_factory=list)
+    """When both sides hold several runs: each pair of one name and target. The figures above are the worst pair's."""
+    unmatched: list[Side] = Field(default_factory=list)
 
 
 def compare(old: Report, new: Report) -> Diff:
+    before, after = ({(run.name, run.target): run for run in side.runs or [side]} for side in (old, new))
+    pairs = [_compare_runs(before[key], run) for key, run in after.items() if key in before]
+    if not pairs or len(before) == len(after) == 1:
+        return _compare_runs(old, new)
+    worst = min(pairs, key=lambda pair: (pair.new.status != "failed", pair.fps.ratio or 1))
+    unmatched = [_side(run) for key, run in (before | after).items() if (key in before) != (key in after)]
+    return worst.model_copy(update={"runs": pairs, "unmatched": unmatched})
+
+
+def _compare_runs(old: Report, new: Report) -> Diff:
     same_vendor = old.source == new.source or {old.source, new.source} <= {*_KNERON}
     in_time = same_vendor and has_times(old) and has_times(new)
     # A log names a Split's rows after its outputs; the simulator knows whose outputs those are.
@@ -71,6 +84,8 @@ def compare(old: Report, new: Report) -> Diff:
         if tensor not in origins
     }
     before, after = (cpu_node_keys(report, owners) for report in (old, new))
+    if old.cpu_node_count is None or new.cpu_node_count is None:
+        before = after
     old_ids, new_ids = ({finding.id for finding in report.findings} for report in (old, new))
     return Diff(
         old=_side(old),
@@ -79,11 +94,11 @@ def compare(old: Report, new: Report) -> Diff:
         latency_ms=Change.between(old.performance.latency_ms, new.performance.latency_ms),
         ddr_bytes=Change.between(old.memory.ddr_bytes, new.memory.ddr_bytes),
         snr_db=Change.between(old.snr_db, new.snr_db),
-        cpu_nodes=Change.between(len(old.cpu_nodes), len(new.cpu_nodes)),
+        cpu_nodes=Change.between(old.cpu_node_count, new.cpu_node_count),
         cpu_nodes_gained=list(after - before),
         cpu_nodes_lost=list(before - after),
         findings_gained=sorted(new_ids - old_ids),
-        findings_lost=sorted(old_ids - new_ids),
+        findings_lost=sorted(old_ids - new_ids) if new.performance.fps or new.layers else [],
         basis="time_ms" if in_time else "share",
         layers=_moves(*(_layer_costs(report, owners, in_time) for report in (old, new))),
         ops=_moves(
@@ -132,5 +147,13 @@ def _simulator_error(old: Report, new: Report) -> float | None:
     by_source = {report.source: report for report in (old, new)}
     if by_source.keys() != {"simulator", "toolchain"} or old.target != new.target:
         return None
+    if old.preparation and new.preparation and _what_was_built(old) != _what_was_built(new):
+        return None
     estimated, real = by_source["simulator"].performance.fps, by_source["toolchain"].performance.fps
     return estimated / real - 1 if estimated and real else None
+
+
+def _what_was_built(report: Report) -> tuple[object, ...]:
+    models = [item.sha256 for item in report.provenance.inputs if item.role == "model"]
+    shapes = report.preparation and (report.preparation.inputs, report.preparation.outputs)
+    return models, shapes, report.provenance.settings.get("precision")

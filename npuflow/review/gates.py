@@ -42,9 +42,11 @@ def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
     if gates.min_snr is not None:
         yield _at_least("min_snr", "dB SNR", [run.snr_db for run in runs], gates.min_snr)
     if gates.max_cpu_nodes is not None:
-        count = max(len(run.cpu_nodes) for run in (report, *runs))
-        message = f"{plural(count, 'CPU node')}, at most {gates.max_cpu_nodes} allowed"
-        yield GateResult(gate="max_cpu_nodes", passed=count <= gates.max_cpu_nodes, message=message)
+        counts = [run.cpu_node_count for run in runs]
+        count = None if None in counts else max(filter(None, counts), default=0)
+        seen = "CPU nodes unknown" if count is None else plural(count, "CPU node")
+        passed = count is not None and count <= gates.max_cpu_nodes
+        yield GateResult(gate="max_cpu_nodes", passed=passed, message=f"{seen}, at most {gates.max_cpu_nodes} allowed")
     if gates.max_memory is not None:
         used = report.memory.ddr_bytes
         message = f"{megabytes(used) if used else 'unknown'} memory, at most {megabytes(gates.max_memory)} allowed"

@@ -24,6 +24,7 @@ _LEDGER = ".npuflow.json"
 _LEDGER_VERSION = 1
 _STAGING = ".npuflow-staging"
 _COMMITTED = ".npuflow-committed"
+_OLD = ".old"  # for a NEF that nothing replaces: it is kept, but can no longer pass for a NEF
 _LOCK = ".npuflow.lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -106,6 +107,10 @@ class OutputFolder(LockedFolder):
             message = f"{', '.join(strays)} in the output folder is not from this run."
             fix = "Move it away, so that nobody takes it for this model's."
             report.findings.append(Finding(id="foreign-nef", severity="warning", message=message, fix=fix))
+        for name in _owned(home):
+            if name.endswith(".nef") and not (self.staging / name).exists() and not self._holds_input(home / name):
+                message = f"An earlier run's {name} was renamed to {name}{_OLD}."
+                report.findings.append(Finding(id="earlier-nef", severity="info", message=message))
         report.artifacts["report"] = REPORT
         (self.staging / REPORT).write_text(report.to_json(), encoding="utf-8")
         self.commit(home, good=report.status != "failed")
@@ -147,6 +152,8 @@ class OutputFolder(LockedFolder):
             if REPORT in owned and (committed / REPORT).exists():
                 _remove(home / REPORT)
             for name in set(owned) - set(new) - set(kept if isinstance(kept, list) else ()):
+                if name.endswith(".nef") and (home / name).exists():
+                    os.replace(home / name, home / f"{name}{_OLD}")
                 _remove(home / name)
             for name in sorted(new, key=lambda name: name == REPORT):
                 if (committed / name).exists():

@@ -54,7 +54,8 @@ class Console:
                 if finding.id == "unquantized-nef":
                     self.run.fail("compile")
         if self._status is not None:
-            self._status = self._status if self._status.feed(line) else None
+            # A row without its newline was cut off, so the table stays open.
+            self._status = self._status if self._status.feed(line) or not line.endswith("\n") else None
             return
         for word, pattern, handle in _HANDLERS:
             if word in text and (match := pattern.match(text)):
@@ -63,8 +64,8 @@ class Console:
                 return
 
     def finish(self) -> list[Run]:
-        self.run.stopped_midway |= self._status is not None
         self._settle()
+        self.run.stopped_midway |= self._status is not None
         return list(self.runs)
 
     def _begin(self, phase: str, target: str | None = None) -> Run:
@@ -114,6 +115,7 @@ class Console:
     def _summary_start(self, _: Match) -> None:
         self._summary_phase = None
         self._open_summary()
+        self.run.stopped_midway = True
 
     def _open_summary(self, key: str = "", target: str | None = None) -> str:
         """The phase that summary lines belong to. A key seen before, or another chip, starts another summary."""

@@ -14,7 +14,8 @@ from npuflow.simulator.fixed_point.probe import Probe, channel_of, draw_position
 
 _VALUES_KEPT = 65_536  # for each tensor, over all samples
 _VALUES_IN_ALL = 2**24
-_FINEST_RADIX_SHIFT = 4  # how much finer than its layer a channel may be; rare channels need the headroom
+_FINEST_RADIX_SHIFT = 4  # how much finer than its layer a channel may be
+_HEADROOM = 2  # one channel's peak says little about samples that calibration did not see
 _DEFAULT_PERCENTAGE_16B = 0.999999
 
 
@@ -95,9 +96,9 @@ def grid_for(found: Statistics, bits: int, options: QuantizeOptions, *, shared: 
     limit = limit_of(bits)
     ranges = found.peaks.astype(np.float64) * _covered_share(found, bits, options)
     widest = float(ranges.max()) or 1.0
-    if shared:
+    if shared or bits == 16:  # 15 bits need no help, and a tight channel would only clip
         return Grid(np.array([widest / limit]), limit)
-    shifts = np.floor(np.log2(widest / np.maximum(ranges, widest / 2**_FINEST_RADIX_SHIFT)))
+    shifts = np.floor(np.log2(widest / np.clip(_HEADROOM * ranges, widest / 2**_FINEST_RADIX_SHIFT, widest)))
     return Grid(widest / limit / 2**shifts, limit)
 
 
