@@ -87,3 +87,10 @@ def test_advice_is_the_estimate_for_the_changed_graph(reference):
     assert advice["other-chip"].fps == npuflow.check(reference("yolov5s"), 730, cut="auto").performance.fps
     assert advice["leaky-relu"].needs_retraining
     assert min(advice["leaky-relu"].fps, advice["smaller-input"].fps) > advice["cut"].fps > report.performance.fps
+
+
+def test_advice_keeps_the_precision(example):
+    wide = {"wide_nodes": ["body_Conv", "body_Conv_2"]}
+    advice = {item.id: item for item in npuflow.check(example / "detector.onnx", 730, **wide).advice}
+    smaller = npuflow.check(example / "detector.onnx", 730, cut="auto").advice[-1]
+    assert (smaller.id, advice["smaller-input"].fps < 0.9 * smaller.fps) == ("smaller-input", True)

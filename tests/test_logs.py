@@ -153,6 +153,7 @@ MANGLINGS = {
     "cp437": lambda text: text.encode().decode("cp437"),
     "question marks": lambda text: text.encode("ascii", "replace"),
     "progress bars": lambda text: text.replace("\nNpu", "\n[==>  ] 40%\r[=====] 100%\rNpu"),
+    "copied from a web page": lambda text: text.replace("  ", " \u00a0"),
     "indented": prefixed("    "),
     "github": prefixed("2026-03-01T04:05:06.1234567Z "),
     "gh cli": prefixed("nightly\tCompile it\t2026-03-01T04:05:06.1234567Z "),

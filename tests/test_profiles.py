@@ -177,3 +177,10 @@ def test_no_simulator_error_is_claimed_across_different_models(in_place):
     real = npuflow.compile(save("y = Relu(x)"), 720, "out")
     assert npuflow.diff(npuflow.check("model.onnx", 720), real).simulator_error is not None
     assert npuflow.diff(npuflow.check(save("y = Neg(x)"), 720), real).simulator_error is None
+
+
+def test_snpe_after_a_spreadsheet():
+    header = ";avg (cycle);max (cycle);min (cycle);runtime\n"
+    Path("bench.csv").write_text(header + "0,0;layer_0 (Name:a\u00a0Type:Pool);211.746;1.215.766;995;dsp\n")
+    (layer,) = npuflow.read_report("bench.csv").layers
+    assert (layer.name, layer.cycles, layer.placement) == ("a", 211_746, "dsp")

@@ -12,7 +12,7 @@ from npuflow.simulator.describe import describe
 from npuflow.simulator.estimate import Estimate, estimate
 from npuflow.simulator.whatif import with_leaky_relu, with_smaller_input
 from npuflow.sources import Source
-from npuflow.targets import CHIPS
+from npuflow.targets import CHIPS, Chip
 from npuflow.text import command, dimensions, listing
 
 _WORTHWHILE_GAIN = 1.05
@@ -86,8 +86,12 @@ def _has_shapes(graph: Graph, host: set[Node]) -> bool:
 
 def _advice(found: Estimate, trunk: Graph | None) -> list[Advice]:
     graph, chip, widths = found.graph, found.chip, found.bits.widths
-    plain = replace(widths, wide_nodes=())  # the named nodes may be gone from a changed graph
     advice, base, also = [], found, ""
+
+    def like(changed: Graph, on: Chip = chip) -> Estimate:
+        """At the same precision, as far as the nodes that were widened are still there."""
+        names = {name for node in changed.nodes for name in (node.name, node.origin)}
+        return estimate(changed, on, replace(widths, wide_nodes=tuple(filter(names.__contains__, widths.wide_nodes))))
 
     def offer(id_: str, change: str, changed: Estimate, against: Estimate, retrain: bool = False) -> None:
         faster = (changed.fps or 0) > _WORTHWHILE_GAIN * (against.fps or 0)
@@ -95,14 +99,14 @@ def _advice(found: Estimate, trunk: Graph | None) -> list[Advice]:
             advice.append(Advice(id=id_, change=change, needs_retraining=retrain, **dict(changed.measures)))
 
     if trunk:
-        base, graph, also = estimate(trunk, chip, plain), trunk, "cut, and "
+        base, graph, also = like(trunk), trunk, "cut, and "
         offer("cut", "--cut auto", base, found)
     if leaky := with_leaky_relu(graph):
-        offer("leaky-relu", f"{also}SiLU to LeakyRelu", estimate(leaky, chip, plain), base, retrain=True)
+        offer("leaky-relu", f"{also}SiLU to LeakyRelu", like(leaky), base, retrain=True)
     if smaller := with_smaller_input(graph):
         size = dimensions(smaller.static_shape(smaller.inputs[0])[2:])
-        offer("smaller-input", f"{also}a {size} input", estimate(smaller, chip, plain), base)
+        offer("smaller-input", f"{also}a {size} input", like(smaller), base)
     # The newest chip is the fastest on every published network, and has the most operators.
     if chip.number != 730:
-        offer("other-chip", f"{also}--target kdp730", estimate(graph, CHIPS["kdp730"], plain), base)
+        offer("other-chip", f"{also}--target kdp730", like(graph, CHIPS["kdp730"]), base)
     return advice

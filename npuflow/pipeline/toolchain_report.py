@@ -48,7 +48,7 @@ def figures_report(index: int, job: Job, outcome: Outcome) -> Report:
 
 def model_report(index: int, staged: Staged, result: Study, job: Job, outcome: Outcome, nef: Report | None) -> Report:
     report, model = figures_report(index, job, outcome), staged.request
-    predicted = assess(model.source, staged.prepared, result.found)
+    predicted = assess(model.source, staged.prepared, result.found, advise=nef is not None)
     tie_to_model(report, result.found, cut_advice(model.source.label, str(report.target)))
     report.stages[:0] = [Stage(name=name, phase=name, status="ok") for name in ("prepare", "calibrate")]
     report.preparation, report.rewrites, report.cut = predicted.preparation, predicted.rewrites, predicted.cut

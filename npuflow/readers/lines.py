@@ -45,7 +45,7 @@ def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
 
 
 def _clean(line: str) -> str:
-    line = _ESCAPES.sub("", line)
+    line = _ESCAPES.sub("", line).replace("\u00a0", " ")  # as text copied from a web page has
     prefix = _PREFIX.match(line)
     return line[prefix.end() :] if prefix else line
 

@@ -9,9 +9,9 @@ from npuflow.report import Layer, Performance, Report, Stage
 _LAYER = re.compile(r"\(Name:(.{1,1000}) Type:(\w{1,80})\)")
 _TOTAL = "Total Inference Time"
 _FACTS = ("Model", "Total ", "Converter ", "SNPE", "Configuration", "Execution", "Input ", "Device", "Runs")
-_RUNTIME = re.compile(r"(?:CPU|GPU|DSP|AIP|HTA|HTP)\w{0,20}")
+_RUNTIME = re.compile(r"(?:CPU|GPU|DSP|AIP|HTA|HTP)\w{0,20}", re.IGNORECASE)
 _NUMBER = re.compile(r"\d{1,20}(?:[.,]\d{1,20})?(?:[eE]\+?\d{1,2})?")
-_GROUPED = re.compile(r"\d{1,3}(?:[, \u00a0\u202f']\d{3})+")
+_GROUPED = re.compile(r"\d{1,3}(?:[, \u202f']\d{3})+")
 
 
 class Snpe:
@@ -34,9 +34,9 @@ class Snpe:
             self._average = next((index for index, cell in enumerate(figures) if cell.startswith("avg")), 0)
             self._unit = "cycle" if "cycle" in figures[0] else "us"
             return
-        label_at = 1 if cells[0].isdecimal() else 0
+        label_at = 1 if _NUMBER.fullmatch(cells[0]) else 0
         label, rest = cells[label_at], cells[label_at + 1 :]
-        values = [value for cell in rest[:3] if (value := _value(cell)) is not None]
+        values = [value for cell in rest[:3] if (value := _value(cell, self._unit)) is not None]
         if len(values) == 3:
             self._row(label, values[self._average], values, [cell for cell in rest[3:5] if _RUNTIME.match(cell)])
         elif self._report.layers and values and len(rest) <= 2 and len(self._rollup) < 500:
@@ -86,8 +86,9 @@ def _cells(text: str) -> list[str]:
     return [cell for cell in map(str.strip, cells) if cell]
 
 
-def _value(cell: str) -> float | None:
-    """SNPE's figures are whole, so groups of three digits are thousands."""
-    if _GROUPED.fullmatch(cell) or re.fullmatch(r"\d{1,3}(?:\.\d{3}){2,}", cell):
+def _value(cell: str, unit: str) -> float | None:
+    """Groups of three digits are thousands, except that a time may have one point."""
+    points = 1 if unit == "cycle" else 2
+    if _GROUPED.fullmatch(cell) or re.fullmatch(rf"\d{{1,3}}(?:\.\d{{3}}){{{points},}}", cell):
         return float(re.sub(r"\D", "", cell[:30]))
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None

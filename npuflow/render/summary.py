@@ -63,7 +63,7 @@ def tone(report: Report) -> str:
 def headline_rows(report: Report) -> list[Row]:
     rows = [
         (
-            "Failed",
+            "Why",
             next((stage.message or stage.name for stage in report.stages if stage.status == "failed"), ""),
         ),
         ("FPS", _speed(report)),

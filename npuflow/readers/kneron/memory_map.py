@@ -14,7 +14,7 @@ _REGION = re.compile(rf"addr: {_HEX}, size: {_HEX}")
 _END = re.compile(rf"(?:end addr |dram_addr_end \[){_HEX}")
 _BRACKETED = re.compile(rf"\w+ \[{_HEX}\]")
 _NAME = re.compile(r"\[([^\[\]]{1,200})\]")
-IOINFO_ROW = r"""["']?([ioc])["']?([,;\t]) ?["']?(\d{1,4})["']?\2(.{1,300}?)((?:\2 ?["']?\d{1,9}["']?){3,4})[,;\t]*"""
+IOINFO_ROW = r"""["']? *([ioc])["']?([,;\t]) ?["']?(\d{1,4})["']?\2(.{1,300}?)((?:\2 ?["']?\d{1,9}["']?){3,4})[,;\t]*"""
 
 
 class MemoryMap:
