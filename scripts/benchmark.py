@@ -1,0 +1,201 @@
+#!/usr/bin/env python3
+"""Speed and memory against their targets, each as a ratio to something measured in the same run."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import psutil
+from onnx import helper, numpy_helper
+from PIL import Image
+from reference import make_models, parser
+
+BIN = Path(sys.executable).parent
+MATRIX = ("mobilenet_v2", "resnet18_dynamo", "shufflenet_v2_x1_0", "tiny_yolov3")
+TARGETS = ["kdp520", "kdp720", "kdp530", "kdp630", "kdp730"]
+
+# onnxruntime's calibrator keeps every activation of every image, so it is fed in strides to fit in memory.
+ONNXRUNTIME = """
+import glob, sys, numpy, PIL.Image
+from onnxruntime import quantization as q
+class Reader(q.CalibrationDataReader):
+    def __init__(self): self.files = sorted(glob.glob(sys.argv[2] + "/*")); self.set_range(0, len(self.files))
+    def __len__(self): return len(self.files)
+    def set_range(self, start_index, end_index): self.left = self.files[start_index:end_index]
+    def get_next(self):
+        if self.left:
+            pixels = numpy.asarray(PIL.Image.open(self.left.pop()).resize((640, 640)), numpy.float32) / 255
+            return {"images": pixels.transpose(2, 0, 1)[None]}
+q.quantize_static(sys.argv[1], "quantized.onnx", Reader(), calibrate_method=q.CalibrationMethod.Percentile,
+                  extra_options={"CalibStridedMinMax": 8})
+"""
+
+
+@dataclass
+class Usage:
+    seconds: float
+    megabytes: float
+
+
+def measure(*command: object, repeats: int = 1, memory: bool = False) -> Usage:
+    """The median time; with `memory`, the peak of the whole process tree, sampled."""
+    times, peak = [], 0
+    for _ in range(repeats):
+        started = time.perf_counter()
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+            tree = psutil.Process(process.pid)
+            while memory and process.poll() is None:
+                try:
+                    peak = max(peak, sum(item.memory_info().rss for item in (tree, *tree.children(recursive=True))))
+                except psutil.Error:
+                    continue
+                time.sleep(0.1)  # more often would take a share of the cores
+            if process.wait():
+                log.seek(0)
+                sys.exit(log.read().decode(errors="replace")[-2000:])
+        times.append(time.perf_counter() - started)
+    return Usage(statistics.median(times), peak / 1e6)
+
+
+def npuflow(*arguments: object, **keywords: int) -> Usage:
+    return measure(BIN / "npuflow", *arguments, **keywords)
+
+
+def show(what: str, figures: str, ratio: float, most: float) -> None:
+    print(f"{what}: {figures}; ratio {ratio:.3g}, target at most {most:.3g}: {'met' if ratio <= most else 'MISSED'}")
+
+
+def pictures(count: int) -> Path:
+    folder = Path(f"images{count}")
+    folder.mkdir(exist_ok=True)
+    for index in range(count):
+        coarse = np.random.default_rng(index).integers(0, 256, (48, 64, 3), dtype=np.uint8)
+        Image.fromarray(coarse).resize((640, 480), Image.Resampling.BICUBIC).save(folder / f"{index:03d}.jpg")
+    return folder
+
+
+def chain(nodes: int) -> str:
+    """Residual blocks of five nodes, one of which is off the NPU."""
+    made, weights, source = [], [], "x"
+    for block in range(nodes // 5):
+        weights.append(
+            numpy_helper.from_array(np.random.default_rng(block).random((4, 4, 1, 1), np.float32), f"w{block}")
+        )
+        steps = [("Conv", [source, f"w{block}"]), ("Sigmoid", [f"0_{block}"]), ("Mul", [f"0_{block}", f"1_{block}"])]
+        steps += [("Softplus", [f"2_{block}"]), ("Add", [f"3_{block}", source])]
+        made += [
+            helper.make_node(op, inputs, [f"{index}_{block}"], f"n{index}_{block}")
+            for index, (op, inputs) in enumerate(steps)
+        ]
+        source = f"4_{block}"
+    edges = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, 4, 16, 16])] for name in ("x", source)]
+    graph = helper.make_graph(made, "chain", *edges, weights)
+    onnx.save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]), f"chain{nodes}.onnx")
+    return f"chain{nodes}.onnx"
+
+
+def onnxsim(model: Path) -> float:
+    return measure(BIN / "onnxsim", model, "simplified.onnx", repeats=5).seconds
+
+
+def check(shared: Path) -> None:
+    model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
+    theirs, ours = onnxsim(model), npuflow("check", model, "-t", 720, repeats=5).seconds
+    show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 1.5)
+    start, small, large = (npuflow("check", chain(nodes), "-t", 720).seconds for nodes in (5, 10_000, 50_000))
+    ratio = (large - start) / (small - start) / 5
+    show("check, time a node at 50,000 against 10,000 nodes", f"{large:.1f} s and {small:.1f} s", ratio, 1.5)
+
+
+def simulate(shared: Path) -> None:
+    model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
+    flags = "-t", 720, "--backend", "simulator", "--no-cache", "--calib"
+    few, many = (npuflow("compile", model, *flags, pictures(count), memory=True) for count in (32, 320))
+    theirs = measure(sys.executable, "-c", ONNXRUNTIME, model, "images32", memory=True)
+    figures = f"{few.seconds:.1f} s and {theirs.seconds:.1f} s ({theirs.megabytes:.0f} MB)"
+    show("simulated compile against quantize_static, 32 images", figures, few.seconds / theirs.seconds, 1 / 3)
+    show("its peak memory against 2 GB", f"{few.megabytes:.0f} MB", few.megabytes / 2000, 1)
+    show(
+        "peak memory with 320 images against 32",
+        f"{many.megabytes:.0f} MB in {many.seconds:.0f} s",
+        many.megabytes / few.megabytes,
+        1.25,
+    )
+
+
+def overhead(shared: Path) -> None:
+    if not (engine := os.environ.get("NPUFLOW_TEST_ENGINE")):
+        print("overhead: not measured; it needs the stand-in, see docs/development.md")
+        return
+    os.environ["DOCKER_HOST"] = f"unix://{engine}/engine.sock"
+    model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
+    flags = "-t", 720, "--backend", "toolchain", "--image", "localhost/standin", "--no-cache", "--calib", pictures(100)
+    theirs, ours = onnxsim(model), npuflow("compile", model, *flags, memory=True)
+    figures = f"{ours.seconds:.1f} s ({ours.megabytes:.0f} MB) and {theirs:.2f} s"
+    show("a whole stand-in run with 100 images against onnxsim", figures, ours.seconds / theirs, 10)
+
+
+def rebuild(shared: Path) -> None:
+    models = make_models(shared, Path(), MATRIX)
+    for copies, names in ((1, MATRIX), (20, ("mobilenet_v2", "shufflenet_v2_x1_0"))):
+        entries = [
+            {"name": f"{name}{seed}", "path": str(models[name]), "seed": seed + copies}
+            for name in names
+            for seed in range(copies)
+        ]
+        config = {"targets": TARGETS, "backend": "simulator", "gates": {"fail_on": "never"}, "models": entries}
+        Path("matrix.yaml").write_text(json.dumps(config))
+        cold = npuflow("build", "matrix.yaml", "--out", f"dist{copies}").seconds
+        warm = npuflow("build", "matrix.yaml", "--out", f"dist{copies}", repeats=3).seconds
+        show(
+            f"unchanged rebuild of {len(entries) * len(TARGETS)} jobs against cold",
+            f"{warm:.1f} s and {cold:.0f} s",
+            warm / cold,
+            1 / 20,
+        )
+
+
+def logs(shared: Path) -> None:
+    console, used = (shared / "logs/yolov5s-720-v0.25.1/console.txt").read_bytes(), []
+    for size in (25, 100):
+        Path("big.log").write_bytes(console * (size * 10**6 // len(console)))
+        used.append(npuflow("report", "big.log", memory=True))
+    small, large = used
+    show(
+        "time a byte for a 100 MB log against 25 MB",
+        f"{large.seconds:.1f} s and {small.seconds:.1f} s",
+        large.seconds / small.seconds / 4,
+        1.3,
+    )
+    show(
+        "its peak memory",
+        f"{large.megabytes:.0f} MB and {small.megabytes:.0f} MB",
+        large.megabytes / small.megabytes,
+        1.25,
+    )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (check, simulate, overhead, rebuild, logs)}
+    arguments = parser(__doc__)
+    arguments.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
+    chosen = arguments.parse_args()
+    shared = chosen.shared.resolve()
+    for name in chosen.parts:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            os.environ["NPUFLOW_CACHE_DIR"] = os.path.join(folder, "cache")
+            parts[name](shared)
+
+
+if __name__ == "__main__":
+    main()

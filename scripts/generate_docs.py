@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""Write the docs and schemas that come from the code. A test fails when they are out of date."""
+
+import json
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from npuflow import options
+from npuflow.graph.rewrites.driver import REWRITES
+from npuflow.nightly.config import Config
+from npuflow.readers.kneron.causes import KNOWN
+from npuflow.report import Report
+from npuflow.report.build import Manifest
+from npuflow.simulator.rules.table import GENERAL_RULES, OPERATORS, Support
+from npuflow.targets import CHIPS
+from npuflow.targets.timing import STATED, fit_of
+
+ROOT = Path(__file__).resolve().parent.parent
+NUMBERS = [chip.number for chip in CHIPS.values()]
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def cell(support: Support | None) -> str:
+    if support is None:
+        return "no"
+    text = ", ".join(rule.id for rule in support.rules) or "yes"
+    return (
+        ("in part: " if support.in_pieces else "")
+        + text
+        + ("" if support.evidence == "documented" else f" ({support.evidence})")
+    )
+
+
+def operators() -> str:
+    return table(
+        ("Operator", *CHIPS), ((op, *(cell(chips.get(n)) for n in NUMBERS)) for op, chips in sorted(OPERATORS.items()))
+    )
+
+
+def general_rules() -> str:
+    return table(
+        ("Chip", "Rules for every operator"),
+        ((f"kdp{n}", ", ".join(f"{rule.id} ({rule.evidence})" for rule in GENERAL_RULES[n])) for n in NUMBERS),
+    )
+
+
+def rules() -> str:
+    found = {rule.id: rule for group in GENERAL_RULES.values() for rule in group}
+    found |= {rule.id: rule for chips in OPERATORS.values() for support in chips.values() for rule in support.rules}
+    return table(("Rule", "Limit", "Fix"), ((key, rule.limit, rule.fix) for key, rule in sorted(found.items())))
+
+
+def compiler_notes() -> str:
+    notes: dict[tuple[str, str], list[str]] = {}
+    for op, chips in sorted(OPERATORS.items()):
+        for number, support in chips.items():
+            if support.note:
+                notes.setdefault((op, support.note), []).append(str(number))
+    return "\n".join(f"- {op} {note} on {', '.join(chips)}." for (op, note), chips in notes.items())
+
+
+def rewrites() -> str:
+    tried_on: dict[object, list[str]] = {}
+    for op, rewriters in REWRITES.items():
+        for rewriter in rewriters:
+            tried_on.setdefault(rewriter, []).append(op)
+    rows = (
+        (rewriter.__name__.replace("_", "-"), ", ".join(ops), rewriter.__doc__) for rewriter, ops in tried_on.items()
+    )
+    return table(("Rewrite", "Tried on", "Result"), sorted(rows))
+
+
+def settings() -> str:
+    order = (
+        options.GraphOptions,
+        options.CalibrationOptions,
+        options.PrecisionOptions,
+        options.QuantizeOptions,
+        options.NefOptions,
+        options.RunOptions,
+    )
+    fields = ((name, field) for group in order for name, field in group.model_fields.items())
+    rows = (
+        (
+            f"`{name}`",
+            field.default if field.default_factory is None and field.default is not None else "",
+            field.description,
+        )
+        for name, field in fields
+    )
+    return table(("Setting", "Default", "Meaning"), rows)
+
+
+def fps_errors() -> str:
+    fits = {number: fit_of(number) for number in NUMBERS}
+    networks = dict.fromkeys(name for fit in fits.values() for name in fit["left_out_errors"])
+    rows = [
+        (name, *(f"{errors[name]:+.0%}" if name in (errors := fit["left_out_errors"]) else "" for fit in fits.values()))
+        for name in networks
+    ]
+    rows += [
+        (f"**{label}**", *(f"**{fit[key]:.0%}**" for fit in fits.values()))
+        for label, key in (("Median", "median_error"), ("Worst", "worst_error"))
+    ]
+    sizes = [abs(error) for fit in fits.values() for error in fit["left_out_errors"].values()]
+    median = statistics.median(sizes)
+    total = f"Over all {len(sizes)} figures the median error is {median:.1%} and the worst {max(sizes):.0%}."
+    return table(("Network left out", *CHIPS), rows) + "\n\n" + total
+
+
+def constants() -> str:
+    sources: dict[str, str] = {}
+
+    def shown(number: int, name: str) -> str:
+        value, source = STATED[number][name]
+        if name in fit_of(number)["constants"]:
+            value, source = fit_of(number)["constants"][name], "fitted by `scripts/fit_timing.py`"
+        mark = sources.setdefault(source, chr(ord("a") + len(sources)))
+        return f"{value if isinstance(value, bool) else format(value, '.4g')} ({mark})"
+
+    body = table(
+        ("Constant", *CHIPS), [(f"`{name}`", *(shown(number, name) for number in NUMBERS)) for name in STATED[720]]
+    )
+    return body + "\n\n" + "\n".join(f"- ({mark}) {source}" for source, mark in sources.items())
+
+
+def known_errors() -> str:
+    return table(
+        ("Finding", "Cause", "Fix"), ((f"`{known.id}`", known.cause.format("…", "…"), known.fix) for known in KNOWN)
+    )
+
+
+BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, settings, fps_errors, constants, known_errors)
+
+
+def generated() -> dict[Path, str]:
+    """Each file's content as it should be. In a page, only what lies between a block's two marks is replaced."""
+    schemas = {
+        "docs/report.schema.json": Report,
+        "docs/manifest.schema.json": Manifest,
+        "configs/build.schema.json": Config,
+    }
+    files = {}
+    for name, model in schemas.items():
+        schema = {"$schema": DIALECT} | model.model_json_schema()
+        if model is Config:
+            schema["patternProperties"] = {"^x[-_]": {"description": "A place for YAML anchors."}}
+        files[ROOT / name] = json.dumps(schema, indent=1) + "\n"
+    for page in sorted((ROOT / "docs").glob("*.md")):
+        text = page.read_text(encoding="utf-8")
+        for block in BLOCKS:
+            before, start, rest = text.partition(f"<!-- generated: {block.__name__} -->\n")
+            if start:
+                text = files[page] = f"{before}{start}{block()}\n<!-- end -->{rest.partition('<!-- end -->')[2]}"
+    return files
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content, encoding="utf-8")
