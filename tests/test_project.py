@@ -1,0 +1,141 @@
+"""The package, its docs and its examples."""
+
+import ast
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import npuflow
+from npuflow.nightly.plan import load_plan
+from npuflow.pipeline.example import write_example
+from npuflow.readers.stored import load_stored
+from npuflow.report.build import Manifest
+from npuflow.toolchain.job import Job
+from tests.support import ROOT, cli, cli_json, need
+
+STORED = ROOT / "tests/stored/v1"
+
+
+def marked_blocks(page):
+    return re.findall(r"<!-- tested -->\n```\w+\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def assert_valid(document, schema):
+    jsonschema.validate(document, json.loads((ROOT / schema).read_text()))
+
+
+def test_the_docs_commands_and_code_run():
+    (commands,) = marked_blocks("README.md")
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["sh", "-ec", commands], env=environment, check=True)
+    for page in ("docs/models.md", "docs/api.md"):
+        (code,) = marked_blocks(page)
+        exec(code, {})
+    assert_valid(json.loads(Path("out/report.json").read_text()), "docs/report.schema.json")
+    assert_valid(json.loads(Path("dist/manifest.json").read_text()), "docs/manifest.schema.json")
+
+
+def test_generated_docs_are_current():
+    spec = importlib.util.spec_from_file_location("generate_docs", ROOT / "scripts/generate_docs.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    stale = [path.name for path, content in module.generated().items() if path.read_text() != content]
+    assert not stale, "run scripts/generate_docs.py"
+
+
+def test_every_finding_is_documented():
+    source = "".join(path.read_text() for path in (ROOT / "npuflow").rglob("*.py"))
+    documented = (ROOT / "docs/report.md").read_text() + (ROOT / "docs/troubleshooting.md").read_text()
+    found = set(re.findall(r'Finding\(\s*id="([\w-]+)"', source))
+    assert len(found) > 25
+    assert not {name for name in found if f"`{name}`" not in documented}
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(r"\]\(([^)#]*)(?:#([^)]*))?\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            assert not anchor or re.search(rf"(?mi)^#+ {anchor.replace('-', '[ -]')}$", path.read_text()), anchor
+
+
+@pytest.mark.parametrize(
+    ("name", "jobs", "status"), [("nightly.yaml", 3, "compiled"), ("simulated.yaml", 4, "simulated")]
+)
+def test_the_shipped_configs_build(name, jobs, status, doubles_python):
+    assert_valid(yaml.safe_load((ROOT / "configs" / name).read_text()), "configs/build.schema.json")
+    shutil.copytree(ROOT / "configs", "configs")
+    write_example(Path("npuflow-example"))
+    manifest = npuflow.build(f"configs/{name}", toolchain_python=doubles_python)
+    assert [job.status for job in manifest.jobs] == [status] * jobs
+
+
+def test_what_format_1_stored_still_opens_whole():
+    def contains(whole, part):
+        if isinstance(part, dict):
+            return all(contains(whole[key], value) for key, value in part.items() if key != "schema_version")
+        if isinstance(part, list):
+            return all(contains(*pair) for pair in zip(whole, part, strict=True))
+        return whole == part
+
+    assert contains(
+        npuflow.read_report(STORED / "report.json").to_dict(), json.loads((STORED / "report.json").read_text())
+    )
+    for kind, name in ((Manifest, "manifest.json"), (Job, "job.json")):
+        assert contains(load_stored(kind, STORED / name).to_dict(), json.loads((STORED / name).read_text()))
+    assert [job.folder for job in load_plan(STORED / "config.yaml", {}, {}, ()).jobs] == ["net-kdp720"]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["compile", "--help"], ["--version"]])
+def test_help_imports_nothing_heavy(arguments):
+    imported = cli(*arguments, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "typer" in imported
+    assert not re.search(r"\| +(onnx\w*|docker|numpy|PIL)$", imported, re.MULTILINE)
+
+
+def test_imports_point_one_way():
+    rank = {"__main__": 4, "__init__": 4, "cli": 3, "nightly": 2, "pipeline": 1}
+    for path in (ROOT / "npuflow").rglob("*.py"):
+        own = path.relative_to(ROOT / "npuflow").parts[0].removesuffix(".py")
+        modules = (node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
+        for other in (module.split(".")[1] for module in modules if module.startswith("npuflow.")):
+            assert rank.get(other, 0) <= rank.get(own, 0), (path.name, other)
+            assert own != "report" or other == "report"
+            assert path.name != "worker.py"
+
+
+def test_no_submodule_shadows_a_public_function():
+    assert not {path.stem for path in (ROOT / "npuflow").iterdir()} & set(npuflow.__all__)
+    assert all(callable(getattr(npuflow, name)) for name in npuflow.__all__ if name != "__version__")
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_installed_outside_the_checkout_it_compiles(route, doubles_python, tmp_path):
+    """Dependencies come from this environment; npuflow itself only from the installed copy."""
+    if route == "wheel":
+        subprocess.run(
+            [sys.executable, "-m", "build", "--wheel", "--outdir", "wheels", ROOT], check=True, capture_output=True
+        )
+        (source,) = Path("wheels").iterdir()
+    else:
+        need((ROOT / ".git").exists() and shutil.which("git"), "this is not a git checkout")
+        source = f"git+{ROOT.as_uri()}"
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", "site", source], check=True)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    where = subprocess.check_output(
+        [sys.executable, "-c", "import npuflow; print(npuflow.__file__)"], env=environment, text=True
+    )
+    assert where.startswith(str(tmp_path / "site"))
+    assert not list(Path("site").rglob("ktc"))
+    cli("example", "demo", env=environment)
+    for flags, status in (([], "simulated"), (["--toolchain-python", doubles_python], "compiled")):
+        assert cli_json("compile", "demo/detector.onnx", "-t", "720", *flags, env=environment)["status"] == status
