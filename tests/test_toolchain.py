@@ -4,10 +4,11 @@ import os
 import shlex
 from pathlib import Path
 
+import onnx
 import pytest
 
 import npuflow
-from tests.support import cli, cli_json, finding, ids, save, small_net, snapshot, toolchain_calls
+from tests.support import build_model, cli, cli_json, finding, ids, ops_of, save, small_net, snapshot, toolchain_calls
 
 KEY = "0x1a2b3c4d"
 
@@ -134,6 +135,16 @@ def test_verify_matches_outputs_whatever_their_order(toolchain):
     assert (checked.float_matches, checked.bie_matches_nef, report.quantization.snr_source) == (True, True, "toolchain")
     assert all(35 < output.snr_db < 50 for output in report.quantization.outputs)
     assert not list(Path("out").rglob("unpacked.bin"))
+
+
+def test_what_the_toolchain_would_refuse_is_mended_first(toolchain):
+    """IR 10, opset 20, a side file, and a Resize whose sizes are computed."""
+    body = 'c = Conv(x, w) s = Shape(c) t = Mul(s, k) y = Resize<nearest_mode="floor">(c, "", "", t)'
+    model = build_model(body, opset=20, w=(8, 8, 3, 3), k=[1, 1, 2, 2])
+    model.ir_version = 10
+    onnx.save(model, "new.onnx", save_as_external_data=True, location="new.data")
+    assert npuflow.compile("new.onnx", 720, "out").status == "compiled"
+    assert ops_of("out/new.prepared.onnx") == ["Conv", "Resize"]
 
 
 def test_a_predicted_unsupported_node_does_not_stop_the_toolchain(in_place):
