@@ -1,9 +1,7 @@
 """Read an ONNX file, or say exactly why it is not one."""
 
-import heapq
 import math
 import os
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_h
 
 from npuflow.errors import InputError, file_errors, one_line
 from npuflow.graph.ir import STANDARD_DOMAINS, all_graphs, captures
+from npuflow.ordering import execution_order
 from npuflow.sources import MAX_MODEL_BYTES, too_large
 from npuflow.text import dimensions, listing
 
@@ -151,32 +150,21 @@ def _sort_nodes(graph: GraphProto, path: Path) -> None:
     """Put nodes in execution order, keeping the file's order wherever it is valid."""
     known = {"", *(value.name for value in graph.input), *(tensor.name for tensor in graph.initializer)}
     known.update(tensor.values.name for tensor in graph.sparse_initializer)
-    made: set[str] = set()
-    for node in graph.node:
+    made: dict[str, int] = {}
+    for index, node in enumerate(graph.node):
         if not any(node.output):
             raise InputError(f"{path} is damaged: node {node.name!r} has no output.")
         for name in filter(None, node.output):
             if name in made or name in known:
                 raise InputError(f"{path} is damaged: tensor {name!r} is written twice.")
-            made.add(name)
+            made[name] = index
     needs = [{*node.input, *captures(node)} - known for node in graph.node]
-    if missing := {value.name for value in graph.output}.union(*needs) - made - known:
+    if missing := {value.name for value in graph.output}.union(*needs) - made.keys() - known:
         raise InputError(f"{path} is damaged: nothing produces {listing(map(repr, sorted(missing)))}.")
-    readers = defaultdict(list)
-    for index, names in enumerate(needs):
-        for name in names:
-            readers[name].append(index)
-    ready, order = [index for index, names in enumerate(needs) if not names], []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for name in graph.node[order[-1]].output:
-            for reader in readers.pop(name, ()):
-                needs[reader].remove(name)
-                if not needs[reader]:
-                    heapq.heappush(ready, reader)
-    if len(order) < len(needs):
-        stuck = (node.name or node.op_type for node, names in zip(graph.node, needs, strict=True) if names)
-        raise InputError(f"{path} has a cycle among {listing(stuck)}. An ONNX graph cannot loop; export it again.")
+    order, stuck = execution_order([{made[name] for name in names} for names in needs])
+    if stuck:
+        among = listing(graph.node[index].name or graph.node[index].op_type for index in stuck)
+        raise InputError(f"{path} has a cycle among {among}. An ONNX graph cannot loop; export it again.")
     if order != sorted(order):
         replace_nodes(graph, [graph.node[index] for index in order])
 

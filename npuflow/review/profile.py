@@ -1,10 +1,9 @@
 """A report's layers as a graph of timed steps, in execution order."""
 
-import heapq
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from npuflow.errors import InputError
+from npuflow.ordering import execution_order
 from npuflow.report import Report
 from npuflow.review.totals import costs, has_times
 from npuflow.text import listing
@@ -50,17 +49,8 @@ def profile_steps(report: Report) -> list[Step]:
 
 
 def _in_order(steps: list[Step]) -> list[Step]:
-    waiting, readers = [len(step.inputs) for step in steps], defaultdict(list)
-    for index, step in enumerate(steps):
-        for name in step.inputs:
-            readers[name].append(index)
-    ready, ordered = [index for index, count in enumerate(waiting) if not count], []
-    while ready:
-        ordered.append(steps[heapq.heappop(ready)])
-        for index in readers[ordered[-1].name]:
-            waiting[index] -= 1
-            if not waiting[index]:
-                heapq.heappush(ready, index)
-    if stuck := [step.name for step, count in zip(steps, waiting, strict=True) if count]:
-        raise InputError(f"The profile has a cycle among {listing(stuck)}. Mend its edges.")
-    return ordered
+    position = {step.name: index for index, step in enumerate(steps)}
+    order, stuck = execution_order([{position[name] for name in step.inputs} for step in steps])
+    if stuck:
+        raise InputError(f"The profile has a cycle among {listing(steps[at].name for at in stuck)}. Mend its edges.")
+    return [steps[index] for index in order]
