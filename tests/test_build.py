@@ -311,3 +311,12 @@ def test_a_regression_shows_in_a_diff_and_keeps_failing():
     diff = npuflow.diff("first", "second")
     assert (diff.new.name, diff.fps.ratio < 0.5, len(diff.runs)) == ("a", True, 2)
     assert "gate baseline_fps" in " ".join(cli("report", "second").stdout.split())
+
+
+def test_estimates_inside_a_toolchain_job_say_so(in_place):
+    small_net()
+    text = "models: [{path: net.onnx, targets: [730], min_snr: 5, gates: {min_fps: 1, max_memory: 9MB}}]"
+    gates = {gate.gate: gate.message for gate in npuflow.build(config(REAL + text)).jobs[0].gates}
+    assert ("(estimated)" in gates["max_memory"], "(estimated)" in gates["min_fps"]) == (True, False)
+    summary = Path("dist/summary.md").read_text()
+    assert ("| 111.2 | 0 | \\~" in summary, "simulator's estimates" in summary) == (True, True)

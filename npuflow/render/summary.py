@@ -236,13 +236,19 @@ def job_cells(job: JobResult) -> tuple[str, ...]:
     estimated = any(model.source == "simulator" for model in models)
     speed = f"~{rough(fps)}" if fps and estimated else figure(fps)
     cpu = str(sum(len(model.cpu_nodes) for model in models)) if models else "-"
-    return job.name, job.target, job.status, "yes" if job.cached else "no", speed, cpu, rough(snr)
+    noise = f"~{rough(snr)}" if snr is not None and _has_simulated_snr(job) else rough(snr)
+    return job.name, job.target, job.status, "yes" if job.cached else "no", speed, cpu, noise
+
+
+def _has_simulated_snr(job: JobResult) -> bool:
+    """A toolchain job has one too, when --min-snr chose its precision."""
+    return any(model.snr_source == "simulator" for model in job.models.values())
 
 
 def build_line(manifest: Manifest) -> str:
     jobs = manifest.jobs
     failed, cached = sum(job.status == "failed" for job in jobs), sum(job.cached for job in jobs)
-    estimates = " FPS marked ~ are the simulator's estimates; those jobs made no NEF." * any(
-        job.status == "simulated" for job in jobs
-    )
+    marked = any(cell.startswith("~") for job in jobs for cell in job_cells(job)[4:])
+    estimates = " Figures marked ~ are the simulator's estimates." * marked
+    estimates += " Simulated jobs made no NEF." * any(job.status == "simulated" for job in jobs)
     return f"{plural(len(jobs), 'job')}: {failed} failed, {cached} cached.{estimates}"

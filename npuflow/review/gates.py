@@ -38,9 +38,11 @@ def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
         if finding.id == "snr-unreached" and not finding.waived:  # --min-snr was a demand
             yield GateResult(gate="min_snr", passed=False, message=finding.message)
     if gates.min_fps is not None:
-        yield _at_least("min_fps", "FPS", [run.performance.fps for run in runs], gates.min_fps)
+        unit = _marked("FPS", any(run.performance.estimated for run in runs))
+        yield _at_least("min_fps", unit, [run.performance.fps for run in runs], gates.min_fps)
     if gates.min_snr is not None:
-        yield _at_least("min_snr", "dB SNR", [run.snr_db for run in runs], gates.min_snr)
+        simulated = any(run.quantization and run.quantization.snr_source == "simulator" for run in runs)
+        yield _at_least("min_snr", _marked("dB SNR", simulated), [run.snr_db for run in runs], gates.min_snr)
     if gates.max_cpu_nodes is not None:
         counts = [run.cpu_node_count for run in runs]
         count = None if None in counts else max(filter(None, counts), default=0)
@@ -49,13 +51,19 @@ def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
         yield GateResult(gate="max_cpu_nodes", passed=passed, message=f"{seen}, at most {gates.max_cpu_nodes} allowed")
     if gates.max_memory is not None:
         used = report.memory.ddr_bytes
-        message = f"{megabytes(used) if used else 'unknown'} memory, at most {megabytes(gates.max_memory)} allowed"
+        memory = _marked("memory", report.memory.estimated)
+        message = f"{megabytes(used) if used else 'unknown'} {memory}, at most {megabytes(gates.max_memory)} allowed"
         yield GateResult(gate="max_memory", passed=used is not None and used <= gates.max_memory, message=message)
     if gates.fail_on != "never":
         failing = {"error", gates.fail_on}
         ids = dict.fromkeys(item.id for item in report.findings if item.severity in failing and not item.waived)
         message = f"findings: {listing(ids, 6)}" if ids else f"no {gates.fail_on} findings"
         yield GateResult(gate="fail_on", passed=not ids and report.status != "incomplete", message=message)
+
+
+def _marked(what: str, estimated: bool) -> str:
+    """A gate's message is read alone, in JUnit or a summary, and even a toolchain build can hold estimates."""
+    return f"{what} (estimated)" if estimated else what
 
 
 def _at_least(gate: str, unit: str, values: list[float | None], limit: float) -> GateResult:
