@@ -26,7 +26,8 @@ class Helper:
     """Calls `module:function` in a child process that is kept between calls and replaced when it dies."""
 
     def __init__(self, preload: str = "", grace_seconds: float = 0) -> None:
-        self._preload, self._grace_seconds = preload, grace_seconds
+        self._preload = preload
+        self._grace_seconds = grace_seconds
         self._process: subprocess.Popen[bytes] | None = None
         self._output: IO[bytes] | None = None
         self._owner = os.getpid()
@@ -71,7 +72,8 @@ class Helper:
 
     def stop(self) -> None:
         """End the child. A busy one is interrupted and given its grace to clean up."""
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         atexit.unregister(self.stop)
         if process is None or self._owner != os.getpid():
             return
@@ -96,7 +98,8 @@ class Helper:
 
 def serve() -> None:
     """The child's loop."""
-    questions, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    questions = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # libraries that print must not corrupt the answers
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     calls: queue.SimpleQueue[tuple[str, tuple[object, ...]]] = queue.SimpleQueue()

@@ -27,7 +27,8 @@ def sniff_encoding(head: bytes) -> str:
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return encoding
-    even, odd = head[0:2000:2], head[1:2000:2]
+    even = head[0:2000:2]
+    odd = head[1:2000:2]
     if odd and odd.count(0) > 0.6 * len(odd) and even.count(0) < 0.1 * len(even):
         return "utf-16-le"
     if odd and even.count(0) > 0.6 * len(even) and odd.count(0) < 0.1 * len(odd):

@@ -47,7 +47,8 @@ class Usage:
 
 def measure(*command: object, repeats: int = 1, memory: bool = False) -> Usage:
     """The median time; with `memory`, the peak of the whole process tree, sampled."""
-    times, peak = [], 0
+    times = []
+    peak = 0
     for _ in range(repeats):
         started = time.perf_counter()
         with tempfile.TemporaryFile() as log:
@@ -85,7 +86,9 @@ def pictures(count: int) -> Path:
 
 def chain(nodes: int) -> str:
     """Residual blocks of five nodes, one of which is off the NPU."""
-    made, weights, source = [], [], "x"
+    made = []
+    weights = []
+    source = "x"
     for block in range(nodes // 5):
         weights.append(
             numpy_helper.from_array(np.random.default_rng(block).random((4, 4, 1, 1), np.float32), f"w{block}")
@@ -109,7 +112,8 @@ def onnxsim(model: Path) -> float:
 
 def check(shared: Path) -> None:
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    theirs, ours = onnxsim(model), npuflow("check", model, "-t", 720, repeats=5).seconds
+    theirs = onnxsim(model)
+    ours = npuflow("check", model, "-t", 720, repeats=5).seconds
     show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 1.5)
     start, small, large = (npuflow("check", chain(nodes), "-t", 720).seconds for nodes in (5, 10_000, 50_000))
     ratio = (large - start) / (small - start) / 5
@@ -139,7 +143,8 @@ def overhead(shared: Path) -> None:
     os.environ["DOCKER_HOST"] = f"unix://{engine}/engine.sock"
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
     flags = "-t", 720, "--backend", "toolchain", "--image", "localhost/standin", "--no-cache", "--calib", pictures(100)
-    theirs, ours = onnxsim(model), npuflow("compile", model, *flags, memory=True)
+    theirs = onnxsim(model)
+    ours = npuflow("compile", model, *flags, memory=True)
     figures = f"{ours.seconds:.1f} s ({ours.megabytes:.0f} MB) and {theirs:.2f} s"
     show("a whole stand-in run with 100 images against onnxsim", figures, ours.seconds / theirs, 10)
 
@@ -165,7 +170,8 @@ def rebuild(shared: Path) -> None:
 
 
 def logs(shared: Path) -> None:
-    console, used = (shared / "logs/yolov5s-720-v0.25.1/console.txt").read_bytes(), []
+    console = (shared / "logs/yolov5s-720-v0.25.1/console.txt").read_bytes()
+    used = []
     for size in (25, 100):
         Path("big.log").write_bytes(console * (size * 10**6 // len(console)))
         used.append(npuflow("report", "big.log", memory=True))

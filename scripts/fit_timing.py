@@ -38,7 +38,8 @@ def predict(chip: Chip, constants: dict[str, float], graph: Graph) -> float:
 
 
 def fit(chip: Chip, measured: Measured) -> dict[str, float]:
-    spreads, stated = FREE[chip.number], stated_timing(chip.number)
+    spreads = FREE[chip.number]
+    stated = stated_timing(chip.number)
 
     def constants(shifts: np.ndarray) -> dict[str, float]:
         return {name: getattr(stated, name) * float(np.exp(shift)) for name, shift in zip(spreads, shifts, strict=True)}

@@ -120,7 +120,8 @@ def constants() -> str:
     def shown(number: int, name: str) -> str:
         value, source = STATED[number][name]
         if name in fit_of(number)["constants"]:
-            value, source = fit_of(number)["constants"][name], "fitted by `scripts/fit_timing.py`"
+            value = fit_of(number)["constants"][name]
+            source = "fitted by `scripts/fit_timing.py`"
         mark = sources.setdefault(source, chr(ord("a") + len(sources)))
         return f"{value if isinstance(value, bool) else format(value, '.4g')} ({mark})"
 

@@ -21,7 +21,8 @@ from torch.nn import functional
 import npuflow
 
 WEIGHTS = "timm/resnet18.a1_in1k"
-MEAN, STD = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+MEAN = np.float32([0.485, 0.456, 0.406])
+STD = np.float32([0.229, 0.224, 0.225])
 # Photographs that ship inside scikit-image. No photograph is on both sides.
 CALIBRATION = ("astronaut.png", "coffee.png", "motorcycle_left.png", "camera.png", "grass.png", "ihc.png", "moon.png")
 EVALUATION = (
@@ -56,7 +57,8 @@ class ResNet18(torch.nn.Module):
 
 
 def crops(names: tuple[str, ...], each: int) -> np.ndarray:
-    random, made = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    made = []
     for name in names:
         photo = Image.open(Path(skimage.data.__file__).with_name(name)).convert("RGB")
         for _ in range(each):
@@ -83,10 +85,12 @@ class Reader(quantization.CalibrationDataReader):
 
 
 def main() -> None:
-    calibration, evaluation = crops(CALIBRATION, 16), crops(EVALUATION, 50)
+    calibration = crops(CALIBRATION, 16)
+    evaluation = crops(EVALUATION, 50)
     np.save("calibration.npy", calibration)
     npuflow.export(f"{SCRIPT}:ResNet18", "resnet18.onnx", input_shape="1x3x224x224")
-    exact, rows = logits("resnet18.onnx", evaluation), []
+    exact = logits("resnet18.onnx", evaluation)
+    rows = []
 
     def score(label: str, model: object) -> None:
         found = logits(model, evaluation)
@@ -105,7 +109,8 @@ def main() -> None:
         )
         flags = " ".join(f"`--{key.replace('_', '-')} {value}`" for key, value in options.items())
         score(f"npuflow {flags or 'int8'}", Path("out", report.artifacts["simulated"]))
-    kinds, methods = quantization.QuantType, quantization.CalibrationMethod
+    kinds = quantization.QuantType
+    methods = quantization.CalibrationMethod
     for label, kind, method, symmetric in (
         ("int8, symmetric, min-max", kinds.QInt8, methods.MinMax, True),
         ("int8, symmetric, percentile", kinds.QInt8, methods.Percentile, True),

@@ -44,7 +44,8 @@ def _is_sample(path: Path) -> bool:
 
 
 def _walk(folder: Path) -> list[Path]:
-    found, visited = [], set()
+    found = []
+    visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in visited:  # a link back up the tree

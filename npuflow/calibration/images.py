@@ -33,7 +33,8 @@ def device_mode(options: Options) -> str | None:
         return None
     gain, offset, _ = DEVICE_MODES.get(options.norm, (1.0, 0.0, 0))
     deviation = np.array(options.std or [1.0])[:, None]
-    gains, offsets = gain / deviation, (offset - np.array(options.mean or [0.0])) / deviation
+    gains = gain / deviation
+    offsets = (offset - np.array(options.mean or [0.0])) / deviation
     for mode, (wanted_gain, wanted_offset, _) in DEVICE_MODES.items():
         if np.allclose(gains, wanted_gain, rtol=1e-3) and np.allclose(offsets, wanted_offset, atol=1e-3):
             return mode
@@ -44,13 +45,16 @@ class ImageFormat:
     """Turns pixels into what one input expects."""
 
     def __init__(self, shape: Shape, dtype: np.dtype[np.generic], options: Options) -> None:
-        self._shape, self._dtype, self._options = shape, dtype, options
+        self._shape = shape
+        self._dtype = dtype
+        self._options = options
         self._last = is_channel_last(shape)
         self.rows, self.columns, self.channels = shape[1:] if self._last else (*shape[2:], shape[1])
         outside = not options.embed_norm  # otherwise the model does all but the device's own scaling
         norm = options.norm if outside else device_mode(options)
         gain, offset, _ = DEVICE_MODES.get(norm or "", (1.0, 0.0, 0))
-        self._divisor, self._offset = np.float32(1 / gain), np.float32(offset)
+        self._divisor = np.float32(1 / gain)
+        self._offset = np.float32(offset)
         self._mean = per_channel(options.mean, 0, self.channels, "--mean") if outside and options.mean else None
         self._std = per_channel(options.std, 1, self.channels, "--std") if outside and options.std else None
         self._swap = outside and options.color == "bgr" and self.channels > 1

@@ -46,7 +46,8 @@ class Samples:
         return {name: np.load(self.file(index, position)) for position, name in enumerate(self.inputs)}
 
     def findings(self) -> list[Finding]:
-        summary, findings = self.summary, []
+        summary = self.summary
+        findings = []
         if summary.synthetic:
             message = "Calibrated on synthetic samples: the ranges are made up, so this is not fit to deploy."
             fix = f"Add --calib FOLDER with {ADVISED_SAMPLES} or more real images."
@@ -139,7 +140,8 @@ def _candidates(graph: Graph, options: Options, stack: ExitStack) -> list[list[C
         raise InputError(f"--calib names {name!r}, which is not an input of the model.{hint}")
     columns = []
     for name in graph.inputs:
-        shape, reader = graph.static_shape(name), stack.enter_context(closing(ArrayReader()))
+        shape = graph.static_shape(name)
+        reader = stack.enter_context(closing(ArrayReader()))
         column: list[Candidate] = []
         images = ImageFormat(shape, graph.dtype(name), options) if is_image_shape(shape) else None
         for file in _files_for(name, graph, options):
@@ -174,7 +176,8 @@ def _files_for(name: str, graph: Graph, options: Options) -> list[Path]:
 def _synthetic(graph: Graph, options: Options) -> list[list[Candidate]]:
     def make(name: str, position: int, index: int) -> Array:
         random = np.random.default_rng([options.seed, position, index])
-        shape, dtype = graph.static_shape(name), graph.dtype(name)
+        shape = graph.static_shape(name)
+        dtype = graph.dtype(name)
         if not is_image_shape(shape):
             return random.standard_normal(shape) if dtype.kind == "f" else random.integers(0, 2, shape)
         form = ImageFormat(shape, dtype, options)

@@ -30,7 +30,8 @@ def command(
     **flags: Any,
 ) -> None:
     """Predict what falls to the CPU, why, and how fast it would run."""
-    gates, files = take_gates(flags), take_formats(flags)
+    gates = take_gates(flags)
+    files = take_formats(flags)
     with progress_display(quiet=True) as progress:
         report = apply_gates(npuflow.check(model, target, progress=progress, **given(flags)), gates)
     piped = write_report_formats(report, files, [model], as_json)

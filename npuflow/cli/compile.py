@@ -33,7 +33,9 @@ def command(
     from npuflow.store.output import default_folder
     from npuflow.targets import find_chip
 
-    gates, chip, shared = take_gates(flags), find_chip(target), given(flags)
+    gates = take_gates(flags)
+    chip = find_chip(target)
+    shared = given(flags)
     entries: list[dict[str, Any]] = [{"path": model} for model in models]
     fresh = [entry for entry in entries if not entry["path"].lower().endswith(".nef")]
     _deal_out(shared.pop("model_id", []), "model_id", fresh)

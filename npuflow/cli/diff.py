@@ -19,8 +19,10 @@ def command(
     """Compare two logs, reports or profiles."""
     from npuflow.render import html, markdown, tables, terminal
 
-    gates, files = take_gates(flags), take_formats(flags)
-    before, after = npuflow.read_report(old), apply_gates(npuflow.read_report(new), gates)
+    gates = take_gates(flags)
+    files = take_formats(flags)
+    before = npuflow.read_report(old)
+    after = apply_gates(npuflow.read_report(new), gates)
     diff = npuflow.diff(before, after)
     diff.gates = after.gates
     renderers = {"html": html.diff_page, "markdown": markdown.diff_markdown, "csv": tables.diff_csv}

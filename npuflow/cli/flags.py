@@ -67,10 +67,8 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
         for name, field in kind.model_fields.items():
             if only and name not in only:
                 continue
-            flag, panel = (
-                name.replace("_", "-"),
-                next(title for group, title in _PANELS.items() if name in group.model_fields),
-            )
+            flag = name.replace("_", "-")
+            panel = next(title for group, title in _PANELS.items() if name in group.model_fields)
             common: dict[str, Any] = {
                 "help": field.description,
                 "rich_help_panel": panel,

@@ -150,7 +150,9 @@ def progress_display(*, quiet: bool = False) -> Iterator[Progress]:
 
 class _Lines:
     def __init__(self, quiet: bool) -> None:
-        self._quiet, self._last, self._lock = quiet, ("", 0), threading.Lock()
+        self._quiet = quiet
+        self._last = ("", 0)
+        self._lock = threading.Lock()
 
     def __call__(self, event: Event) -> None:
         if event.passing or (self._quiet and not event.notice):

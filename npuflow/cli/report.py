@@ -36,7 +36,8 @@ def command(
     **flags: Any,
 ) -> None:
     """Explain a Kneron log, an SNPE or PipeDream profile, or a build."""
-    gates, outputs = take_gates(flags), take_formats(flags)
+    gates = take_gates(flags)
+    outputs = take_formats(flags)
     report = apply_gates(npuflow.read_report(files, model=model, target=target, **given(flags)), gates)
     piped = write_report_formats(report, outputs, [*files, model or ""], as_json)
     finish_report(report, as_json, verbose, gates_hold(report), piped=piped)

@@ -19,7 +19,8 @@ def command(
     """Run a failed compile's job again, as it was."""
     from npuflow.pipeline.rerunning import rerun
 
-    options, folder = parse_options(Options, given(flags)), out or job.absolute().parent / "rerun"
+    options = parse_options(Options, given(flags))
+    folder = out or job.absolute().parent / "rerun"
     with progress_display() as progress:
         report = rerun(job, folder, options, progress)
     finish_report(report, as_json, verbose, report.passed, folder)

@@ -37,10 +37,8 @@ def command(
     with progress_display(quiet=True) as progress:
         split, report = split_with_report(source, devices, target, link_gbps, out, progress, given(flags))
     # The gates judge the pipeline, which has its own speed and already fits.
-    report.performance, report.runs = (
-        Performance(fps=1000 / split.bottleneck_ms if split.bottleneck_ms else None),
-        [],
-    )
+    report.performance = Performance(fps=1000 / split.bottleneck_ms if split.bottleneck_ms else None)
+    report.runs = []
     report.findings = [finding for finding in report.findings if finding.id != "memory-over-limit"]
     split.gates = apply_gates(report, gates).gates
     finish(

@@ -23,7 +23,9 @@ class Builder:
         self.nodes: list[Node] = []
         self.constants: dict[str, Array] = {}
         self.opset = opset
-        self._namer, self._prefix, self._origin = namer, prefix, origin
+        self._namer = namer
+        self._prefix = prefix
+        self._origin = origin
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         """Append a node and return the tensor that it writes."""

@@ -68,7 +68,9 @@ def _affordable_descendants(graph: Graph, seeds: set[Node]) -> set[Node]:
         if any(reader in too_early for reader in _readers(graph, node)):
             too_early.add(node)
         elif node in seeds and node not in tail:
-            found, pending, cost = {node}, [node], 0
+            found = {node}
+            pending = [node]
+            cost = 0
             while pending and cost <= budget:
                 current = pending.pop()
                 cost += _work(graph, current)
@@ -89,7 +91,8 @@ def _readers(graph: Graph, node: Node) -> Iterable[Node]:
 
 def _connected(graph: Graph, start: set[Node], trunk: set[Node]) -> set[Node]:
     """Every node outside the trunk that is joined to `start` without passing through it."""
-    found, pending = set(start), list(start)
+    found = set(start)
+    pending = list(start)
     while pending:
         node = pending.pop()
         feeders = (graph.producers[name] for name in node.reads if name in graph.producers)

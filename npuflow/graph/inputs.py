@@ -21,7 +21,8 @@ def fix_input_shapes(model: ModelProto, given: Mapping[str, Sequence[int]], labe
     if not graph.input:
         raise InputError(f"{label} has no input, so there is nothing to compile.")
     wanted = name_shapes(given, [value.name for value in graph.input], label)
-    steps, open_inputs = [], []
+    steps = []
+    open_inputs = []
     for value in graph.input:
         if not value.type.tensor_type.elem_type:
             raise InputError(f"{label}: input {value.name!r} is not a tensor. The NPU takes tensors only.")
@@ -83,7 +84,8 @@ def _with_batch_of_one(shape: Shape | None) -> Shape | None:
 
 
 def _needs_shapes(values: list[ValueInfoProto], label: str) -> InputError:
-    described, flags = [], []
+    described = []
+    flags = []
     for value in values:
         shape = _with_batch_of_one(declared_shape(value)) or (1, -1, -1, -1)
         channels_open = len(shape) == 4 and not is_channel_last(shape)

@@ -45,7 +45,8 @@ class Node:
         # Copies, so that the node does not keep the whole model's weights alive.
         attributes = tuple(AttributeProto.FromString(item.SerializeToString()) for item in proto.attribute)
         domain = "" if proto.domain in STANDARD_DOMAINS else proto.domain
-        inputs, outputs = tuple(proto.input), tuple(proto.output)
+        inputs = tuple(proto.input)
+        outputs = tuple(proto.output)
         return cls(proto.name, proto.op_type, inputs, outputs, origin, attributes, domain, captures(proto))
 
     def to_proto(self) -> NodeProto:
@@ -229,7 +230,8 @@ class Graph:
     def macs(self, node: Node) -> int:
         if node.op not in WEIGHTED_OPS or node.domain:
             return 0
-        left, right = self.static_shape(node.input(0)), self.static_shape(node.input(1))
+        left = self.static_shape(node.input(0))
+        right = self.static_shape(node.input(1))
         if not left or not right:
             return 0
         if node.op == "Conv":
@@ -280,7 +282,8 @@ def declared_shape(value: onnx.ValueInfoProto) -> Shape | None:
 
 
 def _declared_tensors(graph: GraphProto) -> tuple[dict[str, Shape], dict[str, int]]:
-    shapes, types = {}, {}
+    shapes = {}
+    types = {}
     for value in (*graph.value_info, *graph.output, *graph.input):
         if value.type.tensor_type.elem_type:
             types[value.name] = value.type.tensor_type.elem_type

@@ -32,7 +32,8 @@ class Legalized:
 
 def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legalized:
     """Use up a model whose inputs are fixed, and return its graph."""
-    steps, findings = [], []
+    steps = []
+    findings = []
     metadata = {item.key: item.value for item in model.metadata_props}
     forget_inner_shapes(model)
     origins = Origins(model.graph)
@@ -41,7 +42,8 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
         model = inliner.inline_local_functions(model)
     if kinds := convert_to_float32(model):
         steps.append(f"Converted {' and '.join(sorted(kinds))} to float32")
-    opset, expanded = opset_of(model), dict[str, list[str]]()
+    opset = opset_of(model)
+    expanded = dict[str, list[str]]()
     if opset > MAX_OPSET:
         model, expanded = lower_opset(model, label)
     elif opset < _OLDEST_OPSET:
@@ -120,7 +122,8 @@ def _check_sizes(graph: Graph, label: str) -> None:
 def _check_reshapes(graph: Graph, label: str) -> None:
     """ONNX takes a fixed target shape on trust, and that is what breaks when an input is resized."""
     for node in graph.nodes:
-        before, after = graph.size(node.input(0)), graph.size(node.output)
+        before = graph.size(node.input(0))
+        after = graph.size(node.output)
         if node.op == "Reshape" and before and after and before != after:
             raise InputError(
                 f"{label}: node {node.origin!r} reshapes {dimensions(graph.static_shape(node.inputs[0]))} to "

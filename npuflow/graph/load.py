@@ -121,7 +121,8 @@ def _read_side_data(tensor: TensorProto, path: Path, budget: int) -> int:
     keys = {item.key: str(item.value) for item in tensor.external_data}
     with file_errors("read", file), file.open("rb") as stream:
         size = os.fstat(stream.fileno()).st_size
-        offset, length = keys.get("offset") or "0", keys.get("length") or ""
+        offset = keys.get("offset") or "0"
+        length = keys.get("length") or ""
         if not (offset + length).isdecimal() or len(offset + length) > 40:
             raise InputError(f"{path} is damaged: {tensor.name!r} has no valid place in {file.name}.")
         count = int(length) if length else size - int(offset)

@@ -71,12 +71,14 @@ def _lower_attributes(node: NodeProto, opset: int, label: str) -> None:
         return  # unknown to ONNX itself; placement reports it
     if not defs.has(op, MAX_OPSET):
         raise _cannot_lower(label, f"{op} (node {node.name!r}) has no form there")
-    old, new = defs.get_schema(op, MAX_OPSET), defs.get_schema(op, opset)
+    old = defs.get_schema(op, MAX_OPSET)
+    new = defs.get_schema(op, opset)
     if len(node.input) > old.max_input:
         raise _cannot_lower(label, f"{op} (node {node.name!r}) takes fewer inputs there")
     for index in reversed(range(len(node.attribute))):
         attribute = node.attribute[index]
-        key, value = (op, attribute.name), helper.get_attribute_value(attribute)
+        key = (op, attribute.name)
+        value = helper.get_attribute_value(attribute)
         if key in _RENAMED_VALUES:
             attribute.s = _RENAMED_VALUES[key].get(attribute.s, attribute.s)
         elif key in _NEW_VALUES and attribute.s.decode() == _NEW_VALUES[key]:
@@ -126,7 +128,8 @@ def _gelu(build: Builder, node: Node) -> None:
 
 
 def _swish(build: Builder, node: Node) -> None:
-    x, alpha = node.inputs[0], node.attr("alpha", 1.0)
+    x = node.inputs[0]
+    alpha = node.attr("alpha", 1.0)
     build.add("Mul", x, build.add("Sigmoid", x if alpha == 1 else build.add("Mul", x, build.constant(alpha))))
 
 

@@ -74,7 +74,8 @@ def first_difference(expected: Feed, actual: Feed, tolerance: float = 1e-4) -> s
             continue
         if wanted.shape != actual[name].shape:
             return f"output {name!r} has shape {actual[name].shape}, not {wanted.shape}"
-        old, new = wanted.astype(np.float64), actual[name].astype(np.float64)
+        old = wanted.astype(np.float64)
+        new = actual[name].astype(np.float64)
         finite = old[np.isfinite(old)]
         typical = float(np.sqrt(np.mean(finite**2))) if finite.size else 0.0
         exact = wanted.dtype.kind != "f"

@@ -41,7 +41,8 @@ def compare_with_baseline(
         return [], ["No baseline figures for this job."]
     if old.source != new.source:
         return [], [f"Not compared: the baseline's figures are the {old.source}'s, and these are the {new.source}'s."]
-    gates, changes = [], []
+    gates = []
+    changes = []
 
     def note(gate: str, passed: bool, changed: bool, message: str) -> None:
         gates.append(GateResult(gate=f"baseline_{gate}", passed=passed, message=message))

@@ -132,7 +132,8 @@ def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path]) -> Mode
         paths[name.as_posix()] = path
         return name
 
-    source, options = model.source, model.options
+    source = model.source
+    options = model.options
     weights = options.weights and send(home / "weights" / options.weights.name, options.weights)
     own = [path for path in model_files(source, options) if path != options.weights]
     for path in own:
@@ -172,7 +173,8 @@ def _make_on_worker(parcel: Parcel, identity: Identity | None) -> tuple[Report, 
 def _rooted(request: Request, root: Path) -> Request:
     models = []
     for model in request.models:
-        source, options = model.source, model.options
+        source = model.source
+        options = model.options
         paths = {
             "weights": options.weights and root / options.weights,
             "calib": {name: root / path for name, path in options.calib.items()},

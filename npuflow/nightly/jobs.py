@@ -63,21 +63,26 @@ def preview(job: PlannedJob, identity: Identity | None, fingerprinter: Fingerpri
 
 
 def run_job(job: PlannedJob, identity: Identity | None, setting: Setting) -> JobResult:
-    started, out = time.monotonic(), setting.out / job.folder
+    started = time.monotonic()
+    out = setting.out / job.folder
     result = JobResult(name=job.name, target=job.chip.name, status="failed")
     try:
         request = request_of(job)
         fingerprint = setting.fingerprinter.of(request, identity.digest if identity else None)
-        maker, judge = partial(setting.runner.make, request, identity), partial(_judge, job, result, setting)
+        maker = partial(setting.runner.make, request, identity)
+        judge = partial(_judge, job, result, setting)
         report: Report | None = deliver(request, identity, fingerprint, out, maker, judge, silent)
     except (NpuflowError, OSError) as error:
         result.message = one_line(error, 600)
         report = _publish_failure(job, out, result.message)
     if report:
-        result.status, result.cached, result.gates = report.status, report.provenance.cached, report.gates
+        result.status = report.status
+        result.cached = report.provenance.cached
+        result.gates = report.gates
         result.message = next((stage.message for stage in report.stages if stage.status == "failed"), None)
         result.artifacts = {role: f"{job.folder}/{name}" for role, name in report.artifacts.items()}
-        result.dir, result.provenance = result.artifacts["report"].rpartition("/")[0], report.provenance
+        result.dir = result.artifacts["report"].rpartition("/")[0]
+        result.provenance = report.provenance
         result.checksums = {
             name: report.checksums.get(role) or file_digest(setting.out / name)
             for role, name in result.artifacts.items()
@@ -99,7 +104,8 @@ def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report,
     for member, run in zip(job.members, runs, strict=True):
         about = f"{member.name}: " if report.runs else ""
         own = member.gates.model_copy(update={"max_memory": None}) if report.runs else member.gates
-        found, changes = list(apply_gates(run, own).gates), list[str]()
+        found = list(apply_gates(run, own).gates)
+        changes = list[str]()
         if setting.baseline is not None:
             earlier = setting.baseline.get((job.name, job.chip.name), {})
             judged, changes = compare_with_baseline(

@@ -48,7 +48,9 @@ class MemoryBudget:
     """Jobs wait for their share. One that needs more than there is runs alone."""
 
     def __init__(self, total: float | None) -> None:
-        self._total, self._taken, self._running = total, 0.0, 0
+        self._total = total
+        self._taken = 0.0
+        self._running = 0
         self._changed = threading.Condition()
 
     @contextmanager
@@ -56,12 +58,14 @@ class MemoryBudget:
         with self._changed:
             total = self._total = self._total or available_memory()
             self._changed.wait_for(lambda: not self._running or self._taken + size <= total)
-            self._taken, self._running = self._taken + size, self._running + 1
+            self._taken = self._taken + size
+            self._running = self._running + 1
         try:
             yield
         finally:
             with self._changed:
-                self._taken, self._running = self._taken - size, self._running - 1
+                self._taken = self._taken - size
+                self._running = self._running - 1
                 self._changed.notify_all()
 
 

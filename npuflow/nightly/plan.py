@@ -63,11 +63,15 @@ def load_plan(path: Path, overrides: Mapping[str, Any], gates: Mapping[str, Any]
 
 class _Planner:
     def __init__(self, config: Config, file: YamlFile, overrides: Mapping[str, Any], gates: Mapping[str, Any]) -> None:
-        self._config, self._file, self._overrides, self._gates = config, file, overrides, gates
+        self._config = config
+        self._file = file
+        self._overrides = overrides
+        self._gates = gates
         self.faults: list[str] = []
 
     def jobs(self) -> list[PlannedJob]:
-        config, jobs = self._config, dict[str, PlannedJob]()
+        config = self._config
+        jobs = dict[str, PlannedJob]()
         grouped = {name for group in config.groups for name in group.models}
         entries: dict[str, ModelEntry] = {}
         units: list[tuple[Location, str, list[ModelEntry], Group | None]] = []

@@ -131,7 +131,8 @@ def _left_out(manifest: Manifest, out: Path) -> list[JobResult]:
 
 def _write_summaries(manifest: Manifest, left_out: list[JobResult], out: Path) -> None:
     """The manifest and the index describe the folder; the other two describe this run."""
-    summary, whole = build_markdown(manifest), manifest.model_copy(update={"jobs": [*manifest.jobs, *left_out]})
+    summary = build_markdown(manifest)
+    whole = manifest.model_copy(update={"jobs": [*manifest.jobs, *left_out]})
     for name, text in (
         ("index.html", build_page(whole)),
         ("junit.xml", junit(manifest)),

@@ -85,8 +85,12 @@ def _has_shapes(graph: Graph, host: set[Node]) -> bool:
 
 
 def _advice(found: Estimate, trunk: Graph | None) -> list[Advice]:
-    graph, chip, widths = found.graph, found.chip, found.bits.widths
-    advice, base, also = [], found, ""
+    graph = found.graph
+    chip = found.chip
+    widths = found.bits.widths
+    advice = []
+    base = found
+    also = ""
 
     def like(changed: Graph, on: Chip = chip) -> Estimate:
         """At the same precision, as far as the nodes that were widened are still there."""
@@ -99,7 +103,9 @@ def _advice(found: Estimate, trunk: Graph | None) -> list[Advice]:
             advice.append(Advice(id=id_, change=change, needs_retraining=retrain, **dict(changed.measures)))
 
     if trunk:
-        base, graph, also = like(trunk), trunk, "cut, and "
+        base = like(trunk)
+        graph = trunk
+        also = "cut, and "
         offer("cut", "--cut auto", base, found)
     if leaky := with_leaky_relu(graph):
         offer("leaky-relu", f"{also}SiLU to LeakyRelu", like(leaky), base, retrain=True)

@@ -21,7 +21,8 @@ from npuflow.targets.widths import Widths, resolve_widths
 
 def check(model: str | Path, target: str | int, *, progress: Progress = silent, **options: Any) -> Report:
     """Predict placement, FPS and memory. With the target `all`, `runs` holds a report for each chip."""
-    source, settings = find_source(model), parse_options(CheckOptions, options)
+    source = find_source(model)
+    settings = parse_options(CheckOptions, options)
     compare = str(target).strip().lower() == "all"
     chips = _chips_with(settings) if compare else {(chip := find_chip(target)): resolve_widths(settings, chip)}
     preparer = Preparer(source, settings, progress)
@@ -50,8 +51,11 @@ def prepare(
     **options: Any,
 ) -> Report:
     """Write the model as the toolchain wants it, and report what is still off the NPU."""
-    source, settings, chip = find_source(model), parse_options(CheckOptions, options), find_chip(target)
-    widths, files = resolve_widths(settings, chip), model_files(source, settings)
+    source = find_source(model)
+    settings = parse_options(CheckOptions, options)
+    chip = find_chip(target)
+    widths = resolve_widths(settings, chip)
+    files = model_files(source, settings)
     with OutputFolder(Path(out) if out else default_folder(source.name, chip, prepared=True), files) as folder:
         prepared = Preparer(source, settings, progress).verified(chip)
         report = _describe(source, prepared, chip, widths, advise=True)
@@ -62,7 +66,8 @@ def prepare(
 
 
 def _chips_with(settings: CheckOptions) -> dict[Chip, Widths]:
-    chips, refusal = {}, None
+    chips = {}
+    refusal = None
     for chip in CHIPS.values():
         try:
             chips[chip] = resolve_widths(settings, chip)

@@ -67,7 +67,8 @@ def deliver(
     progress: Progress,
 ) -> Report:
     with OutputFolder(out, fingerprint.files) as folder:
-        cache, stale_page = Cache(), False
+        cache = Cache()
+        stale_page = False
         if cache.restore(fingerprint.key, folder.staging, earlier=out):
             progress(Event("cache", "nothing has changed since an earlier run"))
             report = load_stored(Report, folder.staging / REPORT)
@@ -102,11 +103,13 @@ def _is_settled(report: Report) -> bool:
 
 def _sign(report: Report, request: Request, identity: Identity | None, fingerprint: Fingerprint, cached: bool) -> None:
     provenance = report.provenance
-    provenance.inputs, provenance.cached = fingerprint.inputs, cached
+    provenance.inputs = fingerprint.inputs
+    provenance.cached = cached
     provenance.versions = versions() | provenance.versions
     provenance.settings = request.options.model_dump(mode="json")
     if identity:
-        provenance.image, provenance.image_digest = identity.label, identity.digest
+        provenance.image = identity.label
+        provenance.image_digest = identity.digest
     for run, model in zip(report.runs or [report], request.models, strict=False):
         run.provenance.settings = model.options.model_dump(mode="json") | {"model_id": model.id}
     for stage in report.stages if cached else ():

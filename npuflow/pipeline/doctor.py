@@ -72,7 +72,8 @@ def _cache() -> Check:
 
 def _engine(api: Any) -> Iterator[Check]:
     info = api.info()
-    processor, memory = info.get("Architecture", "unknown"), info.get("MemTotal", 0)
+    processor = info.get("Architecture", "unknown")
+    memory = info.get("MemTotal", 0)
     yield Check(
         name="engine",
         status="ok",

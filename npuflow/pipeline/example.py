@@ -52,7 +52,8 @@ def _files() -> Iterator[tuple[str, bytes]]:
 
 def detector() -> Graph:
     """Built like a one-scale YOLO. Its weights are seeded noise: it shows the flow and detects nothing."""
-    random, namer = np.random.default_rng(0), Namer(["images", "detections"])
+    random = np.random.default_rng(0)
+    namer = Namer(["images", "detections"])
     body, head = (Builder(namer, 13, prefix, prefix) for prefix in ("body", "head"))
 
     def conv(build: Builder, source: str, inputs: int, outputs: int, kernel: int, stride: int) -> str:
@@ -62,12 +63,15 @@ def detector() -> Graph:
             "Conv", source, *operands, kernel_shape=[kernel] * 2, strides=[stride] * 2, pads=[kernel // 2] * 4
         )
 
-    features, channels = "images", 3
+    features = "images"
+    channels = 3
     for width in _WIDTHS:
         for stride in (2, 1):
-            features, channels = conv(body, features, channels, width, 3, stride), width
+            features = conv(body, features, channels, width, 3, stride)
+            channels = width
             features = body.add("Mul", features, body.add("Sigmoid", features))
-    cells, fields = SIZE // 2 ** len(_WIDTHS), 5 + _CLASSES
+    cells = SIZE // 2 ** len(_WIDTHS)
+    fields = 5 + _CLASSES
     raw = head.reshape(
         conv(head, features, channels, len(_ANCHORS) * fields, 1, 1), [1, len(_ANCHORS), fields, cells, cells]
     )
@@ -81,8 +85,10 @@ def detector() -> Graph:
     sizes = head.add("Mul", sizes, head.constant(2 * np.reshape(_ANCHORS, (1, -1, 1, 1, 2))))
     head.reshape(head.add("Concat", centres, sizes, scores, axis=4), [1, -1, fields])
     head.finish("detections")
-    shapes, types = {"images": (1, 3, SIZE, SIZE)}, {"images": int(TensorProto.FLOAT)}
-    nodes, constants = [*body.nodes, *head.nodes], body.constants | head.constants
+    shapes = {"images": (1, 3, SIZE, SIZE)}
+    types = {"images": int(TensorProto.FLOAT)}
+    nodes = [*body.nodes, *head.nodes]
+    constants = body.constants | head.constants
     return Graph(nodes, ["images"], ["detections"], constants, dict(shapes), types, {"": 13}).inferred()
 
 

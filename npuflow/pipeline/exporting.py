@@ -18,7 +18,8 @@ from npuflow.store.files import replacing
 
 def export(source: str | Path, out: str | Path, *, progress: Progress = silent, **options: Any) -> Path:
     """Convert a PyTorch or TensorFlow model, check it against the framework, and return the ONNX file."""
-    found, out = find_source(source), Path(out)
+    found = find_source(source)
+    out = Path(out)
     settings = parse_options(SourceOptions, options)
     if found.kind == "onnx":
         raise InputError(f"{found.label} is not a PyTorch or TensorFlow model. For ONNX, use `npuflow prepare`.")

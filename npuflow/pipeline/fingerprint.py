@@ -31,10 +31,12 @@ class Fingerprinter:
         self._calibrations: dict[Path, InputFile] = {}
 
     def of(self, request: Request, toolchain_digest: str | None) -> Fingerprint:
-        inputs, files = input_files("nef", list(request.nefs)), list(request.nefs)
+        inputs = input_files("nef", list(request.nefs))
+        files = list(request.nefs)
         parts: list[object] = [request.name, request.chip.name, [item.sha256 for item in inputs]]
         for model in request.models:
-            options, source = model.options, model.source
+            options = model.options
+            source = model.source
             if (source, options.weights) not in self._models:
                 paths = model_files(source, options)
                 self._models[source, options.weights] = paths, input_files("model", paths)

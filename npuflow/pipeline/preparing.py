@@ -51,7 +51,9 @@ class Preparer:
     """Loads and legalizes a model once, then fits it to any number of chips."""
 
     def __init__(self, source: Source, options: GraphOptions, progress: Progress) -> None:
-        self._label, self._options, self._progress = source.label, options, progress
+        self._label = source.label
+        self._options = options
+        self._progress = progress
         with as_onnx(source, options, progress) as (path, self._export_steps):
             progress(Event("prepare", "loading"))
             self._original = self._load(path)
@@ -60,8 +62,11 @@ class Preparer:
 
     def unverified(self, chip: Chip) -> Prepared:
         """Each rewrite is still checked by itself; only the run of the whole model is left out."""
-        options, graph = self._options, self._legal.graph
-        steps, rewrites, adapters = [*self._export_steps, *self._legal.steps], list(self._legal.rewrites), []
+        options = self._options
+        graph = self._legal.graph
+        steps = [*self._export_steps, *self._legal.steps]
+        rewrites = list(self._legal.rewrites)
+        adapters = []
         if options.channels_first and (turned := front.channel_last_inputs(graph)):
             graph, adapt = front.make_channels_first(graph)
             adapters.append(adapt)

@@ -52,10 +52,12 @@ def inspect(nef: str | Path) -> Report:
 def _several(runs: list[Report]) -> Report:
     """A log's last run is its outcome; the jobs of a build have no order."""
     last = runs[-1]
-    report, others = last.model_copy(update={"runs": runs, "findings": list(last.findings)}), runs[:-1]
+    report = last.model_copy(update={"runs": runs, "findings": list(last.findings)})
+    others = runs[:-1]
     if any("npuflow" in run.provenance.versions for run in runs):
         status = last.status if all(run.passed for run in runs) else "failed"
-        report, others = Report(status=status, source=last.source, runs=runs), runs
+        report = Report(status=status, source=last.source, runs=runs)
+        others = runs
     for number, run in enumerate(others, 1):
         about = " on ".join(filter(None, (run.name, run.target))) or "unknown chip"
         errors = [finding for finding in run.findings if finding.severity == "error" and not finding.waived]

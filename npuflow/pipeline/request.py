@@ -40,12 +40,14 @@ class Request:
 
 def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any], name: str | None = None) -> Request:
     """A model is a path, or a mapping of `path`, optionally `name`, and settings of its own."""
-    entries, nefs = [], []
+    entries = []
+    nefs = []
     for model in models:
         own: dict[str, Any] = dict(model) if isinstance(model, Mapping) else {"path": model}
         if "path" not in own:
             raise InputError("A model given as a mapping needs a `path`.")
-        source, given_name = find_source(own.pop("path")), own.pop("name", None)
+        source = find_source(own.pop("path"))
+        given_name = own.pop("name", None)
         if source.kind == "nef":
             nefs.append(source.path)
         else:

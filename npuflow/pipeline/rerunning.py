@@ -41,6 +41,8 @@ def rerun(kept: Path, out: Path, options: Options, progress: Progress) -> Report
         report.artifacts.pop("job", None)  # the original is still there
         shutil.rmtree(home)
         provenance = report.provenance
-        provenance.versions, provenance.created = versions() | provenance.versions, now()
-        provenance.image, provenance.image_digest = place.identity.label, place.identity.digest
+        provenance.versions = versions() | provenance.versions
+        provenance.created = now()
+        provenance.image = place.identity.label
+        provenance.image_digest = place.identity.digest
         return folder.publish(review(report))

@@ -42,7 +42,9 @@ class Study:
 
 def study(staged: Staged, progress: Progress, *, measure: bool) -> Study:
     """Choose the precision and look for lost ranges. Without `measure`, a few samples are enough."""
-    options, found, samples = staged.request.options, staged.found, staged.samples
+    options = staged.request.options
+    found = staged.found
+    samples = staged.samples
     result = Study(found, Quantization(precision=options.precision, calibration=samples.summary), samples.findings())
     measure = measure or options.min_snr is not None
     try:
@@ -55,7 +57,8 @@ def study(staged: Staged, progress: Progress, *, measure: bool) -> Study:
     except CannotRunError as error:
         message = f"The fixed-point simulation could not run, so ranges and SNR are unchecked: {error}"
         result.findings.append(Finding(id="not-verified", severity="warning", message=message))
-    widths, quantization = result.found.bits.widths, result.quantization
+    widths = result.found.bits.widths
+    quantization = result.quantization
     quantization.approximate = measure and widths.mixed
     quantization.inputs = input_radixes(found.graph, samples, result.found.bits)
     quantization.settings = options.values(QuantizeOptions) | {
@@ -71,15 +74,18 @@ def study(staged: Staged, progress: Progress, *, measure: bool) -> Study:
 
 
 def _measure(result: Study, simulation: Simulation, options: QuantizeOptions) -> None:
-    quantization, found = result.quantization, result.found
+    quantization = result.quantization
+    found = result.found
     if options.min_snr is None:
         choice = measure_precision(simulation, found, str(quantization.precision))
     else:
         choice, quantization.trials = choose_precision(
             simulation, found, options.min_snr, found.bits.widths.flops_ratio
         )
-    result.found, result.measurement = choice.found, choice.measurement
-    quantization.precision, quantization.outputs = choice.precision, choice.measurement.outputs
+    result.found = choice.found
+    result.measurement = choice.measurement
+    quantization.precision = choice.precision
+    quantization.outputs = choice.measurement.outputs
     quantization.snr_source = "simulator"
     assert quantization.calibration
     quantization.calibration.held_out = len(simulation.held_out)
@@ -124,17 +130,21 @@ def simulate(staged: Staged, folder: Path, progress: Progress) -> Report:
     model = staged.request
     result = study(staged, progress, measure=True) if staged.found.compiles else None
     report = assess(model.source, staged.prepared, result.found if result else staged.found)
-    report.name, report.artifacts = model.name, dict(staged.artifacts)
+    report.name = model.name
+    report.artifacts = dict(staged.artifacts)
     if result is None:
         return report
-    report.status, report.quantization = "simulated", result.quantization
+    report.status = "simulated"
+    report.quantization = result.quantization
     report.findings += [*result.findings, *input_findings(result.quantization, result.quantization.inputs)]
     if measurement := result.measurement:
         report.stages.append(Stage(name="quantize", phase="quantize", status="ok"))
         for layer in report.layers:
             if error := measurement.layers.get(layer.name):
-                layer.snr_db, layer.own_snr_db = error.snr_db, error.own_snr_db
-                layer.cosine, layer.clipped = error.cosine, error.clipped
+                layer.snr_db = error.snr_db
+                layer.own_snr_db = error.own_snr_db
+                layer.cosine = error.cosine
+                layer.clipped = error.clipped
         report.artifacts["simulated"] = f"{model.name}.simulated.onnx"
         (folder / report.artifacts["simulated"]).write_bytes(measurement.graph.to_model().SerializeToString())
     return report

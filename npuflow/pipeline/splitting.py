@@ -50,7 +50,8 @@ class Wanted:
     def result(self, source: str, chain: Chain, names: Sequence[str], spans: list[Span]) -> Split:
         stages = []
         for start, end in spans:
-            compute, (received, sent) = sum(chain.times_ms[start:end]), chain.crossing((start, end))
+            compute = sum(chain.times_ms[start:end])
+            (received, sent) = chain.crossing((start, end))
             transfer = (received + sent) / chain.bytes_per_ms
             stages.append(
                 SplitStage(
@@ -62,7 +63,8 @@ class Wanted:
                     bytes_out=int(sent),
                 )
             )
-        slowest, single = max(stage.time_ms for stage in stages), sum(chain.times_ms)
+        slowest = max(stage.time_ms for stage in stages)
+        single = sum(chain.times_ms)
         notes = []
         if slowest >= single * (1 - 1e-9):
             notes.append("No gain over one device" + (", but it does not fit on one." if len(stages) > 1 else "."))

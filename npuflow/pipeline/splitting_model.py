@@ -32,15 +32,14 @@ _MAX_ATTEMPTS = 1000
 def split_model(
     model: str | Path, wanted: Wanted, out: str | Path | None, progress: Progress, options: dict[str, Any]
 ) -> tuple[Split, Report]:
-    source, settings, chip = (
-        find_source(model),
-        parse_options(CheckOptions, options),
-        wanted.chip or CHIPS["kdp720"],
-    )
+    source = find_source(model)
+    settings = parse_options(CheckOptions, options)
+    chip = wanted.chip or CHIPS["kdp720"]
     with OutputFolder(Path(out) if out else default_split_folder(model), model_files(source, settings)) as folder:
         prepared = Preparer(source, settings, progress).verified(chip)
         found = estimate(prepared.npu, chip, resolve_widths(settings, chip))
-        report, graph = assess(source, prepared, found, advise=False), found.graph
+        report = assess(source, prepared, found, advise=False)
+        graph = found.graph
         if not found.compiles:
             raise NpuflowError(f"{report.stages[-1].message} See `npuflow check`.")
         progress(Event("split", "searching"))
@@ -49,10 +48,8 @@ def split_model(
         result = wanted.result("simulator", chain, [node.name for node in graph.nodes], spans)
         parts = [_stage_graph(graph, span) for span in spans]
         for index, (stage, part) in enumerate(zip(result.stages, parts, strict=True)):
-            stage.model, stage.memory_bytes = (
-                f"{source.name}.stage{index + 1:0{len(str(len(parts)))}d}.onnx",
-                memories[index],
-            )
+            stage.model = f"{source.name}.stage{index + 1:0{len(str(len(parts)))}d}.onnx"
+            stage.memory_bytes = memories[index]
             (folder.staging / stage.model).write_bytes(part.to_model().SerializeToString())
         result.notes += [
             f"Times are the simulator's estimates for {chip.name}, without CPU time.",
@@ -96,7 +93,9 @@ def _cuttable(found: Estimate) -> NDArray[np.bool_]:
 
 def _search(found: Estimate, chain: Chain, wanted: Wanted) -> tuple[list[Span], list[int]]:
     """Weights bound a stage's memory from below. Each candidate is then estimated whole, and may be struck out."""
-    graph, limit, cuttable = found.graph, wanted.memory_limit, _cuttable(found)
+    graph = found.graph
+    limit = wanted.memory_limit
+    cuttable = _cuttable(found)
     weights = np.cumsum([0.0, *(found.costs.get(node, Cost()).weight_bytes for node in graph.nodes)])
     struck: dict[int, list[int]] = {}
     too_long = np.full(len(graph.nodes), len(graph.nodes) + 1)  # for each start, the first end that cannot fit

@@ -37,7 +37,8 @@ def run_toolchain(
 ) -> Report:
     if refusal := _beyond_the_chip(request, staged, progress):
         return refusal
-    home, options = folder / JOB_FOLDER, request.options
+    home = folder / JOB_FOLDER
+    options = request.options
     (home / "models").mkdir(parents=True)
     studies = [study(item, progress, measure=False) for item in staged]
     job = Job(
@@ -104,10 +105,8 @@ def _beyond_the_chip(request: Request, staged: list[Staged], progress: Progress)
         if chip.max_inputs and len(item.found.graph.inputs) > chip.max_inputs:
             report = assess(item.request.source, item.prepared, item.found, advise=False)
             message = next(finding.message for finding in report.findings if finding.id == "too-many-inputs")
-            report.status, report.stages = (
-                "failed",
-                [Stage(name="prepare", phase="prepare", status="failed", message=message)],
-            )
+            report.status = "failed"
+            report.stages = [Stage(name="prepare", phase="prepare", status="failed", message=message)]
             return report
     needed = _estimated(staged).ddr_bytes
     if needed and chip.memory_limit and needed > chip.memory_limit:
@@ -117,7 +116,9 @@ def _beyond_the_chip(request: Request, staged: list[Staged], progress: Progress)
 
 
 def _job_model(index: int, staged: Staged, result: Study, folder: Path) -> JobModel:
-    model, graph, widths = staged.request, staged.found.graph, result.found.bits.widths
+    model = staged.request
+    graph = staged.found.graph
+    widths = result.found.bits.widths
     onnx = f"models/model{index}.onnx"  # a plain name: the toolchain refuses some characters
     shutil.copyfile(folder / staged.artifacts["model"], folder / JOB_FOLDER / onnx)
     wide = [node.name for node in graph.nodes if {node.name, node.origin} & set(widths.wide_nodes)]

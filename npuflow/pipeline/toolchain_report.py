@@ -24,11 +24,14 @@ _EXPLAIN_FAILURES = ("unsupported-op", "compiler-crash-risk")
 
 def figures_report(index: int, job: Job, outcome: Outcome) -> Report:
     """What the toolchain's own files say of one model."""
-    model, results = job.models[index], outcome.results / f"model{index}"
+    model = job.models[index]
+    results = outcome.results / f"model{index}"
     evaluation, run = (read_results(files_below(results / phase)) for phase in ("evaluate", "quantize"))
     figures = {"evaluate": evaluation.stages, "quantize": run.stages}
     evaluation.absorb(run)
-    evaluation.stages, evaluation.causes, evaluation.stopped_midway = {}, {}, False
+    evaluation.stages = {}
+    evaluation.causes = {}
+    evaluation.stopped_midway = False
     done = ["optimize", "evaluate", "quantize"] * bool(model.bie) + outcome.finished(index)
     failure = outcome.failure
     for phase in (
@@ -36,10 +39,13 @@ def figures_report(index: int, job: Job, outcome: Outcome) -> Report:
     ):
         timed = next((stage for stage in figures.get(phase, {}).values() if stage.fps), None)
         stage = evaluation.stage(phase)
-        stage.status, stage.cached = "ok", bool(model.bie) and phase != "compile"
+        stage.status = "ok"
+        stage.cached = bool(model.bie) and phase != "compile"
         stage.fps, stage.latency_ms = (timed.fps, timed.latency_ms) if timed else (None, None)
     report = evaluation.to_report()
-    report.name, report.target, report.findings = model.name, f"kdp{job.platform}", []
+    report.name = model.name
+    report.target = f"kdp{job.platform}"
+    report.findings = []
     report.status = "failed" if failure else "compiled"
     if not run.facts:  # the evaluation's widths say nothing of what was quantized
         report.quantization = None
@@ -47,12 +53,16 @@ def figures_report(index: int, job: Job, outcome: Outcome) -> Report:
 
 
 def model_report(index: int, staged: Staged, result: Study, job: Job, outcome: Outcome, nef: Report | None) -> Report:
-    report, model = figures_report(index, job, outcome), staged.request
+    report = figures_report(index, job, outcome)
+    model = staged.request
     predicted = assess(model.source, staged.prepared, result.found, advise=nef is not None)
     tie_to_model(report, result.found, cut_advice(model.source.label, str(report.target)))
     report.stages[:0] = [Stage(name=name, phase=name, status="ok") for name in ("prepare", "calibrate")]
-    report.preparation, report.rewrites, report.cut = predicted.preparation, predicted.rewrites, predicted.cut
-    report.advice, report.artifacts = predicted.advice, dict(staged.artifacts)
+    report.preparation = predicted.preparation
+    report.rewrites = predicted.rewrites
+    report.cut = predicted.cut
+    report.advice = predicted.advice
+    report.artifacts = dict(staged.artifacts)
     quantization = result.quantization
     quantization.reported = report.quantization.reported if report.quantization else {}
     report.quantization = quantization
@@ -116,7 +126,8 @@ def _precision_findings(quantization: Quantization) -> list[Finding]:
 
 def add_nef(report: Report, outcome: Outcome, nef: Report | None) -> None:
     """What is about the NEF as a whole."""
-    record, logged = outcome.record, outcome.compile_run
+    record = outcome.record
+    logged = outcome.compile_run
     report.findings[:0] = outcome.findings
     if version := record.get("version"):
         report.provenance.versions["toolchain"] = printable(version)
@@ -134,10 +145,12 @@ def add_nef(report: Report, outcome: Outcome, nef: Report | None) -> None:
         report.stages.append(outcome.failure)
         return
     report.stages.append(Stage(name="verify", phase="verify", status="ok"))
-    report.nef, report.models = nef.nef, nef.models or logged.models
+    report.nef = nef.nef
+    report.models = nef.models or logged.models
     for model in report.models:  # ioinfo.json still describes the tensors of an encrypted NEF
         described = next((item for item in logged.models if item.id == model.id), model)
-        model.inputs, model.outputs = model.inputs or described.inputs, model.outputs or described.outputs
+        model.inputs = model.inputs or described.inputs
+        model.outputs = model.outputs or described.outputs
     # Either may be missing, and the log of a combined NEF covers only a part of it.
     memories = nef.memory, memory_of(logged.models, logged.end_address)
     report.memory = max(memories, key=lambda memory: memory.ddr_bytes or 0)

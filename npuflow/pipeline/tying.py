@@ -19,11 +19,13 @@ def tie_to_model(report: Report, found: Estimate, cut_advice: str) -> float:
         spellings = (spelling for name in names if name for spelling in (name, base_name(name)))
         return next((known[spelling] for spelling in spellings if spelling in known), None)
 
-    matched, linked = 0, set()
+    matched = 0
+    linked = set()
     for layer in report.layers:
         if node := find(layer.origin, layer.name):
             matched += 1
-            layer.origin, layer.op = node.origin, layer.op if layer.op == "Rescale" else node.op
+            layer.origin = node.origin
+            layer.op = layer.op if layer.op == "Rescale" else node.op
             if node not in linked:  # a log has no edges; the first row of each node gets the model's
                 linked.add(node)
                 layer.inputs = [graph.producers[name].origin for name in node.reads if name in graph.producers]
@@ -32,7 +34,8 @@ def tie_to_model(report: Report, found: Estimate, cut_advice: str) -> float:
         if node := find(cpu_node.origin, cpu_node.name):
             matched += 1
             verdict = found.verdicts[node]
-            cpu_node.origin, cpu_node.op = node.origin, cpu_node.op or node.op
+            cpu_node.origin = node.origin
+            cpu_node.op = cpu_node.op or node.op
             cpu_node.reason = verdict.reason or _UNEXPECTED
             ranked = sorted(verdict.violations, key=lambda item: item.rule != "rank-over-4")
             cpu_node.violations = [

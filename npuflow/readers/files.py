@@ -109,7 +109,8 @@ def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list
         head += [line] if line.strip() else []
         if len(head) == 3:
             break
-    start, rest = "".join(head).lstrip()[:2000], chain(head, lines)
+    start = "".join(head).lstrip()[:2000]
+    rest = chain(head, lines)
     try:
         if re.match(r'\{\s*["}]', start):
             found = _read_json(rest, label, path)
@@ -129,7 +130,8 @@ def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list
 
 
 def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Found]:
-    held, size = [], 0
+    held = []
+    size = 0
     for line in lines:
         held.append(line)
         size += len(line)
@@ -154,7 +156,9 @@ def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Foun
 
 
 def _read_text(lines: Iterable[str], label: str) -> list[Found]:
-    console, snpe, pipedream = Console(), Snpe(), PipeDream()
+    console = Console()
+    snpe = Snpe()
+    pipedream = PipeDream()
     candidates: list[Console | Snpe | PipeDream] = [console, snpe, pipedream]
     try:
         for line in lines:

@@ -25,7 +25,9 @@ _PREFIX = re.compile(
 
 def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
     """Each line ends in a newline, unless it is cut off or is a piece of an overlong one."""
-    decoder, carried, left = None, "", math.inf if limit is None else limit
+    decoder = None
+    carried = ""
+    left = math.inf if limit is None else limit
     while data := stream.read(int(min(_CHUNK, left))):
         left -= len(data)
         decoder = decoder or codecs.getincrementaldecoder(sniff_encoding(data))(errors="replace")

@@ -27,19 +27,22 @@ class PipeDream:
         return bool(self._layers)
 
     def feed(self, line: str) -> None:
-        text, self._carried = self._carried + line, ""
+        text = self._carried + line
+        self._carried = ""
         if " -- " not in text:
             return
         if not line.endswith("\n") and (cut := text.rfind("parameter_size=")) > 0:
             # A piece of an overlong line: what follows its last whole layer waits for the next piece.
             start = max((found.end() for found in _FIGURES.finditer(text, 0, cut)), default=0)
-            text, self._carried = text[:start], text[start:][:2_000_000]
+            self._carried = text[start:][:2_000_000]
+            text = text[:start]
         self._read(text)
 
     def _read(self, text: str) -> None:
         position = 0
         for figures in _FIGURES.finditer(text):
-            before, position = text[position : figures.start()], figures.end()
+            before = text[position : figures.start()]
+            position = figures.end()
             while (edge := _EDGE.match(before.lstrip())) and " -- " in before.lstrip()[edge.end() :]:
                 self._edges[edge[1], edge[2]] = None
                 before = before.lstrip()[edge.end() :]
@@ -79,7 +82,9 @@ class PipeDream:
 
 def _layer(key: str, figures: re.Match[str]) -> Layer:
     sizes = [number(size) for size in re.split(r"[;,]", figures[3].strip("[]")) if size.strip()]
-    forward, backward, parameters = number(figures[1]), number(figures[2]), number(figures[4])
+    forward = number(figures[1])
+    backward = number(figures[2])
+    parameters = number(figures[4])
     if (
         forward is None
         or backward is None

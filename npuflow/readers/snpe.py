@@ -35,7 +35,8 @@ class Snpe:
             self._unit = "cycle" if "cycle" in figures[0] else "us"
             return
         label_at = 1 if _NUMBER.fullmatch(cells[0]) else 0
-        label, rest = cells[label_at], cells[label_at + 1 :]
+        label = cells[label_at]
+        rest = cells[label_at + 1 :]
         values = [value for cell in rest[:3] if (value := _value(cell, self._unit)) is not None]
         if len(values) == 3:
             self._row(label, values[self._average], values, [cell for cell in rest[3:5] if _RUNTIME.match(cell)])

@@ -9,7 +9,8 @@ from npuflow.review.findings import ACCEPTABLE_SNR_DB
 from npuflow.review.totals import cost_by_origin, has_times
 from npuflow.text import megabytes, plural
 
-WIDTH, HEIGHT = 1000, 120
+WIDTH = 1000
+HEIGHT = 120
 _MOST_BARS = 500
 _MOST_SEGMENTS = 200
 
@@ -33,12 +34,10 @@ def time_bars(report: Report) -> list[Box]:
     if max(totals, default=0) <= 0:
         return []
     bounds = {layer.origin or layer.name: layer.bound for layer in report.layers if layer.bound}
-    unit, tallest, whole, width = (
-        "ms" if has_times(report) else "cycles",
-        max(totals),
-        sum(totals),
-        WIDTH / len(groups),
-    )
+    unit = "ms" if has_times(report) else "cycles"
+    tallest = max(totals)
+    whole = sum(totals)
+    width = WIDTH / len(groups)
     bars = []
     for index, (group, total) in enumerate(zip(groups, totals, strict=True)):
         name = max(group, key=lambda item: item[1])[0]
@@ -69,7 +68,9 @@ def segment_boxes(report: Report) -> list[Box]:
     if parts and report.cut:
         parts.append(("host", len(report.cut.host_nodes), f"cut after {', '.join(report.cut.tensors[:12])}"))
     # By the root of the node count, so that one CPU node stays visible beside hundreds.
-    weights, boxes, x = [math.sqrt(max(count, 1)) for _, count, _ in parts], [], 0.0
+    weights = [math.sqrt(max(count, 1)) for _, count, _ in parts]
+    boxes = []
+    x = 0.0
     for (kind, count, tip), weight in zip(parts, weights, strict=True):
         width = WIDTH * weight / sum(weights)
         label = f"{'Host' if kind == 'host' else kind.upper()}: {plural(count, 'node')}"

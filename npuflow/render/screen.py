@@ -27,10 +27,12 @@ class Screen:
 
     def paragraph(self, label: str, text: str, style: str = "", *, indent: int | None = None, most: int = 6) -> None:
         """A label with text hanging from it. A command gets a line of its own, unbroken, for pasting."""
-        text, pasted = printable(text), ""
+        text = printable(text)
+        pasted = ""
         hang = " " * (len(label) if indent is None else indent)
         if command := _COMMAND.search(text):
-            text, pasted = text[: command.start()], command[0]
+            text = text[: command.start()]
+            pasted = command[0]
         wrapped = textwrap.wrap(
             text[: self.width * (most + 1)],
             self.width,

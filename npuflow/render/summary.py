@@ -117,7 +117,8 @@ def _memory(report: Report) -> str:
 
 
 def _cpu(report: Report) -> str:
-    nodes, placement = report.cpu_nodes, report.placement
+    nodes = report.cpu_nodes
+    placement = report.placement
     if not nodes:
         return "no nodes" if report.layers and report.source in ("simulator", "toolchain") else ""
     if placement is None or placement.crossing_bytes is None:
@@ -247,7 +248,8 @@ def _has_simulated_snr(job: JobResult) -> bool:
 
 def build_line(manifest: Manifest) -> str:
     jobs = manifest.jobs
-    failed, cached = sum(job.status == "failed" for job in jobs), sum(job.cached for job in jobs)
+    failed = sum(job.status == "failed" for job in jobs)
+    cached = sum(job.cached for job in jobs)
     marked = any(cell.startswith("~") for job in jobs for cell in job_cells(job)[4:])
     estimates = " Figures marked ~ are the simulator's estimates." * marked
     estimates += " Simulated jobs made no NEF." * any(job.status == "simulated" for job in jobs)

@@ -81,7 +81,8 @@ def _logged(screen: Screen, report: Report) -> None:
 
 
 def _nef(screen: Screen, report: Report, verbose: bool) -> None:
-    nef, memory = report.nef, report.memory
+    nef = report.nef
+    memory = report.memory
     assert nef
     flash = f" of {megabytes(memory.flash_limit_bytes)}" if memory.flash_limit_bytes else "; the limit is not known"
     _row(screen, "Flash", megabytes(nef.size_bytes) + flash)
@@ -133,7 +134,8 @@ def _runs(screen: Screen, report: Report) -> None:
     screen.gap()
     rows = []
     for run in report.runs[-25:]:
-        speed, memory = run.performance, run.memory
+        speed = run.performance
+        memory = run.memory
         spread = f" ({summary.rough(speed.fps_low)}-{summary.rough(speed.fps_high)})" if speed.fps_low else ""
         over = "!" if any(item.id == "memory-over-limit" for item in run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"

@@ -149,7 +149,8 @@ def _simulator_error(old: Report, new: Report) -> float | None:
         return None
     if old.preparation and new.preparation and _what_was_built(old) != _what_was_built(new):
         return None
-    estimated, real = by_source["simulator"].performance.fps, by_source["toolchain"].performance.fps
+    estimated = by_source["simulator"].performance.fps
+    real = by_source["toolchain"].performance.fps
     return estimated / real - 1 if estimated and real else None
 
 

@@ -15,7 +15,8 @@ _ORDER = {"error": 0, "warning": 1, "info": 2}
 def review(report: Report) -> Report:
     """Complete a report in place: the chip's limits, totals by operator, and the findings that it lacks."""
     if chip := CHIPS.get(report.target or ""):
-        report.memory.limit_bytes, report.memory.flash_limit_bytes = chip.memory_limit, chip.flash_limit
+        report.memory.limit_bytes = chip.memory_limit
+        report.memory.flash_limit_bytes = chip.flash_limit
     for tensor in (tensor for model in report.models for tensor in model.inputs):
         tensor.device_modes = device_modes(tensor)
     report.op_totals = op_totals(report)
@@ -105,7 +106,8 @@ def _memory(report: Report) -> list[Finding]:
 
 
 def _flash(report: Report) -> list[Finding]:
-    size, limit = report.memory.flash_bytes, report.memory.flash_limit_bytes
+    size = report.memory.flash_bytes
+    limit = report.memory.flash_limit_bytes
     if not size or not limit or size <= limit:
         return []
     message = f"The NEF is {megabytes(size)} and the flash of {report.target} holds {megabytes(limit)}."
@@ -135,7 +137,8 @@ def _coarse_outputs(report: Report) -> list[Finding]:
 
 
 def _low_snr(report: Report) -> list[Finding]:
-    quantization, snr = report.quantization, report.snr_db
+    quantization = report.quantization
+    snr = report.snr_db
     if quantization is None or snr is None or snr >= ACCEPTABLE_SNR_DB:
         return []
     noisy = sorted((layer for layer in report.layers if layer.own_snr_db is not None), key=lambda x: x.own_snr_db or 0)
@@ -159,7 +162,8 @@ def _hotspot(report: Report) -> list[Finding]:
     if not ranked:
         return []
     hot = [item for item in ranked if item[2] >= _HOTSPOT_SHARE] or ranked[:1]
-    share, top = sum(item[2] for item in hot), report.op_totals[0]
+    share = sum(item[2] for item in hot)
+    top = report.op_totals[0]
     named = ", ".join(f"{name} ({part:.1%})" for name, _, part in hot)
     by_type = f" {top.op} layers together take {top.share:.1%}." if top.op != "other" else ""
     dominant = share > 0.5 and len(report.layers) >= 10 * len(hot) and report.source != "simulator"

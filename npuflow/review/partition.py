@@ -41,7 +41,8 @@ class Chain:
     def rows(self) -> Iterator[tuple[Floats, Floats]]:
         """For each start, the time and the crossing bytes of the stage that ends at each later position."""
         count = len(self.times_ms)
-        elapsed, sent = np.concatenate([[0], np.cumsum(self.times_ms)]), np.zeros(count + 1)
+        elapsed = np.concatenate([[0], np.cumsum(self.times_ms)])
+        sent = np.zeros(count + 1)
         made = defaultdict(list)
         for tensor in self.tensors:
             sent[tensor.producer + 1 : tensor.readers[-1] + 1] += tensor.size
@@ -66,13 +67,15 @@ def best_spans(chain: Chain, devices: int, allowed: Allowed | None = None) -> li
     """Exact, by dynamic programming. It uses no more devices than help; None when no split is allowed."""
     count = len(chain.times_ms)
     devices = min(devices, count)
-    best, previous = np.full((devices + 1, count + 1), np.inf), np.zeros((devices + 1, count + 1), int)
+    best = np.full((devices + 1, count + 1), np.inf)
+    previous = np.zeros((devices + 1, count + 1), int)
     best[0, 0] = 0
     for start, (times, crossing) in enumerate(chain.rows()):
         usable = np.where(allowed(start, crossing), times, np.inf) if allowed else times
         offered = np.maximum(best[:-1, start, None], usable)
         better = offered < best[1:, start + 1 :]
-        best[1:, start + 1 :][better], previous[1:, start + 1 :][better] = offered[better], start
+        best[1:, start + 1 :][better] = offered[better]
+        previous[1:, start + 1 :][better] = start
     slowest = best[:, count].min()
     if not np.isfinite(slowest):
         return None

@@ -46,7 +46,8 @@ def placement_findings(found: Estimate, host: Collection[Node], cut_advice: str)
 
 
 def _why_not_cut(found: Estimate, nodes: list[Node]) -> str:
-    graph, after = found.graph, {nodes[0]}
+    graph = found.graph
+    after = {nodes[0]}
     for node in graph.nodes:
         if any(graph.producers.get(name) in after for name in node.reads):
             after.add(node)
@@ -56,7 +57,9 @@ def _why_not_cut(found: Estimate, nodes: list[Node]) -> str:
 
 
 def hazard_findings(found: Estimate) -> list[Finding]:
-    graph, chip, findings = found.graph, found.chip, []
+    graph = found.graph
+    chip = found.chip
+    findings = []
     depthwise = [node for node in graph.nodes if node.op == "ConvTranspose" and node.attr("group", 1) > 1]
     computed = [node for node in graph.nodes if node.op == "Resize" and len(graph.data_inputs(node)) > 1]
     for nodes, what, fix in (

@@ -51,7 +51,8 @@ def layers_of(found: Estimate) -> list[Layer]:
     clock_is_known = STATED[found.chip.number]["clock_hz"][1] == MANUAL
     layers = []
     for node in graph.nodes:
-        verdict, cost = found.verdicts[node], found.costs.get(node)
+        verdict = found.verdicts[node]
+        cost = found.costs.get(node)
         layer = Layer(
             name=node.name,
             origin=node.origin,
@@ -68,7 +69,8 @@ def layers_of(found: Estimate) -> list[Layer]:
         )
         if cost:
             layer.cycles = round(cost.cycles) if clock_is_known else None
-            layer.read_bytes, layer.write_bytes = round(cost.read_bytes), round(cost.write_bytes)
+            layer.read_bytes = round(cost.read_bytes)
+            layer.write_bytes = round(cost.write_bytes)
             layer.weight_bytes = round(cost.weight_bytes)
             layer.bound = "compute" if cost.compute_ms >= cost.memory_ms else "memory"
         layers.append(layer)

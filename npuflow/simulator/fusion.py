@@ -12,7 +12,8 @@ Group = list[Node]
 
 def fuse(graph: Graph, verdicts: Verdicts) -> list[Group]:
     """Every node in exactly one group, the groups in execution order."""
-    groups, taken = [], set()
+    groups = []
+    taken = set()
     for node in graph.nodes:
         if node in taken:
             continue

@@ -54,7 +54,10 @@ def lower(graph: Graph, groups: list[Group], verdicts: Verdicts, bits: BitPlan, 
 
 class _Lowering:
     def __init__(self, graph: Graph, verdicts: Verdicts, bits: BitPlan, timing: Timing) -> None:
-        self.graph, self.verdicts, self.bits, self.timing = graph, verdicts, bits, timing
+        self.graph = graph
+        self.verdicts = verdicts
+        self.bits = bits
+        self.timing = timing
         self.program = Program()
         self.buffers: dict[str, Buffer] = {}
         self.ages = {name: index for index, name in enumerate(graph.producers)}
@@ -75,7 +78,8 @@ class _Lowering:
         return self.program
 
     def _npu_group(self, group: Group) -> None:
-        graph, node = self.graph, group[0]
+        graph = self.graph
+        node = group[0]
         if node.op == "Concat":
             self._concat(node)
         elif node.op == "Softmax":
@@ -164,17 +168,20 @@ class _Lowering:
         """Each part is copied into its place in memory; the Concat itself does nothing."""
         whole = Buffer(self._elements(node.output) * self.bits.data(node) / 8, True)
         for name in self.graph.data_inputs(node):
-            source, elements = self._operand(node, name, copy=False), self._elements(name)
+            source = self._operand(node, name, copy=False)
+            elements = self._elements(name)
             leader = self.leaders.get(name)
             direct = leader is not None and leader.op in _SELF_SCALING and len(self.graph.consumers[name]) == 1
             cycles = 0 if direct else elements / self.timing.copy_rate
             part = elements * self.bits.data(node) / 8
             self.program.passes.append(Pass(node, [source], whole, cycles, written=part))
-        self.buffers[node.output], self.leaders[node.output] = whole, node
+        self.buffers[node.output] = whole
+        self.leaders[node.output] = node
 
     def _softmax(self, node: Node) -> None:
         """Subtract the maximum, exponentiate, sum, and multiply by the reciprocal, with the axis turned inward."""
-        timing, size = self.timing, self._elements(node.output)
+        timing = self.timing
+        size = self._elements(node.output)
         source = self._operand(node, node.inputs[0])
         turn = self.graph.size(node.output) / timing.transpose_rate
         steps = (
@@ -199,7 +206,8 @@ class _Lowering:
     def _emit(self, node: Node, reads: list[Buffer], name: str, cycles: float) -> Pass:
         width = self.bits.data(node) / 8
         made = Pass(node, reads, Buffer(self._elements(name) * width), cycles * width)
-        self.buffers[name], self.leaders[name] = made.writes, node
+        self.buffers[name] = made.writes
+        self.leaders[name] = node
         self.program.passes.append(made)
         return made
 

@@ -20,7 +20,8 @@ def schedule(passes: list[Pass], sram_bytes: float) -> Traffic:
     for index, step in enumerate(passes):
         for buffer in step.reads:
             readers[buffer].append(index)
-    read, written = [0.0] * len(passes), [0.0] * len(passes)
+    read = [0.0] * len(passes)
+    written = [0.0] * len(passes)
     resident: OrderedDict[Buffer, None] = OrderedDict()  # the least recently used first
     unsaved: dict[Buffer, int] = {}  # on the chip only, with the pass that made each
     born: dict[Buffer, int] = {}  # in memory, with the pass that first needs room for each
@@ -56,7 +57,8 @@ def schedule(passes: list[Pass], sram_bytes: float) -> Traffic:
             written[index] += size
             born.setdefault(result, index)
         elif not tiled and later:
-            unsaved[result], operands[result] = index, None
+            unsaved[result] = index
+            operands[result] = None
         for buffer in operands:
             if readers[buffer][-1] == index:
                 unsaved.pop(buffer, None)

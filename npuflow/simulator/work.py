@@ -71,16 +71,19 @@ def _taps(kernel: tuple[int, ...], timing: Timing) -> float:
 
 
 def _convolution_cycles(graph: Graph, node: Node, timing: Timing) -> float:
-    source, result = graph.static_shape(node.input(0)), graph.static_shape(node.output)
+    source = graph.static_shape(node.input(0))
+    result = graph.static_shape(node.output)
     if not source or not result:
         return 0
-    window, groups = Window.of(graph, node), node.attr("group", 1)
+    window = Window.of(graph, node)
+    groups = node.attr("group", 1)
     batch, out_channels, rows, columns = as_map(result)
     in_channels = source[1]
     is_image = in_channels <= 4  # stored four channels to a pixel, and walked pixel by pixel
     if node.op == "Conv" and (is_image or not timing.strides_are_free):
         stride = (*window.stride, 1)
-        rows, columns = rows * stride[0], columns * stride[1]
+        rows = rows * stride[0]
+        columns = columns * stride[1]
     points = batch * rows * (round_up(columns, timing.width_block) + timing.row_overhead)
     if groups == in_channels > 1:
         tiles = math.prod(-(-size // 3) for size in window.kernel)

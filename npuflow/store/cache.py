@@ -58,7 +58,8 @@ class Cache:
 
     def __init__(self) -> None:
         self.root = cache_dir()
-        self._entries, self._locks = self.root / _FORMAT / "entries", self.root / _FORMAT / "locks"
+        self._entries = self.root / _FORMAT / "entries"
+        self._locks = self.root / _FORMAT / "locks"
 
     def has(self, key: str | None) -> bool:
         with self._verified(key) as digests:
@@ -107,7 +108,8 @@ class Cache:
         if key is None or not os.path.exists(self._entries / key):
             yield {}
             return
-        folder, intact = self._entries / key, dict[str, str]()
+        folder = self._entries / key
+        intact = dict[str, str]()
         with ExitStack() as stack:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 stack.enter_context(self.lock(key))
@@ -127,7 +129,8 @@ class Cache:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 info.size_bytes = sum(path.stat().st_size for path in files_below(folder))
                 index = json.loads((folder / _INDEX).read_bytes())
-                info.stage, info.label = str(index["stage"]), str(index["label"])
+                info.stage = str(index["stage"])
+                info.label = str(index["label"])
                 info.last_used = min((folder / _INDEX).stat().st_mtime, time.time())
             found.append(info)
         return sorted(found, key=lambda info: info.last_used)
@@ -139,7 +142,8 @@ class Cache:
 
     def prune(self, max_bytes: int) -> list[EntryInfo]:
         """Remove the least recently used entries that no run holds, until the rest fit."""
-        entries, removed = self.entries(), []
+        entries = self.entries()
+        removed = []
         size = sum(info.size_bytes for info in entries)
         for info in entries:
             if size > max_bytes or info.stage == "damaged":

@@ -148,7 +148,9 @@ class OutputFolder(LockedFolder):
         if ledger:
             home = self.path / FAILED if ledger.get("aside") else self.path
             home.mkdir(exist_ok=True)
-            owned, new, kept = _owned(home), _owned(committed), ledger.get("keep")
+            owned = _owned(home)
+            new = _owned(committed)
+            kept = ledger.get("keep")
             if REPORT in owned and (committed / REPORT).exists():
                 _remove(home / REPORT)
             for name in set(owned) - set(new) - set(kept if isinstance(kept, list) else ()):

@@ -53,7 +53,8 @@ def _padding(size: int) -> Iterator[bytes]:
 
 class _Stream(io.RawIOBase):
     def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks, self._held = iter(chunks), memoryview(b"")
+        self._chunks = iter(chunks)
+        self._held = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -62,7 +63,8 @@ class _Stream(io.RawIOBase):
         self._held = self._held or memoryview(next(self._chunks, b""))
         target = memoryview(buffer)
         count = min(len(target), len(self._held))
-        target[:count], self._held = self._held[:count], self._held[count:]
+        target[:count] = self._held[:count]
+        self._held = self._held[count:]
         return count
 
 

@@ -23,7 +23,10 @@ from npuflow.toolchain.transcript import Section, Transcript
 from npuflow.toolchain.worker import TIMED_OUT
 
 _BINARY = (".nef", ".bie", ".npz")
-_ILLEGAL_INSTRUCTION, _ABORTED, _KILLED, _SEGFAULT = 132, 134, 137, 139
+_ILLEGAL_INSTRUCTION = 132
+_ABORTED = 134
+_KILLED = 137
+_SEGFAULT = 139
 
 
 @dataclass
@@ -37,7 +40,8 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
 
     def fail(self, stage: Stage, causes: list[Finding], model: int | None = None) -> None:
-        self.failure, self.failed_model = stage, model
+        self.failure = stage
+        self.failed_model = model
         self.findings += explain_failure(stage, causes)
 
     def finished(self, model: int) -> list[str]:
@@ -98,7 +102,8 @@ def _read_sections(log: Path, sections: list[Section]) -> list[tuple[Section, Ru
             if section.stage == "verify":
                 continue
             file.seek(section.offset)
-            console, run = Console(), Run()
+            console = Console()
+            run = Run()
             for line in read_lines(file, end - section.offset):
                 console.feed(line)
             for part in console.finish():
@@ -159,7 +164,8 @@ def _missing_evidence(outcome: Outcome, job: Job) -> str | None:
 
 def _from_ending(ending: Ending, limits: Limits, run: Run) -> list[Finding]:
     """Causes that show in how the process ended. Our own kill is known for certain, so 137 is someone else's."""
-    code, explained = ending.exit_code, bool(run.causes)
+    code = ending.exit_code
+    explained = bool(run.causes)
     if ending.timed_out or code == TIMED_OUT:
         found = (
             "timeout",

@@ -74,7 +74,8 @@ class Redactor:
         return self.whole(data[:cut])
 
     def finish(self) -> bytes:
-        held, self._held = self._held, b""
+        held = self._held
+        self._held = b""
         return self.whole(held)
 
     def whole(self, data: bytes) -> bytes:

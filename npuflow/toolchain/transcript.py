@@ -23,9 +23,13 @@ class Section:
 class Transcript:
     def __init__(self, file: IO[bytes], secret: Secret | None, names: list[str], progress: Progress) -> None:
         self.sections: list[Section] = []
-        self._file, self._names, self._progress = file, names, progress
+        self._file = file
+        self._names = names
+        self._progress = progress
         self._redactor = Redactor(secret)
-        self._written, self._tail, self._shown = 0, b"", 0.0
+        self._written = 0
+        self._tail = b""
+        self._shown = 0.0
 
     def feed(self, chunk: bytes) -> None:
         self._write(self._redactor.feed(chunk))
@@ -36,11 +40,13 @@ class Transcript:
     def _write(self, chunk: bytes) -> None:
         self._file.write(chunk)
         self._file.flush()
-        data, start = self._tail + chunk, self._written - len(self._tail)
+        data = self._tail + chunk
+        start = self._written - len(self._tail)
         self._written += len(chunk)
         end = 0
         for mark in _MARK.finditer(data):
-            model, end = int(mark[2]) if mark[2] else None, mark.end()
+            model = int(mark[2]) if mark[2] else None
+            end = mark.end()
             if len(self.sections) < 1000:
                 self.sections.append(Section(mark[1].decode(), model, start + mark.start()))
                 about = self._names[model] if model is not None and len(self._names) > max(1, model) else ""

@@ -23,7 +23,8 @@ def verify(graph: Graph, samples: Samples, count: int, folder: Path, into: Quant
         session = Session(graph.to_model())
         exact = [session.run(samples.feed(index)) for index in range(count)]
     except CannotRunError as error:
-        exact, checked.not_verified["all"] = [], f"onnxruntime cannot run the model ({error})"
+        exact = []
+        checked.not_verified["all"] = f"onnxruntime cannot run the model ({error})"
     for simulator in SIMULATORS if exact else ():
         try:
             with np.load(folder / f"{simulator}.npz") as stored:

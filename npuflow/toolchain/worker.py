@@ -172,7 +172,8 @@ def compare_models(before: str, after: str, model: dict[str, Any]) -> str | None
     import onnxruntime
 
     sample = [load_samples(model, position, 1)[0] for position in range(len(model["inputs"]))]
-    results, options = [], onnxruntime.SessionOptions()
+    results = []
+    options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # slower than one run
     for path in (before, after):
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -194,7 +195,8 @@ def configure(job: dict[str, Any], model: dict[str, Any], record: Record, **sour
 
 
 def quantize(job: dict[str, Any], index: int, record: Record) -> Any:
-    model, place = job["models"][index], f"model{index}"
+    model = job["models"][index]
+    place = f"model{index}"
     with record.stage("optimize", index) as folder:
         optimized = optimize(model, folder, record)
     with record.stage("evaluate", index) as folder:
@@ -234,7 +236,9 @@ def require_fps(config: Any, folder: str, platform: str, text: str) -> None:
 
 
 def build(job: dict[str, Any]) -> None:
-    record, configs, secret = Record(), [], json.loads(sys.stdin.read() or "{}")
+    record = Record()
+    configs = []
+    secret = json.loads(sys.stdin.read() or "{}")
     for index, model in enumerate(job["models"]):
         configs.append(None if model["bie"] else quantize(job, index, record))
     with record.stage("compile") as folder:
@@ -243,7 +247,8 @@ def build(job: dict[str, Any]) -> None:
         for index, model in enumerate(job["models"]):
             if model["bie"]:
                 configs[index] = configure(job, model, record, bie_path=os.path.join(HOME, model["bie"]))
-        name, started = f"models_{job['platform']}.nef", time.time()
+        name = f"models_{job['platform']}.nef"
+        started = time.time()
         nefs = [os.path.join(HOME, path) for path in job["combine"]]
         if configs:
             keywords = dict(job["compile"], output_dir=folder, **encryption_keywords(job, secret))
@@ -271,7 +276,9 @@ def simulate(job: dict[str, Any], index: int, simulator: str) -> None:
     import ktc
     import numpy
 
-    model, place, record = job["models"][index], f"model{index}", Record()
+    model = job["models"][index]
+    place = f"model{index}"
+    record = Record()
     optimized = os.path.join(WORK, f"optimize{index}", os.path.basename(model["onnx"]))
     keywords: dict[str, Any] = {"input_names": model["inputs"], "reordering": model["outputs"]}
     if simulator == "float":
@@ -334,7 +341,8 @@ def take_secret() -> str:
 
 
 def supervise(job: dict[str, Any]) -> int:
-    started, secret = time.time(), take_secret()
+    started = time.time()
+    secret = take_secret()
     deadline = started + job["timeout"]
     os.dup2(1, 2)  # one stream keeps the lines in order
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))

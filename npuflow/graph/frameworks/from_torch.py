@@ -144,7 +144,8 @@ def _from_ultralytics(torch: Any, source: Source, options: SourceOptions, out: P
     module = model.model.float().eval()
     for part in module.modules():  # heads return their training tensors too, unless told that this is an export
         if hasattr(part, "export"):
-            part.export, part.format = True, "onnx"
+            part.export = True
+            part.format = "onnx"
     return [image.numpy()], _run(torch, module, (image,))
 
 

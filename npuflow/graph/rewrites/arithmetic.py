@@ -46,7 +46,8 @@ def divide_to_multiply(site: Site) -> list[Node] | None:
 
 def scale_to_batch_norm(site: Site) -> list[Node] | None:
     """Mul or Div by one constant a channel as BatchNormalization"""
-    node, shape = site.node, site.shape
+    node = site.node
+    shape = site.shape
     factors = [site.graph.constants[name] for name in node.inputs if name in site.graph.constants]
     if len(factors) != 1 or len(shape) < 2 or shape != site.result_shape:
         return None
@@ -87,7 +88,9 @@ def abs_to_relus(site: Site) -> list[Node] | None:
 
 def layer_norm_to_parts(site: Site) -> list[Node] | None:
     """LayerNormalization as means, a root and a division"""
-    node, build, rank = site.node, site.build, len(site.shape)
+    node = site.node
+    build = site.build
+    rank = len(site.shape)
     if not rank or any(node.outputs[1:]):
         return None
     axes = range(node.attr("axis", -1) % rank, rank)

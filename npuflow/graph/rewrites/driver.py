@@ -76,7 +76,8 @@ def rewrite_graph(
             if new is None:
                 continue
             moved = _difference(graph.part(old, new.outputs), new)
-            name, summary = rewriter.__name__.replace("_", "-"), str(rewriter.__doc__)
+            name = rewriter.__name__.replace("_", "-")
+            summary = str(rewriter.__doc__)
             detail = f"{summary}; undone because {moved}" if moved else summary
             record = records.setdefault(
                 (name, not moved), Rewrite(name=name, nodes=[], applied=not moved, detail=detail)
@@ -96,7 +97,8 @@ def _is_static(graph: Graph, node: Node) -> bool:
 
 def _fragment(site: Site, old: list[Node], on_npu: OnNpu) -> Graph | None:
     """The new nodes as a graph, if every one of them runs on the NPU."""
-    graph, build = site.graph, site.build
+    graph = site.graph
+    build = site.build
     outputs = [name for name in old[-1].outputs if name]
     known = graph.part(old, outputs)
     fragment = replace(known, constants=known.constants | build.constants).part(build.nodes, outputs)
@@ -121,7 +123,9 @@ def _difference(old: Graph, new: Graph) -> str | None:
 def _spliced(graph: Graph, standing_in: dict[Node, list[Node]], fragments: list[Graph]) -> Graph:
     if not fragments:
         return graph
-    constants, shapes, types = dict(graph.constants), dict(graph.shapes), dict(graph.types)
+    constants = dict(graph.constants)
+    shapes = dict(graph.shapes)
+    types = dict(graph.types)
     for fragment in fragments:
         constants.update(fragment.constants)
         shapes.update(fragment.shapes)

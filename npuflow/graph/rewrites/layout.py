@@ -54,7 +54,8 @@ def transpose_in_swaps(site: Site) -> list[Node] | None:
     wanted = site.node.attr("perm")
     if not wanted or len(wanted) != 4 or wanted[0] != 0:
         return None
-    source, order = site.source, [0, 1, 2, 3]
+    source = site.source
+    order = [0, 1, 2, 3]
     for axis in (1, 2, 1):  # a bubble sort of the three axes
         if wanted.index(order[axis]) > wanted.index(order[axis + 1]):
             order[axis], order[axis + 1] = order[axis + 1], order[axis]

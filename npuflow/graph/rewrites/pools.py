@@ -49,17 +49,20 @@ def global_pool_in_steps(site: Site) -> list[Node] | None:
     """An average over a large map as smaller pools"""
     if len(site.shape) != 4 or not _averages_whole_map(site):
         return None
-    source, (rows, columns) = site.source, site.shape[2:]
+    source = site.source
+    (rows, columns) = site.shape[2:]
     while rows * columns > _SAFE_GLOBAL_POINTS:
         step = next((size for size in (2, 3) if rows % size == columns % size == 0), None)
         if step:
             source = site.build.add("AveragePool", source, kernel_shape=[step] * 2, strides=[step] * 2)
         else:  # pad with zeros to an even size, and weight the sums so that the mean is kept
-            step, pads = 2, [0, 0, rows % 2, columns % 2]
+            step = 2
+            pads = [0, 0, rows % 2, columns % 2]
             weight = -(-rows // 2) * -(-columns // 2) / (rows * columns)
             weights = site.build.constant(np.full((site.shape[1], 1, 2, 2), weight))
             source = site.build.add("Conv", source, weights, group=site.shape[1], strides=[2, 2], pads=pads)
-        rows, columns = -(-rows // step), -(-columns // step)
+        rows = -(-rows // step)
+        columns = -(-columns // step)
     return _end_global_average(site, source)
 
 
@@ -78,7 +81,9 @@ def _window(site: Site) -> tuple[list[int], list[int], list[int]] | None:
         return None
     if max(node.attr("dilations", [1])) > 1 or any(node.outputs[1:]):
         return None
-    kernel, stride, pads = node.attr("kernel_shape"), node.attr("strides", [1, 1]), node.attr("pads", [0] * 4)
+    kernel = node.attr("kernel_shape")
+    stride = node.attr("strides", [1, 1])
+    pads = node.attr("pads", [0] * 4)
     for axis in (0, 1):
         reach = (site.result_shape[2 + axis] - 1) * stride[axis] + kernel[axis]
         pads[2 + axis] = max(pads[2 + axis], reach - site.shape[2 + axis] - pads[axis])
@@ -100,7 +105,8 @@ def average_pool_to_conv(site: Site) -> list[Node] | None:
     if window is None:
         return None
     kernel, stride, pads = window
-    source, steps = site.source, list(stride)
+    source = site.source
+    steps = list(stride)
     if kernel == stride and not any(pads):  # tiles of tiles
         while max(steps) > _LARGEST_STRIDE and (part := _common_factors(steps)) != [1, 1]:
             source = _average(site, source, part, part, [0] * 4)
@@ -124,14 +130,16 @@ def _share_counted(
     site: Site, axis: int, window: tuple[list[int], list[int], list[int]], counted: list[int]
 ) -> list[float]:
     kernel, stride, pads = (values[axis] for values in window)
-    low, high = -counted[axis], site.shape[2 + axis] + counted[2 + axis]
+    low = -counted[axis]
+    high = site.shape[2 + axis] + counted[2 + axis]
     starts = (index * stride - pads for index in range(site.result_shape[2 + axis]))
     return [max(1, min(start + kernel, high) - max(start, low)) / kernel for start in starts]
 
 
 def resize_from_corner(site: Site) -> list[Node] | None:
     """Nearest upsampling by a whole factor, measured from the corner"""
-    before, after = site.shape, site.result_shape
+    before = site.shape
+    after = site.result_shape
     if site.node.attr("mode", "nearest") != "nearest" or len(before) != 4 or len(after) != 4:
         return None
     if "half_pixel" not in site.node.attr("coordinate_transformation_mode", "half_pixel"):

@@ -39,7 +39,8 @@ def shuffle_to_conv(site: Site) -> list[Node] | None:
 
 def focus_to_conv(site: Site) -> list[Node] | None:
     """Strided slices and their Concat as one convolution"""
-    graph, join = site.graph, site.node
+    graph = site.graph
+    join = site.node
     while join.op == "Slice" and (readers := graph.consumers.get(join.output)):
         join = readers[0]
     if join.op != "Concat":
@@ -47,7 +48,8 @@ def focus_to_conv(site: Site) -> list[Node] | None:
     slices: dict[Node, None] = {}
     sources = set()
     for part in join.inputs:
-        name, path = part, []
+        name = part
+        path = []
         while (node := graph.producers.get(name)) and node.op == "Slice" and len(graph.data_inputs(node)) == 1:
             path.append(node)
             name = node.inputs[0]
@@ -67,7 +69,8 @@ def selection_to_conv(site: Site) -> list[Node] | None:
 
 def conv_stride_in_steps(site: Site) -> list[Node] | None:
     """A patch convolution as space-to-depth and a convolution with a smaller stride"""
-    node, weights = site.node, site.graph.constants.get(site.node.inputs[1])
+    node = site.node
+    weights = site.graph.constants.get(site.node.inputs[1])
     if weights is None or weights.ndim != 4 or node.attr("group", 1) != 1 or any(node.attr("pads", [])):
         return None
     outputs, channels, rows, columns = weights.shape
@@ -89,7 +92,8 @@ def conv_stride_in_steps(site: Site) -> list[Node] | None:
 
 
 def _as_convolution(site: Site, nodes: list[Node], source: str) -> list[Node] | None:
-    before, after = site.graph.static_shape(source), site.graph.static_shape(nodes[-1].output)
+    before = site.graph.static_shape(source)
+    after = site.graph.static_shape(nodes[-1].output)
     if len(before) != 4 or len(after) != 4 or before[0] != after[0] or max(before[1], after[1]) > _MAX_CHANNELS:
         return None
     picked = _positions(site.graph, nodes, source)

@@ -86,31 +86,38 @@ class Console:
 
     def _settle(self, phase: str | None = None) -> None:
         """File the pending flow, now that what follows it has shown which call it was."""
-        flow, self._flow = self._flow, None
+        flow = self._flow
+        self._flow = None
         if flow is None:
             return
         phase = flow.phase or phase or (None if flow.failed else "evaluate")
-        causes, self.run.causes = self.run.causes, {}
+        causes = self.run.causes
+        self.run.causes = {}
         run = self._begin(phase, flow.target) if phase else self.run
         run.target = run.target or flow.target
         if flow.failed:
             run.causes = causes
             run.fail(phase, flow.failed_step, flow.message)
         stage = run.stages[phase or ""]
-        stage.status, stage.fps, stage.details = "failed" if flow.failed else "ok", flow.fps, flow.cells
+        stage.status = "failed" if flow.failed else "ok"
+        stage.fps = flow.fps
+        stage.details = flow.cells
 
     def _verdict(self, match: Match) -> None:
         self._settle()
         chip, _, step = match[2].partition("/")
         failed = match[1] == "Failure"
         self._flow = Flow(chip if chip.startswith("kdp") else None, failed=failed, failed_step=step if failed else None)
-        self._summary_phase, self.run.stopped_midway = None, False
+        self._summary_phase = None
+        self.run.stopped_midway = False
 
     def _status_banner(self, _: Match) -> None:
         if self._flow is None or self._flow.has_table:
             self._settle()
             self._flow = Flow()
-        self._status, self._summary_phase, self.run.stopped_midway = StatusTable(self._flow), None, False
+        self._status = StatusTable(self._flow)
+        self._summary_phase = None
+        self.run.stopped_midway = False
 
     def _summary_start(self, _: Match) -> None:
         self._summary_phase = None
@@ -130,7 +137,8 @@ class Console:
             if stage is None or stage.fps:
                 self._begin("evaluate")
             self._summary_phase = "evaluate"
-        self.run.target, self.run.stopped_midway = target or self.run.target, False
+        self.run.target = target or self.run.target
+        self.run.stopped_midway = False
         return self._summary_phase
 
     def _summary_entry(self, match: Match) -> None:
@@ -146,14 +154,16 @@ class Console:
             self.run.fail(phase, message=NO_FPS)
 
     def _figure(self, match: Match) -> None:
-        key, value = match[1].strip(), match[2]
+        key = match[1].strip()
+        value = match[2]
         if self._summary_phase is None and key not in _FPS_KEYS:
             return
         self.recognised = True
         stage = self.run.stage(self._open_summary(key))
         self.run.note(key, value)
         if key in _FPS_KEYS:
-            stage.fps, stage.status = number(value) or None, "ok"
+            stage.fps = number(value) or None
+            stage.status = "ok"
         elif key in _TIME_KEYS:
             stage.latency_ms = number(value)
         clock = self.run.facts.get("Frequency", "").split(" ")[0], self.run.facts.get("MAC#", "")
@@ -251,7 +261,8 @@ class Console:
         self.run.stopped_midway = True
 
     def _worker_mark(self, match: Match) -> None:
-        phase, state = match[1], match[2]
+        phase = match[1]
+        state = match[2]
         self._settle(phase if state != "started" else None)
         self._summary_phase = None
         if phase not in ("optimize", "evaluate", "quantize", "compile"):
@@ -261,10 +272,12 @@ class Console:
         elif state == "failed":
             self.run.fail(phase, message=match[3].strip() or None)
         elif not self.run.failure:
-            self.run.stage(phase).status, self.run.stopped_midway = "ok", False
+            self.run.stage(phase).status = "ok"
+            self.run.stopped_midway = False
 
     def _traceback(self, _: Match) -> None:
-        self._in_traceback, self._traceback_phase = True, None
+        self._in_traceback = True
+        self._traceback_phase = None
 
     def _frame(self, match: Match) -> None:
         if "/ktc/" in match[1] or "/sys_flow" in match[1]:
@@ -274,9 +287,11 @@ class Console:
     def _exception(self, match: Match) -> None:
         if not self._in_traceback:
             return
-        self._in_traceback, message = False, match[0][:300]
+        self._in_traceback = False
+        message = match[0][:300]
         if self._flow and self._flow.failed:
-            self._flow.phase, self._flow.message = self._flow.phase or self._traceback_phase, message
+            self._flow.phase = self._flow.phase or self._traceback_phase
+            self._flow.message = message
             return
         self._settle()
         if not self.run.failure:

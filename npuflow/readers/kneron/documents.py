@@ -115,5 +115,6 @@ def read_html(lines: Iterable[str]) -> list[Run]:
             if heading == run.target or len(runs) == 1:
                 run.table = NodeTable(header, [row for row in rows if len(row) == len(header)], parser.open)
         if parser.open and not nodes:  # cut off inside the summary, which says nothing of the run
-            run.stages, run.stopped_midway = {}, True
+            run.stages = {}
+            run.stopped_midway = True
     return runs

@@ -29,7 +29,8 @@ class MemoryMap:
         if found := _ID.search(text):
             self._model = self.run.model(int(found[1]))
             self._model.name = self._name or self._model.name
-            self._model.memory, self._model.addresses = {}, {}
+            self._model.memory = {}
+            self._model.addresses = {}
         if end := _END.search(text):
             self.run.end_address = int(end[1], 16)
         if "total bin size" in text and not self.run.failure:
@@ -41,14 +42,16 @@ class MemoryMap:
             model.version = int(version[1], 16)
         elif (region := _REGION.search(text)) and len(model.memory) < len(PARTS):
             part = PARTS[len(model.memory)]
-            model.addresses[part], model.memory[part] = int(region[1], 16), int(region[2], 16)
+            model.addresses[part] = int(region[1], 16)
+            model.memory[part] = int(region[2], 16)
         elif text.startswith(("size: input", "addr: input")):
             values = dict(zip(PARTS, (int(value, 16) for value in _BRACKETED.findall(text)), strict=False))
             (model.memory if text.startswith("size") else model.addresses).update(values)
 
 
 def read_ioinfo_row(run: Run, row: re.Match[str]) -> None:
-    name, sizes = row[4].strip("\"' "), [int(size) for size in re.findall(r"\d+", row[5])]
+    name = row[4].strip("\"' ")
+    sizes = [int(size) for size in re.findall(r"\d+", row[5])]
     model = run.model(None)
     if len(model.inputs) + len(model.outputs) + len(run.cpu_nodes) > 10_000:
         return

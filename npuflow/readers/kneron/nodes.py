@@ -42,13 +42,15 @@ class NodeTable:
         return self.cut_short or not self.rows or max(numbers, default=0) > len(self.rows) < MAX_ROWS
 
     def layers(self) -> list[Layer]:
-        layers, timed = [], set()
+        layers = []
+        timed = set()
         above: list[str] = []
         for row in self.rows:
             cells = above = [
                 above[index] if cell == "↑" and index < len(above) else cell for index, cell in enumerate(row)
             ]
-            known, others = {}, {}
+            known = {}
+            others = {}
             for column, cell in zip(self.header, cells, strict=False):
                 if cell in _ABSENT or not column:
                     continue
@@ -69,7 +71,8 @@ def is_node_header(cells: list[str]) -> bool:
 
 
 def _layer(known: dict[str, str], others: dict[str, str]) -> Layer:
-    name, kind = known.get("name", ""), known.get("type")
+    name = known.get("name", "")
+    kind = known.get("type")
     return Layer(
         name=name,
         origin=known.get("origin"),

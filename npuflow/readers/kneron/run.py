@@ -52,7 +52,9 @@ class Run:
 
     def fail(self, phase: str | None, step: str | None = None, message: str | None = None) -> None:
         stage = self.stage(phase) if phase else self.stages.setdefault("", Stage(name="toolchain", status="failed"))
-        stage.status, stage.name, stage.message = "failed", step or stage.name, stage.message or message
+        stage.status = "failed"
+        stage.name = step or stage.name
+        stage.message = stage.message or message
 
     def note(self, key: str, value: str) -> None:
         if len(self.facts) < _MOST_KEPT:
@@ -67,7 +69,8 @@ class Run:
         stage = self.stage(phase)
         self.note(key, value)
         if key.endswith("ip_eval/fps") and (fps := number(value)):
-            stage.fps, stage.status = fps, "ok" if stage.status == "incomplete" else stage.status
+            stage.fps = fps
+            stage.status = "ok" if stage.status == "incomplete" else stage.status
         elif key.endswith("ITC(ms)"):
             stage.latency_ms = number(value)
         elif key.endswith("cpu_node"):
@@ -88,7 +91,8 @@ class Run:
         if self.end_address and other.end_address and self.end_address != other.end_address:
             return False
         for phase in self.stages.keys() & other.stages.keys():
-            ours, theirs = self.stages[phase], other.stages[phase]
+            ours = self.stages[phase]
+            theirs = other.stages[phase]
             if {ours.status, theirs.status} == {"ok", "failed"} and phase != "compile":
                 return False
             if ours.fps and theirs.fps and abs(ours.fps / theirs.fps - 1) > 1e-3:
@@ -99,20 +103,23 @@ class Run:
         for phase, theirs in other.stages.items():
             ours = self.stages.setdefault(phase, theirs)
             if theirs.status == "failed" or ours.status == "incomplete":
-                ours.name, ours.status = theirs.name, theirs.status
-            ours.fps, ours.latency_ms = ours.fps or theirs.fps, ours.latency_ms or theirs.latency_ms
-            ours.message, ours.details = ours.message or theirs.message, ours.details | theirs.details
+                ours.name = theirs.name
+                ours.status = theirs.status
+            ours.fps = ours.fps or theirs.fps
+            ours.latency_ms = ours.latency_ms or theirs.latency_ms
+            ours.message = ours.message or theirs.message
+            ours.details = ours.details | theirs.details
         for model in other.models:
             known = self.model(model.id)
             for name, value in model:
                 if value or (value is not None and getattr(known, name) is None):
                     setattr(known, name, value)
-        self.target, self.likely_target = (
-            self.target or other.target,
-            self.likely_target or other.likely_target,
-        )
-        self.table, self.end_address = other.table or self.table, self.end_address or other.end_address
-        self.cpu_types, self.cpu_count = self.cpu_types or other.cpu_types, self.cpu_count or other.cpu_count
+        self.target = self.target or other.target
+        self.likely_target = self.likely_target or other.likely_target
+        self.table = other.table or self.table
+        self.end_address = self.end_address or other.end_address
+        self.cpu_types = self.cpu_types or other.cpu_types
+        self.cpu_count = self.cpu_count or other.cpu_count
         typed = other.cpu_nodes and other.cpu_nodes[0].op
         self.cpu_nodes = other.cpu_nodes if typed else self.cpu_nodes or other.cpu_nodes
         self.facts |= other.facts

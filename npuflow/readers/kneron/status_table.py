@@ -38,7 +38,8 @@ class StatusTable:
         self._lines = 0
 
     def feed(self, line: str) -> bool:
-        line, text = line.rstrip().removesuffix("\\").rstrip(), line.strip()
+        text = line.strip()
+        line = line.rstrip().removesuffix("\\").rstrip()
         self._lines += 1
         if not text or text.startswith("="):
             return self._lines < 40
@@ -54,11 +55,14 @@ class StatusTable:
 
     def _read_row(self, header: str, line: str) -> None:
         """Measured from the right edge, which indentation and prefixes cannot move."""
-        flow, line = self._flow, _MANGLED.sub("✓", line.replace("\t", " "))
-        shift, start = len(header) - len(line), 0
+        flow = self._flow
+        line = _MANGLED.sub("✓", line.replace("\t", " "))
+        shift = len(header) - len(line)
+        start = 0
         for cell in _CELL.finditer(line):
             end = max(0, cell.end() + shift)
-            name, start = header[start:end].strip(), end
+            name = header[start:end].strip()
+            start = end
             if name and name != "...":
                 flow.cells[name] = cell[0]
         flow.has_table = True
@@ -66,4 +70,5 @@ class StatusTable:
             flow.phase = "quantize"
         for name, text in flow.cells.items():
             if text in ("x", "✗", "✘", "×") or text.startswith(("Err:", "compiler invalid")):
-                flow.failed, flow.failed_step = True, flow.failed_step or name
+                flow.failed = True
+                flow.failed_step = flow.failed_step or name

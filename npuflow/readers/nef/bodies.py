@@ -58,9 +58,11 @@ def read_setup(model: NefModel, setup: memoryview, chip: int) -> tuple[str, list
 def _flat_tensor(table: Table, chip: int) -> NefTensor:
     quantization = table.table(4)
     entries = quantization.tables(0) if quantization else []
-    radix, scale = [entry.scalar(1, "i") for entry in entries], [entry.scalar(0, "f") for entry in entries]
+    radix = [entry.scalar(1, "i") for entry in entries]
+    scale = [entry.scalar(0, "f") for entry in entries]
     tensor = _tensor(chip, table.scalar(1, "I"), table.numbers(2, "i"), radix, scale)
-    tensor.name, tensor.onnx_shape = table.text(0), table.numbers(3, "i") or tensor.shape
+    tensor.name = table.text(0)
+    tensor.onnx_shape = table.numbers(3, "i") or tensor.shape
     return tensor
 
 
@@ -105,15 +107,20 @@ def read_kne(body: memoryview) -> list[NefModel]:
 
 
 def _kne_tensor(table: Table) -> NefTensor:
-    radix, scale = [], []
+    radix = []
+    scale = []
     if quantization := table.table(7):
-        radix, stored = quantization.numbers(0, "b"), Buffer(quantization.blob(1))
-        kind, count = quantization.scalar(3, "b"), quantization.scalar(2, "I")
+        radix = quantization.numbers(0, "b")
+        stored = Buffer(quantization.blob(1))
+        kind = quantization.scalar(3, "b")
+        count = quantization.scalar(2, "I")
         if kind == 10:  # bfloat16 is the upper half of a float32
             scale = [struct.unpack("<f", struct.pack("<I", half << 16))[0] for half in stored.unpack("H", 0, count)]
         elif kind in _SCALE_CODES:
             scale = list(stored.unpack(_SCALE_CODES[kind], 0, count))
     tensor = _tensor(730, table.scalar(1, "B"), table.numbers(5, "i"), radix, scale)
-    tensor.name, tensor.onnx_shape = table.text(0), tensor.shape
-    tensor.stride, tensor.channel_axis = table.numbers(6, "I") or None, table.scalar(12, "B")
+    tensor.name = table.text(0)
+    tensor.onnx_shape = tensor.shape
+    tensor.stride = table.numbers(6, "I") or None
+    tensor.channel_axis = table.scalar(12, "B")
     return tensor

@@ -53,10 +53,13 @@ def _why_not(data: memoryview) -> str:
 
 def _read(data: memoryview) -> Report:
     root = Buffer(data[:-4]).root()
-    header, body = root.required(1), root.required(3)
-    firmware, all_models = body.blob(0), body.blob(1)
+    header = root.required(1)
+    body = root.required(3)
+    firmware = body.blob(0)
+    all_models = body.blob(1)
     version, chip = _version_and_chip(header)
-    encryption, models_crc = header.scalar(4, "i"), header.scalar(2, "I")
+    encryption = header.scalar(4, "i")
+    models_crc = header.scalar(2, "I")
     nef = Nef(
         size_bytes=len(data),
         sha256=hashlib.sha256(data).hexdigest(),
@@ -79,7 +82,8 @@ def _read(data: memoryview) -> Report:
         except MalformedError as error:
             unread = f"its body is in a layout that npuflow does not know ({error})"
             for model in report.models:
-                model.inputs, model.outputs = [], []
+                model.inputs = []
+                model.outputs = []
     if unread:
         message = f"Only the header was read: {unread}. Shapes were not checked."
         report.findings.append(Finding(id="nef-header-only", severity="info", message=message))
@@ -102,8 +106,10 @@ def _read_body(report: Report, firmware: memoryview, all_models: memoryview, chi
     if chip == 730 and not firmware:
         models = read_kne(all_models)
         for model in (model for model in models if model.id in listed):
-            model.name, model.version = listed[model.id].name, listed[model.id].version
-        report.models, report.memory = models, memory_of(models, None)
+            model.name = listed[model.id].name
+            model.version = listed[model.id].version
+        report.models = models
+        report.memory = memory_of(models, None)
         if parts := report.memory.parts:  # it gives no end address, so this is a sum of its buffers
             report.memory.ddr_bytes = sum(parts.values()) + (0 if "weights" in parts else len(all_models))
             report.memory.estimated = True
@@ -111,8 +117,10 @@ def _read_body(report: Report, firmware: memoryview, all_models: memoryview, chi
     models, end = _read_firmware(Buffer(firmware))
     for model in models:
         model.name = listed[model.id].name if model.id in listed else None
-    report.models, report.memory = models, memory_of(models, end)
-    layout, cpu_nodes = "", []
+    report.models = models
+    report.memory = memory_of(models, end)
+    layout = ""
+    cpu_nodes = []
     for model in models:
         start = model.addresses["setup"] - models[0].addresses["commands"]
         if start < 0 or start + model.memory["setup"] > len(all_models):

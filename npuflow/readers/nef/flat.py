@@ -30,7 +30,8 @@ class Buffer:
 
 class Table:
     def __init__(self, buffer: Buffer, position: int) -> None:
-        self._buffer, self._position = buffer, position
+        self._buffer = buffer
+        self._position = position
         self._slots = position - buffer.unpack("i", position)[0]
         self._slot_count = (buffer.unpack("H", self._slots)[0] - 4) // 2
 

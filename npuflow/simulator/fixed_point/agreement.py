@@ -23,7 +23,8 @@ class Agreement:
             right = np.zeros_like(left)
         if not (np.isfinite(left).all() and np.isfinite(right).all()):
             usable = np.isfinite(left)
-            left, right = left[usable], np.nan_to_num(right[usable], posinf=0, neginf=0)
+            left = left[usable]
+            right = np.nan_to_num(right[usable], posinf=0, neginf=0)
         error = left - right
         # Not np.dot: its threads would keep spinning on the cores that onnxruntime needs.
         self.signal += float(np.einsum("i,i", left, left))

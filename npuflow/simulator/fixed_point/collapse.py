@@ -21,7 +21,8 @@ def find_collapse(
     grids: Mapping[str, Grid],
     cut_advice: str,
 ) -> list[Finding]:
-    scores, steps = score_tensors(graph), _steps_downstream(graph, grids)
+    scores = score_tensors(graph)
+    steps = _steps_downstream(graph, grids)
     lost: dict[Node, tuple[float, float]] = {}  # the step, and the reach of the part that it loses
     for node in graph.nodes:
         if node.op != "Concat" or node.output not in grids:

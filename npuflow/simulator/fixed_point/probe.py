@@ -26,7 +26,8 @@ class Probe:
 
     def __init__(self, graph: Graph, tensors: Mapping[str, Shape], *, peaks: bool = False) -> None:
         build = Builder(namer_for(graph), graph.opset, "probe", "probe")
-        self._outputs, self._positions = list(graph.outputs), {}
+        self._outputs = list(graph.outputs)
+        self._positions = {}
         self._values: dict[str, str] = {}
         self._peaks: dict[str, tuple[str, str]] = {}
         flat = build.integers([-1])

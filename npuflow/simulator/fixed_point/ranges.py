@@ -64,7 +64,8 @@ def collect(
         outputs, seen, highest = probe.run(samples.feed(index), positions)
         for name, shape in shapes.items():
             peaks[name] = np.maximum(peaks.get(name, 0), np.nan_to_num(highest[name], posinf=0))
-            values[name][row], channels[name][row] = seen[name], channel_of(positions[name], shape)
+            values[name][row] = seen[name]
+            channels[name][row] = channel_of(positions[name], shape)
         for name in shapes.keys() & outputs.keys():
             envelopes[name] = np.fmax(envelopes.get(name, 0), np.abs(outputs[name]))
     statistics = {}

@@ -63,8 +63,12 @@ class Simulation:
         most: int | None = None,
     ) -> None:
         """With `most`, only that many samples are looked at: enough to see a lost range."""
-        self._found, self._samples, self._options, self._progress = found, samples, options, progress
-        graph, count = found.graph, len(samples)
+        self._found = found
+        self._samples = samples
+        self._options = options
+        self._progress = progress
+        graph = found.graph
+        count = len(samples)
         held = min(_MOST_HELD_OUT, max(2, count // 8)) if count >= _ENOUGH_TO_HOLD_OUT and not most else 0
         self.held_out = [(2 * index + 1) * count // (2 * held) for index in range(held)]  # spread over the set
         calibrating = [index for index in range(count) if index not in self.held_out]
@@ -85,7 +89,9 @@ class Simulation:
         return find_collapse(self._found.graph, self._statistics, self._envelopes, self._grids(bits), cut_advice)
 
     def measure(self, bits: BitPlan) -> Measurement:
-        graph, grids, shapes = self._found.graph, self._grids(bits), self._stored
+        graph = self._found.graph
+        grids = self._grids(bits)
+        shapes = self._stored
         fixed, raw = quantized_graph(graph, grids, bits)
         doubled, twins = with_lone_layers(graph, self._found.groups, bits)
         exact_probe = Probe(doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes})
@@ -96,7 +102,8 @@ class Simulation:
         clipped: dict[str, float] = defaultdict(float)
         for done, index in enumerate(self._measuring):
             self._progress(Event("quantize", "measuring the error", done, len(self._measuring)))
-            feed, where = self._samples.feed(index), draw_positions(shapes, _VALUES_COMPARED, (1, index))
+            feed = self._samples.feed(index)
+            where = draw_positions(shapes, _VALUES_COMPARED, (1, index))
             twinned = {twins[name]: where[name] for name in twins.keys() & shapes}
             exact_outputs, exact, _ = exact_probe.run(feed, where | twinned)
             fixed_outputs, unrounded, _ = fixed_probe.run(feed, {raw[name]: where[name] for name in shapes})
@@ -118,7 +125,9 @@ class Simulation:
         ]
         for output in outputs:
             if shared := grids.get(output.name):
-                output.step, output.radix, output.scale = shared.coarsest, shared.radix, shared.scale
+                output.step = shared.coarsest
+                output.radix = shared.radix
+                output.scale = shared.scale
         layers = {
             graph.producers[name].name: LayerError(
                 total[name].snr_db, own[name].snr_db, total[name].cosine, clipped[name]
@@ -135,14 +144,16 @@ class Simulation:
         return bool(name) and graph.size(name) > 0 and name in graph.types and graph.dtype(name).kind == "f"
 
     def _grids(self, bits: BitPlan) -> dict[str, Grid]:
-        graph, verdicts = self._found.graph, self._found.verdicts
+        graph = self._found.graph
+        verdicts = self._found.verdicts
         grids = {
             name: input_grid(self._samples.peaks[name], bits.edge("input"))
             for name in graph.inputs
             if self._is_real(name)
         }
         for name in self._stored:
-            node, shared = graph.producers[name], name in graph.output_set
+            node = graph.producers[name]
+            shared = name in graph.output_set
             width = bits.edge("output") if shared else bits.data(node) if verdicts[node].on_npu else bits.edge("cpu")
             grids[name] = grid_for(self._statistics[name], width, self._options, shared=shared)
         return grids

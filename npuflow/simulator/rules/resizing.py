@@ -7,7 +7,8 @@ _PLAIN_RESIZE = "Use nearest upsampling, which exports as asymmetric and floor."
 
 
 def factors(graph: Graph, node: Node) -> list[float]:
-    before, after = graph.static_shape(node.input(0)), graph.static_shape(node.output)
+    before = graph.static_shape(node.input(0))
+    after = graph.static_shape(node.output)
     return [new / old for old, new in zip(before, after, strict=False) if old]
 
 

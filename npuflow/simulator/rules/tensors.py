@@ -38,7 +38,9 @@ def clip_bounds(graph: Graph, node: Node) -> str | None:
 
 @rule("only 1x4xHxW to one channel, CRD, block 2", "Use a ConvTranspose with stride 2.")
 def depth_to_space_single(graph: Graph, node: Node) -> str | None:
-    shape, mode, block = graph.shape(node.input(0)), node.attr("mode", "DCR"), node.attr("blocksize")
+    shape = graph.shape(node.input(0))
+    mode = node.attr("mode", "DCR")
+    block = node.attr("blocksize")
     fits = (shape is None or shape[:2] == (1, 4)) and mode == "CRD" and block == 2
     return None if fits else f"{dimensions(shape or ())}, {mode}, block {block}"
 
@@ -49,7 +51,8 @@ def block_size(graph: Graph, node: Node) -> str | None:
 
 
 def _expands_before(graph: Graph, node: Node, first_allowed: int) -> str | None:
-    before, after = graph.static_shape(node.input(0)), graph.static_shape(node.output)
+    before = graph.static_shape(node.input(0))
+    after = graph.static_shape(node.output)
     padded = (1,) * (len(after) - len(before)) + before
     grown = [axis for axis, (old, new) in enumerate(zip(padded, after, strict=False)) if old != new]
     return f"along axis {grown[0]}" if before and grown and grown[0] < first_allowed else None
