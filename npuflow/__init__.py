@@ -10,27 +10,17 @@ from npuflow._version import __version__
 from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError
 
 if TYPE_CHECKING:
-    from npuflow.nightly.run import build
-    from npuflow.pipeline.checking import check, prepare
-    from npuflow.pipeline.compiling import compile
-    from npuflow.pipeline.exporting import export
-    from npuflow.pipeline.reading import diff, inspect, read_report
-    from npuflow.pipeline.splitting import split
+    from npuflow.commands.build import build
+    from npuflow.commands.check import check
+    from npuflow.commands.compile import compile
+    from npuflow.commands.diff import diff
+    from npuflow.commands.export import export
+    from npuflow.commands.inspect import inspect
+    from npuflow.commands.prepare import prepare
+    from npuflow.commands.read_report import read_report
+    from npuflow.commands.split import split
     from npuflow.report import Report
 
-# Imported on first use, so that `npuflow --help` loads neither onnx nor docker.
-_HOMES = {
-    "Report": "npuflow.report",
-    "build": "npuflow.nightly.run",
-    "check": "npuflow.pipeline.checking",
-    "compile": "npuflow.pipeline.compiling",
-    "diff": "npuflow.pipeline.reading",
-    "export": "npuflow.pipeline.exporting",
-    "inspect": "npuflow.pipeline.reading",
-    "prepare": "npuflow.pipeline.checking",
-    "read_report": "npuflow.pipeline.reading",
-    "split": "npuflow.pipeline.splitting",
-}
 
 __all__ = [
     "InputError",
@@ -51,9 +41,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Each is imported on first use, so that `npuflow --help` loads neither onnx nor docker."""
+    if name not in __all__:
         raise AttributeError(f"module 'npuflow' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module("npuflow.report" if name == "Report" else f"npuflow.commands.{name}"), name)
 
 
 def __dir__() -> list[str]:

@@ -22,6 +22,16 @@ class ToolchainUnavailableError(NpuflowError):
 
     exit_code = 3
 
+    def __init__(self, problem: str, advice: str = "", command: str = "") -> None:
+        """`command` mends it, and is shown on a line of its own."""
+        super().__init__(problem, advice, command)
+        self.problem = problem
+        self.advice = advice
+        self.command = command
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self.advice}".strip() + (f"\n{self.command}" if self.command else "")
+
 
 def suggest(wrong: str, known: Iterable[str], count: int = 1) -> str:
     """A sentence offering the nearest known names, or nothing when none is near."""

@@ -106,6 +106,11 @@ class Settings(BaseModel):
         protected_namespaces=(),
     )
 
+    def only(self, group: type["SettingsT"]) -> "SettingsT":
+        """The settings of one group alone, so that a stage cannot read any that it did not declare."""
+        given = self.model_fields_set & group.model_fields.keys()
+        return group.model_construct(given, **{key: getattr(self, key) for key in group.model_fields})
+
 
 class SourceOptions(Settings):
     input_shape: Shapes = Field(default_factory=dict)
@@ -116,13 +121,7 @@ class SourceOptions(Settings):
     """Load pickled Python objects, which can run any code."""
 
 
-class GraphOptions(SourceOptions):
-    cut: CutChoice = None
-    """Leave the end of the network to the host: auto, or TENSOR,..."""
-    rewrite: bool = True
-    """Replace operators that the chip lacks with equal ones."""
-    channels_first: bool = False
-    """Change channel-last inputs to NCHW."""
+class PixelOptions(Settings):
     norm: Annotated[Literal["yolo", "kneron", "tensorflow", "none"], Word] = "yolo"
     """Pixel scaling: yolo (x/255), kneron (x/256-0.5), tensorflow (x/127.5-1) or none."""
     mean: Numbers = None
@@ -145,7 +144,16 @@ class GraphOptions(SourceOptions):
         return self
 
 
-class CalibrationOptions(Settings):
+class GraphOptions(PixelOptions, SourceOptions):
+    cut: CutChoice = None
+    """Leave the end of the network to the host: auto, or TENSOR,..."""
+    rewrite: bool = True
+    """Replace operators that the chip lacks with equal ones."""
+    channels_first: bool = False
+    """Change channel-last inputs to NCHW."""
+
+
+class CalibrationOptions(PixelOptions):
     calib: Sources = Field(default_factory=dict)
     """Calibration data: a folder, list file, .npy or .npz. NAME=PATH for one input."""
     resize: Annotated[Literal["stretch", "letterbox"], Word] = "stretch"
@@ -242,7 +250,7 @@ class CheckOptions(PrecisionOptions, GraphOptions):
     """The settings of `check` and `prepare`."""
 
 
-class Options(RunOptions, NefOptions, QuantizeOptions, CalibrationOptions, CheckOptions):
+class Options(RunOptions, NefOptions, QuantizeOptions, CheckOptions, CalibrationOptions):
     """The settings of `compile`."""
 
     def values(self, *groups: type[Settings]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Text as people save it, and text that is safe to show."""
 
 import codecs
+import math
 import os
 import re
 import shlex
@@ -93,3 +94,8 @@ def parse_size(text: str) -> int:
     if not match:
         raise ValueError(f"{text!r} is not a size such as 500M or 20G")
     return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** " kmgt".index(match[2] or " "))
+
+
+def decibels(value: float) -> str:
+    """Rounded down, so that 19.99 never shows as a limit of 20 that it missed."""
+    return f"{math.floor(value * 10 + 1e-9) / 10:.1f}"

@@ -11,14 +11,15 @@ import numpy as np
 from reference import ROOT, make_models, parser
 from scipy.optimize import least_squares
 
-from npuflow.graph.ir import Graph
+from npuflow.backends.simulator.estimate import estimate_graph
+from npuflow.chips import CHIPS, Chip
+from npuflow.chips.fit import stated_timing
+from npuflow.ir.graph import Graph
 from npuflow.options import GraphOptions
-from npuflow.pipeline.preparing import Preparer
 from npuflow.progress import silent
-from npuflow.simulator.estimate import estimate
 from npuflow.sources import find_source
-from npuflow.targets import CHIPS, Chip
-from npuflow.targets.timing import stated_timing
+from npuflow.stages.prepare import Preparer
+from npuflow.store.input_log import InputLog
 
 # For each chip, the free constants and how far each may plausibly lie from its stated value, as a log ratio.
 FREE = {
@@ -34,12 +35,12 @@ Measured = dict[str, tuple[Graph, float]]
 
 
 def predict(chip: Chip, constants: dict[str, float], graph: Graph) -> float:
-    return 1000 / estimate(graph, chip, timing=replace(stated_timing(chip.number), **constants)).latency_ms
+    return 1000 / estimate_graph(graph, chip, timing=replace(stated_timing(chip), **constants)).latency_ms
 
 
 def fit(chip: Chip, measured: Measured) -> dict[str, float]:
     spreads = FREE[chip.number]
-    stated = stated_timing(chip.number)
+    stated = stated_timing(chip)
 
     def constants(shifts: np.ndarray) -> dict[str, float]:
         return {name: getattr(stated, name) * float(np.exp(shift)) for name, shift in zip(spreads, shifts, strict=True)}
@@ -73,14 +74,14 @@ def main() -> None:
     measured: dict[str, Measured] = {name: {} for name in CHIPS}
     with tempfile.TemporaryDirectory() as folder:
         for name, path in make_models(arguments.shared, Path(folder), (row["model"] for row in rows)).items():
-            preparer = Preparer(find_source(path), GraphOptions(), silent)
+            preparer = Preparer(find_source(path), GraphOptions(), InputLog(), silent)
             for row in (row for row in rows if row["model"] == name):
                 measured[row["target"]][name] = (
                     preparer.unverified(CHIPS[row["target"]]).npu,
                     float(row["fps"]),
                 )
     fitted = {str(chip.number): fit_chip(chip, measured[name]) for name, chip in CHIPS.items()}
-    (ROOT / "npuflow" / "targets" / "fitted.json").write_text(json.dumps(fitted, indent=2) + "\n")
+    (ROOT / "npuflow" / "chips" / "fitted.json").write_text(json.dumps(fitted, indent=2) + "\n")
     errors = np.abs([error for chip in fitted.values() for error in chip["left_out_errors"].values()])
     print(json.dumps(fitted, indent=2))
     print(

@@ -2,22 +2,23 @@
 """Write the docs and schemas that come from the code. A test fails when they are out of date."""
 
 import json
+import re
 import statistics
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from npuflow import options
+from npuflow.chips import CHIPS, DEFAULT_CHIP, Chip
+from npuflow.chips.fit import fit_of
+from npuflow.chips.record import Support
+from npuflow.findings.entry import Entry, Fix, catalogue
 from npuflow.graph.rewrites.driver import REWRITES
 from npuflow.nightly.config import Config
-from npuflow.readers.kneron.causes import KNOWN
 from npuflow.report import Report
 from npuflow.report.build import Manifest
-from npuflow.simulator.rules.table import GENERAL_RULES, OPERATORS, Support
-from npuflow.targets import CHIPS
-from npuflow.targets.timing import STATED, fit_of
 
 ROOT = Path(__file__).resolve().parent.parent
-NUMBERS = [chip.number for chip in CHIPS.values()]
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
@@ -38,31 +39,35 @@ def cell(support: Support | None) -> str:
 
 
 def operators() -> str:
+    names = sorted({op for chip in CHIPS.values() for op in chip.operators})
     return table(
-        ("Operator", *CHIPS), ((op, *(cell(chips.get(n)) for n in NUMBERS)) for op, chips in sorted(OPERATORS.items()))
+        ("Operator", *CHIPS), ((op, *(cell(chip.operators.get(op)) for chip in CHIPS.values())) for op in names)
     )
 
 
 def general_rules() -> str:
     return table(
         ("Chip", "Rules for every operator"),
-        ((f"kdp{n}", ", ".join(f"{rule.id} ({rule.evidence})" for rule in GENERAL_RULES[n])) for n in NUMBERS),
+        (
+            (name, ", ".join(f"{rule.id} ({rule.evidence})" for rule in chip.general_rules))
+            for name, chip in CHIPS.items()
+        ),
     )
 
 
 def rules() -> str:
-    found = {rule.id: rule for group in GENERAL_RULES.values() for rule in group}
-    found |= {rule.id: rule for chips in OPERATORS.values() for support in chips.values() for rule in support.rules}
-    return table(("Rule", "Limit", "Fix"), ((key, rule.limit, rule.fix) for key, rule in sorted(found.items())))
+    by_id = {rule.id: rule for chip in CHIPS.values() for rule in chip.general_rules}
+    by_id |= {rule.id: rule for chip in CHIPS.values() for support in chip.operators.values() for rule in support.rules}
+    return table(("Rule", "Limit", "Fix"), ((key, rule.limit, rule.fix) for key, rule in sorted(by_id.items())))
 
 
 def compiler_notes() -> str:
     notes: dict[tuple[str, str], list[str]] = {}
-    for op, chips in sorted(OPERATORS.items()):
-        for number, support in chips.items():
+    for chip in CHIPS.values():
+        for op, support in chip.operators.items():
             if support.note:
-                notes.setdefault((op, support.note), []).append(str(number))
-    return "\n".join(f"- {op} {note} on {', '.join(chips)}." for (op, note), chips in notes.items())
+                notes.setdefault((op, support.note), []).append(str(chip.number))
+    return "\n".join(f"- {op} {note} on {', '.join(chips)}." for (op, note), chips in sorted(notes.items()))
 
 
 def rewrites() -> str:
@@ -98,7 +103,7 @@ def settings() -> str:
 
 
 def fps_errors() -> str:
-    fits = {number: fit_of(number) for number in NUMBERS}
+    fits = {name: asdict(fit_of(chip)) for name, chip in CHIPS.items()}
     networks = dict.fromkeys(name for fit in fits.values() for name in fit["left_out_errors"])
     rows = [
         (name, *(f"{errors[name]:+.0%}" if name in (errors := fit["left_out_errors"]) else "" for fit in fits.values()))
@@ -117,27 +122,30 @@ def fps_errors() -> str:
 def constants() -> str:
     sources: dict[str, str] = {}
 
-    def shown(number: int, name: str) -> str:
-        value, source = STATED[number][name]
-        if name in fit_of(number)["constants"]:
-            value = fit_of(number)["constants"][name]
+    def shown(chip: Chip, name: str) -> str:
+        value, source = chip.timing[name]
+        if name in fit_of(chip).constants:
+            value = fit_of(chip).constants[name]
             source = "fitted by `scripts/fit_timing.py`"
         mark = sources.setdefault(source, chr(ord("a") + len(sources)))
         return f"{value if isinstance(value, bool) else format(value, '.4g')} ({mark})"
 
     body = table(
-        ("Constant", *CHIPS), [(f"`{name}`", *(shown(number, name) for number in NUMBERS)) for name in STATED[720]]
+        ("Constant", *CHIPS),
+        [(f"`{name}`", *(shown(chip, name) for chip in CHIPS.values())) for name in DEFAULT_CHIP.timing],
     )
     return body + "\n\n" + "\n".join(f"- ({mark}) {source}" for source, mark in sources.items())
 
 
-def known_errors() -> str:
-    return table(
-        ("Finding", "Cause", "Fix"), ((f"`{known.id}`", known.cause.format("…", "…"), known.fix) for known in KNOWN)
-    )
+def findings() -> str:
+    def row(entry: Entry) -> tuple[str, ...]:
+        fix = entry.fix.text if isinstance(entry.fix, Fix) else entry.fix
+        return f"`{entry.id}`", entry.severity, re.sub(r"(\{[^}]*\})+", "…", entry.message), fix or ""
+
+    return table(("Id", "Severity", "Message", "Usual fix"), dict.fromkeys(map(row, catalogue())))
 
 
-BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, settings, fps_errors, constants, known_errors)
+BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, settings, fps_errors, constants, findings)
 
 
 def generated() -> dict[Path, str]:

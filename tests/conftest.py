@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
-from npuflow.pipeline.example import write_example
+from npuflow.commands.example import write_example
 from tests.support import COMMAND, ROOT, SHARED, need
 
 settings.register_profile(

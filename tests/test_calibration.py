@@ -6,9 +6,12 @@ from PIL import Image
 
 import npuflow
 from npuflow.calibration.samples import stage_samples
-from npuflow.graph.ir import Graph
+from npuflow.ir.graph import Graph
 from npuflow.options import Options
 from npuflow.progress import silent
+from npuflow.report import Quantization, Report
+from npuflow.review.findings import review
+from npuflow.store.input_log import InputLog
 from tests.support import build_model, cli, finding, ids, small_net, toolchain_calls
 
 ORANGE = (255, 102, 0)
@@ -18,7 +21,9 @@ ORANGE = (255, 102, 0)
 def stage(tmp_path_factory):
     def run(inputs="float[1,3,8,8] x", **options):
         graph = Graph.from_model(build_model("y = Identity(x)", inputs))
-        return stage_samples(graph, Options(**options), tmp_path_factory.mktemp("samples") / "staged", silent)
+        return stage_samples(
+            graph, Options(**options), tmp_path_factory.mktemp("samples") / "staged", InputLog(), silent
+        )
 
     return run
 
@@ -41,7 +46,8 @@ def test_a_folder_as_people_keep_it(stage):
     pixels = [samples.feed(index)["x"][0, :, 0, 0] for index in range(len(samples))]
     np.testing.assert_allclose(pixels, [[1, 0.4, 0], [0.2] * 3, [1, 0.4, 0], [0.4] * 3], atol=1e-6)
     assert samples.summary.skipped == ["data/broken.JPG (not an image)"]
-    assert [item.id for item in samples.findings()] == ["few-samples", "skipped-samples"]
+    described = Report(status="simulated", source="simulator", quantization=Quantization(calibration=samples.summary))
+    assert ids(review(described)) == ["few-samples", "skipped-samples"]
 
 
 def test_exif_rotation(stage):

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npuflow
-from npuflow.toolchain.archive import pack, unpack
-from npuflow.toolchain.secret import Redactor, Secret
+from npuflow.backends.toolchain.archive import pack, unpack
+from npuflow.backends.toolchain.secret import Redactor, Secret
 from tests.support import COMMAND, ROOT, cli, cli_json, finding, ids, small_net, snapshot, wait_until
 
 STAGES = ["optimize", "evaluate", "quantize", "compile", "verify"]

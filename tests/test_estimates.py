@@ -5,9 +5,9 @@ import pytest
 from scipy.stats import spearmanr
 
 import npuflow
+from npuflow.chips import CHIPS
+from npuflow.chips.fit import fit_of
 from npuflow.review.totals import cost_by_origin
-from npuflow.targets import CHIPS
-from npuflow.targets.timing import fit_of
 from tests.support import save
 
 LOGGED = [("yolov5s", "kdp720", "yolov5s-720-v0.25.1"), ("yolov8n_c10", "kdp530", "yolov8n-530-v0.32.1")]
@@ -45,7 +45,7 @@ def test_time_ranking_and_memory_follow_the_logs(name, target, log, reference, s
 
 
 def test_left_out_errors_meet_the_target():
-    errors = [abs(error) for chip in CHIPS.values() for error in fit_of(chip.number)["left_out_errors"].values()]
+    errors = [abs(error) for chip in CHIPS.values() for error in fit_of(chip).left_out_errors.values()]
     assert statistics.median(errors) <= 0.1
     assert sum(error <= 0.3 for error in errors) >= 0.9 * len(errors)
 

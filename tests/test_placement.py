@@ -7,12 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npuflow
-from npuflow.graph.ir import Graph
-from npuflow.simulator.placement import place
-from npuflow.simulator.rules.table import OPERATORS
-from npuflow.targets import CHIPS
+from npuflow.chips import CHIPS
+from npuflow.chips.placement import place_graph
+from npuflow.ir.graph import Graph
 from tests.support import build_model, cli, cli_json, finding, ids, save
 
+OPERATORS = {
+    op: {chip.number: chip.operators[op] for chip in CHIPS.values() if op in chip.operators}
+    for op in CHIPS["kdp730"].operators
+}
 ORDER = ("kdp520", "kdp720", "kdp530", "kdp630", "kdp730")
 FIVE_D = "float[1,2,4,8,8] x"
 
@@ -20,7 +23,7 @@ FIVE_D = "float[1,2,4,8,8] x"
 def placements(body, *arguments, **keywords):
     """The first node's placement on 520, 720, 530, 630 and 730, by initial."""
     graph = Graph.from_model(build_model(body, *arguments, **keywords))
-    return "".join(place(graph, CHIPS[name])[graph.nodes[0]].placement[0] for name in ORDER)
+    return "".join(place_graph(graph, CHIPS[name])[graph.nodes[0]].where[0] for name in ORDER)
 
 
 def resize(attributes):

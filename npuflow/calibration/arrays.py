@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from npuflow.errors import InputError, one_line
-from npuflow.graph.ir import Array, Shape
+from npuflow.ir.graph import Array, Shape
 from npuflow.text import dimensions
 
 Loader = Callable[[], Array]

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from npuflow.errors import InputError, file_errors
-from npuflow.store.files import file_digest, value_digest
+from npuflow.store.input_log import InputLog
 from npuflow.text import read_text
 
 IMAGE_SUFFIXES = frozenset(
@@ -13,8 +13,12 @@ IMAGE_SUFFIXES = frozenset(
 ARRAY_SUFFIXES = frozenset({".npy", ".npz"})
 
 
-def sample_files(path: Path) -> list[Path]:
+def sample_files(path: Path, inputs: InputLog) -> list[Path]:
     """In a stable order: a list file's own, or by name."""
+    return inputs.listing("samples", path, _list_samples)
+
+
+def _list_samples(path: Path) -> list[Path]:
     path = path.expanduser()
     with file_errors("read the calibration data", path):
         if path.is_dir():
@@ -26,17 +30,6 @@ def sample_files(path: Path) -> list[Path]:
     if not files:
         raise InputError(f"{path} holds no images and no .npy or .npz arrays. Check --calib.")
     return files
-
-
-def content_digest(files: list[Path]) -> str:
-    """Names count only through the order that they give."""
-    digests = []
-    for file in files:
-        try:
-            digests.append((file.suffix.lower(), file_digest(file) if file.is_file() else ""))
-        except OSError:
-            digests.append(("", ""))  # it will be named and skipped
-    return value_digest(digests)
 
 
 def _is_sample(path: Path) -> bool:

@@ -1,17 +1,19 @@
 """One image file to one input tensor."""
 
+import io
 import warnings
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from npuflow.chips import DEVICE_MODES
 from npuflow.errors import InputError, one_line
-from npuflow.graph.front import per_channel
+from npuflow.graph.input_changes import per_channel
 from npuflow.graph.inputs import is_channel_last
-from npuflow.graph.ir import Array, Shape
-from npuflow.options import Options
-from npuflow.targets import DEVICE_MODES
+from npuflow.ir.graph import Array, Shape
+from npuflow.options import CalibrationOptions
+from npuflow.store.input_log import InputLog
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _LETTERBOX_GREY = 114  # as YOLO models are trained
@@ -25,7 +27,7 @@ def is_image_shape(shape: Shape) -> bool:
     return len(shape) == 4 and (shape[1] in _MODES or is_channel_last(shape))
 
 
-def device_mode(options: Options) -> str | None:
+def device_mode(options: CalibrationOptions) -> str | None:
     """The device's own normalization that gives the tensors which the NPU model expects."""
     if options.embed_norm:
         return "yolo" if options.norm == "none" else options.norm
@@ -44,7 +46,7 @@ def device_mode(options: Options) -> str | None:
 class ImageFormat:
     """Turns pixels into what one input expects."""
 
-    def __init__(self, shape: Shape, dtype: np.dtype[np.generic], options: Options) -> None:
+    def __init__(self, shape: Shape, dtype: np.dtype[np.generic], options: CalibrationOptions) -> None:
         self._shape = shape
         self._dtype = dtype
         self._options = options
@@ -59,18 +61,17 @@ class ImageFormat:
         self._std = per_channel(options.std, 1, self.channels, "--std") if outside and options.std else None
         self._swap = outside and options.color == "bgr" and self.channels > 1
 
-    def load(self, path: Path) -> Array:
+    def load(self, path: Path, inputs: InputLog) -> Array:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                if not path.is_file():
-                    raise FileNotFoundError("no such file")
-                with Image.open(path) as opened:
+                with Image.open(io.BytesIO(inputs.read_bytes(path))) as opened:
                     image = self._fit(_eight_bit(ImageOps.exif_transpose(opened)).convert(_MODES[self.channels]))
         except InputError:
             raise
         except Exception as error:  # Pillow's decoders raise many types
             cause = "not an image" if isinstance(error, UnidentifiedImageError) else one_line(error, 80)
+            cause = "no such file" if isinstance(error, FileNotFoundError) else cause
             raise UnreadableError(cause) from error
         return self.normalize(np.asarray(image).reshape(self.rows, self.columns, self.channels))
 

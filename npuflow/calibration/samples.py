@@ -15,15 +15,16 @@ from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import ImageFormat, UnreadableError, device_mode, is_image_shape
 from npuflow.errors import InputError, suggest
-from npuflow.graph.ir import Array, Graph
-from npuflow.graph.runtime import Feed
-from npuflow.options import ONLY_INPUT, Options
+from npuflow.findings.fixed_point import BLANK_SAMPLES
+from npuflow.ir.graph import Array, Graph
+from npuflow.ir.runtime import Feed
+from npuflow.options import ONLY_INPUT, CalibrationOptions
 from npuflow.progress import Event, Progress
 from npuflow.report import Calibration, Finding
-from npuflow.text import dimensions, listing, plural, short_path
+from npuflow.store.input_log import InputLog
+from npuflow.text import dimensions, listing, short_path
 
 SYNTHETIC_SAMPLES = 8
-ADVISED_SAMPLES = 100  # Kneron's advice
 
 Candidate = tuple[Path | None, Loader]
 
@@ -46,28 +47,13 @@ class Samples:
         return {name: np.load(self.file(index, position)) for position, name in enumerate(self.inputs)}
 
     def findings(self) -> list[Finding]:
-        summary = self.summary
-        findings = []
-        if summary.synthetic:
-            message = "Calibrated on synthetic samples: the ranges are made up, so this is not fit to deploy."
-            fix = f"Add --calib FOLDER with {ADVISED_SAMPLES} or more real images."
-            findings.append(Finding(id="synthetic-calibration", severity="warning", message=message, fix=fix))
-        elif summary.samples < ADVISED_SAMPLES:
-            message = f"Only {plural(summary.samples, 'calibration sample')}; Kneron advises {ADVISED_SAMPLES} or more."
-            fix = "Add samples like those that the device will see."
-            findings.append(Finding(id="few-samples", severity="warning", message=message, fix=fix))
-        if blank := [name for name, peak in self.peaks.items() if not peak]:
-            message = f"Every calibration sample of {listing(blank)} is all zeros, so its ranges mean nothing."
-            findings.append(Finding(id="blank-samples", severity="warning", message=message, fix="Give real samples."))
-        if summary.skipped:
-            message = f"Skipped {plural(len(summary.skipped), 'unreadable file')}: {listing(summary.skipped)}."
-            findings.append(
-                Finding(id="skipped-samples", severity="warning", message=message, fix="Mend or remove them.")
-            )
-        return findings
+        blank = [name for name, peak in self.peaks.items() if not peak]
+        return [BLANK_SAMPLES.finding(inputs=listing(blank))] if blank else []
 
 
-def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progress) -> Samples:
+def stage_samples(
+    graph: Graph, options: CalibrationOptions, folder: Path, inputs: InputLog, progress: Progress
+) -> Samples:
     summary = Calibration(synthetic=not options.calib, samples=0)
     samples = Samples(folder, graph.inputs, summary, dict.fromkeys(graph.inputs, 0.0))
     folder.mkdir(parents=True)
@@ -83,7 +69,7 @@ def stage_samples(graph: Graph, options: Options, folder: Path, progress: Progre
     # One sample is stored while the next is decoded.
     storing: Future[None] | None = None
     with ExitStack() as stack, ThreadPoolExecutor(1) as writer:
-        columns = _candidates(graph, options, stack) if options.calib else _synthetic(graph, options)
+        columns = _candidates(graph, options, inputs, stack) if options.calib else _synthetic(graph, options)
         total = min(len(columns[0]), options.max_samples)
         for row in _picked(len(columns[0]), options):
             if summary.samples == total:
@@ -116,7 +102,7 @@ def _save(path: Path, array: Array) -> None:
         file.write(array.data)
 
 
-def _picked(count: int, options: Options) -> Iterator[int]:
+def _picked(count: int, options: CalibrationOptions) -> Iterator[int]:
     """The seeded choice in file order, then the rest, to stand in for unreadable ones."""
     shuffled = np.random.default_rng(options.seed).permutation(count).tolist()
     yield from sorted(shuffled[: options.max_samples])
@@ -134,7 +120,7 @@ def _load_row(row: list[Candidate], skipped: list[str]) -> list[Array]:
     return arrays
 
 
-def _candidates(graph: Graph, options: Options, stack: ExitStack) -> list[list[Candidate]]:
+def _candidates(graph: Graph, options: CalibrationOptions, inputs: InputLog, stack: ExitStack) -> list[list[Candidate]]:
     for name in options.calib.keys() - {ONLY_INPUT, *graph.inputs}:
         hint = suggest(name, graph.inputs) or f" Its inputs are {', '.join(graph.inputs)}."
         raise InputError(f"--calib names {name!r}, which is not an input of the model.{hint}")
@@ -144,11 +130,12 @@ def _candidates(graph: Graph, options: Options, stack: ExitStack) -> list[list[C
         reader = stack.enter_context(closing(ArrayReader()))
         column: list[Candidate] = []
         images = ImageFormat(shape, graph.dtype(name), options) if is_image_shape(shape) else None
-        for file in _files_for(name, graph, options):
+        for file in _files_for(name, graph, options, inputs):
             if file.suffix.lower() in ARRAY_SUFFIXES:
+                inputs.watch([file])
                 column += [(file, load) for load in reader.loaders(file, name, shape, graph.inputs)]
             elif images:
-                column.append((file, partial(images.load, file)))
+                column.append((file, partial(images.load, file, inputs)))
             else:
                 raise InputError(f"Input {name!r} is {dimensions(shape)}, not an image. Give it .npy or .npz arrays.")
         columns.append(column)
@@ -158,14 +145,14 @@ def _candidates(graph: Graph, options: Options, stack: ExitStack) -> list[list[C
     return columns
 
 
-def _files_for(name: str, graph: Graph, options: Options) -> list[Path]:
+def _files_for(name: str, graph: Graph, options: CalibrationOptions, inputs: InputLog) -> list[Path]:
     if name in options.calib:
-        return sample_files(options.calib[name])
+        return sample_files(options.calib[name], inputs)
     if shared := options.calib.get(ONLY_INPUT):
         if len(set(graph.inputs) - options.calib.keys()) == 1:
-            return sample_files(shared)
+            return sample_files(shared, inputs)
         # One path serves several inputs through a folder or .npy file for each, or .npz arrays named after them.
-        files = sample_files(shared)
+        files = sample_files(shared, inputs)
         own = [file for file in files if file == shared / f"{name}.npy" or file.is_relative_to(shared / name)]
         if own or all(file.suffix.lower() == ".npz" for file in files):
             return own or files
@@ -173,7 +160,7 @@ def _files_for(name: str, graph: Graph, options: Options) -> list[Path]:
     raise InputError(f"There is no calibration data for input {name!r}. Give each input its own: {flags}")
 
 
-def _synthetic(graph: Graph, options: Options) -> list[list[Candidate]]:
+def _synthetic(graph: Graph, options: CalibrationOptions) -> list[list[Candidate]]:
     def make(name: str, position: int, index: int) -> Array:
         random = np.random.default_rng([options.seed, position, index])
         shape = graph.static_shape(name)

@@ -2,24 +2,12 @@
 
 import gc
 import io
-import signal
+import logging
 import sys
-from types import FrameType
 
+from npuflow.cli.signals import Interrupted, unwind_on_signals
 from npuflow.errors import NpuflowError
 from npuflow.text import printable
-
-
-class Interrupted(BaseException):
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
-def _interrupt(number: int, _: FrameType | None) -> None:
-    """Unwind once; a second signal must not cut the clean-up short."""
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, signal.SIG_IGN)
-    raise Interrupted(number)
 
 
 def main() -> None:
@@ -29,13 +17,13 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, _interrupt)
+        unwind_on_signals()
         _start_simplifier_early(sys.argv[1:])
         from npuflow.cli.app import app
 
         app(prog_name="npuflow")
     except NpuflowError as error:
+        logging.getLogger(__name__).debug("The command failed", exc_info=True)
         sys.stderr.write("Error: " + "\n  ".join(map(printable, str(error).split("\n"))) + "\n")
         sys.exit(error.exit_code)
     except Interrupted as interrupt:

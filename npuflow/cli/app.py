@@ -20,6 +20,8 @@ from npuflow.cli import (
     rerun,
     split,
 )
+from npuflow.cli.debug import DEBUG_OPTION
+from npuflow.cli.flags import with_debug
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -40,6 +42,7 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
+    debug: Annotated[bool, DEBUG_OPTION] = False,
 ) -> None:
     """Take a neural network to a Kneron NPU. Start with `npuflow example`."""
 
@@ -59,4 +62,4 @@ for module in (
     example,
     cache,
 ):
-    app.command(module.__name__.rpartition(".")[2])(module.command)
+    app.command(module.__name__.rpartition(".")[2])(with_debug(module.command))

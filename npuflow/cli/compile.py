@@ -28,10 +28,10 @@ def command(
     **flags: Any,
 ) -> None:
     """Prepare, quantize and compile models into a NEF, or simulate that."""
-    from npuflow.pipeline.compiling import compile_request
-    from npuflow.pipeline.request import make_request
+    from npuflow.chips import find_chip
+    from npuflow.commands.compile import compile_request
+    from npuflow.request import make_request
     from npuflow.store.output import default_folder
-    from npuflow.targets import find_chip
 
     gates = take_gates(flags)
     chip = find_chip(target)
@@ -51,7 +51,7 @@ def command(
     request = make_request(entries, chip, shared)
     folder = out or default_folder(request.name, chip)
     with progress_display() as progress:
-        report = compile_request(request, folder, gates, progress)
+        report = compile_request(request, out, gates, progress)
     finish_report(report, as_json, verbose, report.passed, folder)
 
 

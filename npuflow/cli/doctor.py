@@ -18,7 +18,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Check the set-up, and say how to mend it."""
-    from npuflow.pipeline.doctor import diagnose
+    from npuflow.commands.doctor import diagnose
 
     with progress_display(quiet=True) as progress:
         diagnosis = diagnose(parse_options(RunOptions, given(flags)), clean, progress)

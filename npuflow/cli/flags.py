@@ -2,12 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
 from npuflow import options as settings
+from npuflow.cli.debug import DEBUG_OPTION
 from npuflow.errors import InputError
 from npuflow.options import Settings, parse_options
 from npuflow.review.gates import Gates
@@ -28,6 +30,7 @@ Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every findi
 
 _PANELS: dict[type[Settings], str] = {
     settings.SourceOptions: "Model",
+    settings.PixelOptions: "Preprocessing",
     settings.GraphOptions: "Model",
     settings.CalibrationOptions: "Calibration",
     settings.PrecisionOptions: "Precision",
@@ -150,3 +153,15 @@ def parse_size_flag(flag: str, text: str) -> int:
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None and value != []}
+
+
+def with_debug(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --debug, whose callback does all the work, so the command itself is not given it."""
+
+    @wraps(command)
+    def without_debug(**arguments: Any) -> None:
+        del arguments["debug"]
+        command(**arguments)
+
+    _add(without_debug, "debug", bool | None, DEBUG_OPTION)
+    return without_debug

@@ -1,5 +1,6 @@
 """Where results and progress go."""
 
+import logging
 import os
 import shutil
 import sys
@@ -19,6 +20,9 @@ from npuflow.text import printable
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen
+
+
+log = logging.getLogger(__name__)
 
 
 def finish(
@@ -42,10 +46,12 @@ def finish(
         console = Console(file=stream, highlight=False)
         for line in screen.lines:
             console.print(line, soft_wrap=True)
+    elif stream is sys.stdout:
+        to_stdout("".join(f"{line.plain}\n" for line in screen.lines), stream.encoding)
     else:
         stream.write("".join(f"{line.plain}\n" for line in screen.lines))
     if as_json:
-        _to_stdout(document.to_json())
+        to_stdout(document.to_json())
     raise typer.Exit(0 if passed else failure_code)
 
 
@@ -92,7 +98,7 @@ def write_formats(texts: Mapping[Path, str], inputs: Iterable[str | Path], as_js
             raise InputError(f"{clash} is the input. Choose another name for the output.")
     for path, text in texts.items():
         if path == Path("-"):
-            _to_stdout(text)
+            to_stdout(text)
         else:
             write_text(path, text)
     return piped
@@ -107,15 +113,28 @@ def _was_read(path: Path, source: Path) -> bool:
     return False
 
 
-def _to_stdout(text: str) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.write(text.encode())
-    sys.stdout.buffer.flush()
+def to_stdout(text: str, encoding: str = "utf-8") -> None:
+    """All of it, or an error. A stream can take a part without complaint when its disk fills up."""
+    remaining = memoryview(text.encode(encoding, "backslashreplace"))
+    try:
+        sys.stdout.flush()
+        while remaining:
+            remaining = remaining[sys.stdout.buffer.write(remaining) or 0 :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):  # the reader has what it wants, as with `| head`
+            raise InputError(f"Cannot write to standard output: {error.strerror}. The output is incomplete.") from error
 
 
 @contextmanager
 def progress_display(*, quiet: bool = False) -> Iterator[Progress]:
     """A live bar in a terminal; elsewhere a line for each step, or with `quiet` only the notices."""
+    if log.isEnabledFor(logging.DEBUG):
+        yield lambda event: log.debug(
+            "%s: %s%s", event.stage, event.detail, f" {event.done}/{event.total}" * bool(event.total)
+        )
+        return
     if not sys.stderr.isatty():
         yield _Lines(quiet)
         return

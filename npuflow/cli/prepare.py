@@ -1,10 +1,8 @@
 from typing import Any
 
-import npuflow
 from npuflow.cli.flags import Json, Model, Out, Target, Verbose, given, take_gates, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display
 from npuflow.options import CheckOptions
-from npuflow.review.gates import apply_gates
 
 
 @with_gates
@@ -18,11 +16,12 @@ def command(
     **flags: Any,
 ) -> None:
     """Write the model as the toolchain wants it: static, simplified, rewritten, cut."""
+    from npuflow.chips import find_chip
+    from npuflow.commands.prepare import prepare_with_gates
     from npuflow.store.output import default_folder
-    from npuflow.targets import find_chip
 
     gates = take_gates(flags)
     with progress_display(quiet=True) as progress:
-        report = apply_gates(npuflow.prepare(model, target, out, progress=progress, **given(flags)), gates)
+        report = prepare_with_gates(model, target, out, gates, progress, given(flags))
     folder = out or default_folder(str(report.name), find_chip(target), prepared=True)
     finish_report(report, as_json, verbose, report.passed, folder)

@@ -17,7 +17,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Run a failed compile's job again, as it was."""
-    from npuflow.pipeline.rerunning import rerun
+    from npuflow.commands.rerun import rerun
 
     options = parse_options(Options, given(flags))
     folder = out or job.absolute().parent / "rerun"

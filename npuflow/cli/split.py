@@ -4,6 +4,7 @@ import typer
 
 from npuflow.cli.flags import Json, Out, given, take_gates, with_gates, with_settings
 from npuflow.cli.output import finish, gates_hold, progress_display
+from npuflow.findings.model import MEMORY_OVER_LIMIT
 from npuflow.options import CheckOptions
 from npuflow.report import Performance
 from npuflow.report.split import DEFAULT_LINK_GBPS
@@ -30,7 +31,8 @@ def command(
     **flags: Any,
 ) -> None:
     """Cut a model or a profile into pipeline stages for several devices."""
-    from npuflow.pipeline.splitting import default_split_folder, split_with_report
+    from npuflow.commands.split import split_with_report
+    from npuflow.partition.goal import default_split_folder
     from npuflow.render.terminal import show_split
 
     gates = take_gates(flags)
@@ -39,7 +41,7 @@ def command(
     # The gates judge the pipeline, which has its own speed and already fits.
     report.performance = Performance(fps=1000 / split.bottleneck_ms if split.bottleneck_ms else None)
     report.runs = []
-    report.findings = [finding for finding in report.findings if finding.id != "memory-over-limit"]
+    report.findings = [finding for finding in report.findings if finding.id != MEMORY_OVER_LIMIT.id]
     split.gates = apply_gates(report, gates).gates
     finish(
         split,

@@ -3,8 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from npuflow.chips import Chip
+from npuflow.chips.placement import place_graph
 from npuflow.errors import InputError, suggest
-from npuflow.graph.ir import Graph, Node
+from npuflow.graph.host_part import host_nodes
+from npuflow.ir.graph import Graph, Node
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,8 @@ def cut_at(graph: Graph, names: Sequence[str]) -> Halves:
             raise InputError(f"Cannot cut at {name!r}: the simplified model has no such tensor.{hint}")
         tensors += [name] if name in graph.producers else by_node[name].outputs
     return cut_off(graph, set(graph.nodes) - graph.ancestors(tensors), tensors)
+
+
+def auto_cut(graph: Graph, chip: Chip) -> Halves | None:
+    host = host_nodes(graph, [node for node, placement in place_graph(graph, chip).items() if not placement.on_npu])
+    return cut_off(graph, host) if host else None

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
 from npuflow.errors import InputError
-from npuflow.graph.ir import all_graphs
+from npuflow.ir.graph import all_graphs
 from npuflow.text import listing
 
 _OTHER_FLOATS: dict[int, str] = {

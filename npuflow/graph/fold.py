@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from npuflow.graph.ir import Array, Graph, Node
 from npuflow.graph.load import MAX_TENSOR_ELEMENTS
-from npuflow.graph.runtime import CannotRunError, Session
+from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.runtime import CannotRunError, Session
 
 _UNREPEATABLE = ("Random", "Bernoulli", "Multinomial")
 

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from onnx import ModelProto, ValueInfoProto
 
 from npuflow.errors import InputError, suggest
-from npuflow.graph.ir import STANDARD_DOMAINS, Shape, declared_shape
 from npuflow.graph.load import check_shape
+from npuflow.ir.graph import STANDARD_DOMAINS, Shape, declared_shape
+from npuflow.ir.operators import Trait, has_trait
 from npuflow.options import ONLY_INPUT
 from npuflow.text import command, dimensions
 
@@ -52,7 +53,7 @@ def forget_inner_shapes(model: ModelProto) -> None:
     graph = model.graph
     unknowable = {value.name for value in graph.input}
     for node in graph.node:
-        if node.domain not in STANDARD_DOMAINS or node.op_type in ("Loop", "Scan", "If"):
+        if node.domain not in STANDARD_DOMAINS or has_trait(node.op_type, Trait.CONTROL_FLOW):
             unknowable.update(node.output)
     kept = [value.SerializeToString() for value in graph.value_info if value.name in unknowable]
     del graph.value_info[:]

@@ -6,14 +6,15 @@ import onnx
 from onnx import ModelProto, TensorProto, defs, inliner
 
 from npuflow.errors import InputError, NpuflowError, one_line
+from npuflow.findings.model import SIMPLIFIER_FAILED
 from npuflow.graph.floats import convert_to_float32
 from npuflow.graph.fold import fold_constants
 from npuflow.graph.inputs import forget_inner_shapes
-from npuflow.graph.ir import MAX_OPSET, Graph, declared_shape
 from npuflow.graph.load import check_shape
-from npuflow.graph.names import Origins
 from npuflow.graph.native import native
 from npuflow.graph.opset import lower_opset, opset_of
+from npuflow.ir.graph import MAX_OPSET, Graph, declared_shape
+from npuflow.ir.names import Origins
 from npuflow.report import Finding, Rewrite
 from npuflow.text import dimensions, plural
 
@@ -59,22 +60,13 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
             model = _call_native("simplify", model)
             steps.append(f"Simplified with onnxsim: {count} nodes to {len(model.graph.node)}")
         except NpuflowError as error:
-            findings.append(simplifier_failed(str(error)))
+            findings.append(SIMPLIFIER_FAILED.finding(cause=str(error).rstrip(".")))
     graph = _checked_graph(model, origins.trace(model.graph), label)
     rewrites = [
         Rewrite(name=f"{op.lower()}-to-parts", nodes=nodes, detail=f"{op} spelled out for opset {MAX_OPSET}")
         for op, nodes in expanded.items()
     ]
     return Legalized(replace(graph, metadata=metadata), bool(kinds - {"float64"}), steps, rewrites, findings)
-
-
-def simplifier_failed(cause: str) -> Finding:
-    return Finding(
-        id="simplifier-failed",
-        severity="warning",
-        message=f"onnxsim failed: {cause.rstrip('.')}. npuflow folded constants by itself and went on.",
-        fix="Nothing, unless nodes that onnxsim would remove fall to the CPU.",
-    )
 
 
 def _call_native(function: str, model: ModelProto, *arguments: object) -> ModelProto:

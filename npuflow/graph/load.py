@@ -2,16 +2,17 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from npuflow.errors import InputError, file_errors, one_line
-from npuflow.graph.ir import STANDARD_DOMAINS, all_graphs, captures
+from npuflow.ir.graph import STANDARD_DOMAINS, all_graphs, captures
 from npuflow.ordering import execution_order
 from npuflow.sources import MAX_MODEL_BYTES, too_large
+from npuflow.store.input_log import SIDE_FILES, InputLog
 from npuflow.text import dimensions, listing
 
 MAX_NODES = 500_000
@@ -29,17 +30,25 @@ _SIGNATURES = (
 )
 
 
-def load_model(path: Path) -> ModelProto:
+def load_model(path: Path, inputs: InputLog) -> ModelProto:
     """The model with its side files inside it and its nodes in execution order."""
-    model = _parse(path)
+    model = _parse(path, inputs)
     if len(model.graph.node) > MAX_NODES:
         raise InputError(f"{path} has {len(model.graph.node):,} nodes; the limit is {MAX_NODES:,}.")
     _check_names(model, path)
-    budget = MAX_MODEL_BYTES - path.stat().st_size
+    files = _side_files_of(model, path)
+    if sum(file.stat().st_size for file in (path, *files)) > MAX_MODEL_BYTES:
+        raise too_large(path)
+    side_data = {}
+    for file in files:
+        with file_errors("read", file):
+            side_data[file] = inputs.read_bytes(file)
+    inputs.note_listing(SIDE_FILES, path, files)
+    budget = MAX_MODEL_BYTES - path.stat().st_size  # many tensors may point at the same bytes
     for tensor in _tensors(model):
         check_shape(tensor.name, tuple(tensor.dims), path)
         if tensor.data_location == TensorProto.EXTERNAL:
-            budget -= _read_side_data(tensor, path, budget)
+            budget -= _take_side_data(tensor, path, side_data, budget)
         _check_data(tensor, path)
     _sort_nodes(model.graph, path)
     return model
@@ -47,7 +56,11 @@ def load_model(path: Path) -> ModelProto:
 
 def side_files(path: Path) -> list[Path]:
     """The files beside a model that hold its weights."""
-    external = (item for item in _tensors(_parse(path)) if item.data_location == TensorProto.EXTERNAL)
+    return _side_files_of(_parse(path, InputLog()), path)
+
+
+def _side_files_of(model: ModelProto, path: Path) -> list[Path]:
+    external = (item for item in _tensors(model) if item.data_location == TensorProto.EXTERNAL)
     return sorted({_side_file(tensor, path) for tensor in external})
 
 
@@ -59,11 +72,11 @@ def check_shape(name: str, shape: tuple[int, ...], path: object) -> None:
         )
 
 
-def _parse(path: Path) -> ModelProto:
+def _parse(path: Path, inputs: InputLog) -> ModelProto:
     with file_errors("read", path):
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise too_large(path)
-        data = path.read_bytes()
+        data = inputs.read_bytes(path)
     if not data:
         raise InputError(f"{path} is empty. Export or copy it again.")
     try:
@@ -116,22 +129,21 @@ def _side_file(tensor: TensorProto, path: Path) -> Path:
     return file
 
 
-def _read_side_data(tensor: TensorProto, path: Path, budget: int) -> int:
+def _take_side_data(tensor: TensorProto, path: Path, side_data: Mapping[Path, bytes], budget: int) -> int:
     file = _side_file(tensor, path)
     keys = {item.key: str(item.value) for item in tensor.external_data}
-    with file_errors("read", file), file.open("rb") as stream:
-        size = os.fstat(stream.fileno()).st_size
-        offset = keys.get("offset") or "0"
-        length = keys.get("length") or ""
-        if not (offset + length).isdecimal() or len(offset + length) > 40:
-            raise InputError(f"{path} is damaged: {tensor.name!r} has no valid place in {file.name}.")
-        count = int(length) if length else size - int(offset)
-        if count > budget:
-            raise too_large(path)
-        if count < 0 or int(offset) + count > size:
-            raise InputError(f"The side file {file} is truncated: {tensor.name!r} lies past its end. Copy it again.")
-        stream.seek(int(offset))
-        tensor.raw_data = stream.read(count)
+    size = len(side_data[file])
+    offset = keys.get("offset") or "0"
+    length = keys.get("length") or ""
+    if not (offset + length).isdecimal() or len(offset + length) > 40:
+        raise InputError(f"{path} is damaged: {tensor.name!r} has no valid place in {file.name}.")
+    start = int(offset)
+    count = int(length) if length else size - start
+    if count > budget:
+        raise too_large(path)
+    if count < 0 or start + count > size:
+        raise InputError(f"The side file {file} is truncated: {tensor.name!r} lies past its end. Copy it again.")
+    tensor.raw_data = side_data[file][start : start + count]
     tensor.ClearField("data_location")
     tensor.ClearField("external_data")
     return count

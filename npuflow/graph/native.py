@@ -1,5 +1,5 @@
-"""The one helper process that runs onnxsim and ONNX's version converter, either of which can abort."""
+"""The one child process that runs onnxsim and ONNX's version converter, either of which can abort."""
 
-from npuflow.helper import Helper
+from npuflow.child_process import ChildProcess
 
-native = Helper(preload="npuflow.graph.native_calls")
+native = ChildProcess(preload="npuflow.graph.native_calls")

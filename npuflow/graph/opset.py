@@ -7,10 +7,10 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, defs, helper, inliner, numpy_helper
 
 from npuflow.errors import InputError, one_line
-from npuflow.graph.builder import Builder
-from npuflow.graph.ir import MAX_OPSET, STANDARD_DOMAINS, Node, all_graphs
 from npuflow.graph.load import replace_nodes
-from npuflow.graph.names import Namer
+from npuflow.ir.builder import Builder
+from npuflow.ir.graph import MAX_OPSET, STANDARD_DOMAINS, Node, all_graphs
+from npuflow.ir.names import Namer
 
 # They say only how to convert to the 8-bit float types, or in what precision to hold partial results.
 _HARMLESS_ATTRIBUTES = ("saturate", "round_mode", "stash_type")

@@ -7,7 +7,7 @@ from npuflow.errors import InputError
 from npuflow.nightly.config import Tolerance
 from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.report import GateResult, Report
-from npuflow.report.build import Figures, Manifest
+from npuflow.report.build import Figures, JobResult, Manifest
 from npuflow.review.diff import cpu_node_keys
 from npuflow.text import listing, megabytes
 
@@ -19,7 +19,11 @@ def load_baseline(path: Path) -> Baseline:
     if not file.is_file():
         raise InputError(f"The baseline {path} has no {MANIFEST}. Name an earlier build's output folder.")
     jobs = load_stored(Manifest, file).jobs
-    return {(job.name, job.target): job.last_good if job.status == "failed" else job.models for job in jobs}
+    return {(job.name, job.target): good_figures(job) for job in jobs}
+
+
+def good_figures(job: JobResult) -> dict[str, Figures]:
+    return job.last_good if job.status == "failed" else job.models
 
 
 def figures_of(report: Report) -> Figures:

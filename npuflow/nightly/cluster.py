@@ -11,17 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from npuflow._version import __version__
+from npuflow.backends.toolchain.interface import Identity
 from npuflow.calibration.files import sample_files
-from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError, file_errors, one_line
+from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError, one_line
 from npuflow.nightly.local import CancelledError, LocalRunner, identify
 from npuflow.options import RunOptions
-from npuflow.pipeline.provenance import model_files
-from npuflow.pipeline.request import ModelRequest, Request
 from npuflow.progress import Progress
 from npuflow.report import Report
+from npuflow.request import ModelRequest, Request
+from npuflow.stages.file_names import rename_data_files
+from npuflow.stages.provenance import model_files
 from npuflow.store.files import named_files
-from npuflow.text import megabytes
-from npuflow.toolchain.place import Identity
+from npuflow.store.input_log import InputLog
+from npuflow.text import megabytes, short_path
 
 MAX_PARCEL_BYTES = 2_000_000_000
 _CONNECT_SECONDS = 15
@@ -36,6 +38,8 @@ class Parcel:
 
     request: Request
     files: Files = field(default_factory=dict)
+    shown: dict[str, str] = field(default_factory=dict)
+    """For each name, the path that the user knows."""
 
 
 class ClusterRunner:
@@ -73,8 +77,9 @@ class ClusterRunner:
             raise ToolchainUnavailableError("The workers have different toolchains. Pull the same image on each.")
         return next(iter(found.values()))
 
-    def make(self, request: Request, identity: Identity | None, folder: Path) -> Report:
-        future = self._client.submit(_make_on_worker, _pack(request), identity, pure=False)
+    def make(self, request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]:
+        inputs = InputLog()
+        future = self._client.submit(_make_on_worker, _pack(request, inputs), identity, pure=False)
         try:
             report, files = self._await(future)
         except NpuflowError:
@@ -88,7 +93,7 @@ class ClusterRunner:
         finally:
             future.release()
         _unpack(files, folder)
-        return report
+        return report, inputs
 
     def _await(self, future: Any) -> tuple[Report, Files]:
         alive = time.monotonic()
@@ -111,23 +116,26 @@ def _version() -> str:
     return __version__
 
 
-def _pack(request: Request) -> Parcel:
+def _pack(request: Request, inputs: InputLog) -> Parcel:
     """Key files stay behind: each worker reads its own, so that no key passes through the scheduler."""
     paths: dict[str, Path] = {f"nefs/{index}.nef": path for index, path in enumerate(request.nefs)}
     nefs = tuple(map(Path, paths))
-    models = tuple(_pack_model(model, Path(str(index)), paths) for index, model in enumerate(request.models))
+    models = tuple(_pack_model(model, Path(str(index)), paths, inputs) for index, model in enumerate(request.models))
     if (size := sum(path.stat().st_size for path in paths.values() if path.is_file())) > MAX_PARCEL_BYTES:
         raise InputError(
             f"Its files are {megabytes(size)}; the limit for a cluster job is {megabytes(MAX_PARCEL_BYTES)}."
         )
     parcel = Parcel(replace(request, models=models, nefs=nefs))
     for name, path in paths.items():
-        with file_errors("read", path):
-            parcel.files[name] = path.read_bytes() if path.is_file() else b""  # then it is named and skipped
+        parcel.shown[name] = short_path(path)
+        try:
+            parcel.files[name] = inputs.read_bytes(path)
+        except OSError:
+            parcel.files[name] = b""  # the worker then names it
     return parcel
 
 
-def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path]) -> ModelRequest:
+def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path], inputs: InputLog) -> ModelRequest:
     def send(name: Path, path: Path) -> Path:
         paths[name.as_posix()] = path
         return name
@@ -135,13 +143,13 @@ def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path]) -> Mode
     source = model.source
     options = model.options
     weights = options.weights and send(home / "weights" / options.weights.name, options.weights)
-    own = [path for path in model_files(source, options) if path != options.weights]
+    own = [path for path in model_files(source, options, inputs) if path != options.weights]
     for path in own:
         send(home / "model" / os.path.relpath(path, source.path.parent), path)
     calib = {}
     for position, (name, path) in enumerate(options.calib.items()):
         calib[name] = home / "calib" / str(position)
-        for number, file in enumerate(sample_files(path)):
+        for number, file in enumerate(sample_files(path, inputs)):
             send(calib[name] / (file.relative_to(path) if path.is_dir() else f"{number:07d}-{file.name}"), file)
     moved = replace(source, path=home / "model" / source.path.name, shown=source.label) if own else source
     return replace(model, source=moved, options=options.model_copy(update={"weights": weights, "calib": calib}))
@@ -164,7 +172,8 @@ def _make_on_worker(parcel: Parcel, identity: Identity | None) -> tuple[Report, 
         _unpack(parcel.files, home / "in")
         (home / "out").mkdir()
         with closing(LocalRunner(None)) as runner:
-            report = runner.make(_rooted(parcel.request, home / "in"), identity, home / "out")
+            report, _ = runner.make(_rooted(parcel.request, home / "in"), identity, home / "out")
+        rename_data_files(report, {short_path(home / "in" / name): shown for name, shown in parcel.shown.items()})
         return report, {name: path.read_bytes() for name, path in named_files(home / "out").items()}
     finally:
         shutil.rmtree(home, ignore_errors=True)

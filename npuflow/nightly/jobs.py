@@ -6,37 +6,39 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from npuflow.backends.toolchain.interface import Identity
 from npuflow.errors import InputError, NpuflowError, one_line
+from npuflow.findings.files import JOB_FAILED
 from npuflow.nightly.baseline import Baseline, compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.nightly.plan import PlannedJob
 from npuflow.options import RunOptions
-from npuflow.pipeline.compiling import deliver
-from npuflow.pipeline.fingerprint import Fingerprinter
-from npuflow.pipeline.request import Request, make_request
 from npuflow.progress import Progress, silent
-from npuflow.report import Finding, GateResult, Report, Stage
+from npuflow.report import GateResult, Report, Stage
 from npuflow.report.build import JobResult
+from npuflow.request import Request, make_request
 from npuflow.review.gates import Gates, apply_gates
+from npuflow.stages.cache_key import fingerprint_of
+from npuflow.stages.compile_task import compile_task
+from npuflow.stages.sequence import deliver
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest
+from npuflow.store.input_log import InputLog
 from npuflow.store.output import OutputFolder
-from npuflow.toolchain.place import Identity
 
 
 class Runner(Protocol):
     def identify(self, options: RunOptions, progress: Progress, /) -> Identity | None: ...
-    def make(self, request: Request, identity: Identity | None, folder: Path) -> Report: ...
+    def make(self, request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]: ...
     def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
-class Setting:
+class BuildContext:
     """What the jobs of one build share."""
 
     out: Path
     runner: Runner
-    fingerprinter: Fingerprinter
     baseline: Baseline | None
     tolerance: Tolerance
 
@@ -52,26 +54,24 @@ def request_of(job: PlannedJob) -> Request:
     return make_request([*models, *job.nefs], job.chip, {}, job.name)
 
 
-def preview(job: PlannedJob, identity: Identity | None, fingerprinter: Fingerprinter) -> JobResult:
+def preview(job: PlannedJob, identity: Identity | None) -> JobResult:
     result = JobResult(name=job.name, target=job.chip.name, status="planned", dir=job.folder)
     try:
-        key = fingerprinter.of(request_of(job), identity.digest if identity else None).key
+        key = fingerprint_of(request_of(job), identity, InputLog()).key
         result.cached = (identity is not None or job.members[0].options.backend == "simulator") and Cache().has(key)
     except NpuflowError as error:
         result.message = str(error)
     return result
 
 
-def run_job(job: PlannedJob, identity: Identity | None, setting: Setting) -> JobResult:
+def run_job(job: PlannedJob, identity: Identity | None, context: BuildContext) -> JobResult:
     started = time.monotonic()
-    out = setting.out / job.folder
+    out = context.out / job.folder
     result = JobResult(name=job.name, target=job.chip.name, status="failed")
     try:
         request = request_of(job)
-        fingerprint = setting.fingerprinter.of(request, identity.digest if identity else None)
-        maker = partial(setting.runner.make, request, identity)
-        judge = partial(_judge, job, result, setting)
-        report: Report | None = deliver(request, identity, fingerprint, out, maker, judge, silent)
+        task = compile_task(request, identity, partial(context.runner.make, request, identity))
+        report: Report | None = deliver(task, out, partial(_gate_job, job, result, context), silent)
     except (NpuflowError, OSError) as error:
         result.message = one_line(error, 600)
         report = _publish_failure(job, out, result.message)
@@ -84,17 +84,17 @@ def run_job(job: PlannedJob, identity: Identity | None, setting: Setting) -> Job
         result.dir = result.artifacts["report"].rpartition("/")[0]
         result.provenance = report.provenance
         result.checksums = {
-            name: report.checksums.get(role) or file_digest(setting.out / name)
+            name: report.checksums.get(role) or file_digest(context.out / name)
             for role, name in result.artifacts.items()
-            if (setting.out / name).is_file()
+            if (context.out / name).is_file()
         }
-    if result.status == "failed" and setting.baseline:
-        result.last_good = setting.baseline.get((job.name, job.chip.name), {})
+    if result.status == "failed" and context.baseline:
+        result.last_good = context.baseline.get((job.name, job.chip.name), {})
     result.seconds = round(time.monotonic() - started, 3)
     return result
 
 
-def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report, folder: Path) -> None:
+def _gate_job(job: PlannedJob, result: JobResult, context: BuildContext, report: Report, folder: Path) -> None:
     """A job that fails a gate keeps its reports, but its NEF is not published."""
     runs = report.runs or [report]
     result.models = {member.name: figures_of(run) for member, run in zip(job.members, runs, strict=False)}
@@ -104,18 +104,19 @@ def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report,
     for member, run in zip(job.members, runs, strict=True):
         about = f"{member.name}: " if report.runs else ""
         own = member.gates.model_copy(update={"max_memory": None}) if report.runs else member.gates
-        found = list(apply_gates(run, own).gates)
+        results = list(apply_gates(run, own).gates)
         changes = list[str]()
-        if setting.baseline is not None:
-            earlier = setting.baseline.get((job.name, job.chip.name), {})
+        if context.baseline is not None:
+            earlier = context.baseline.get((job.name, job.chip.name), {})
             judged, changes = compare_with_baseline(
-                earlier.get(member.name), result.models[member.name], setting.tolerance
+                earlier.get(member.name), result.models[member.name], context.tolerance
             )
-            found += judged
-        gates += [gate.model_copy(update={"message": about + gate.message}) for gate in found]
+            results += judged
+        gates += [gate.model_copy(update={"message": about + gate.message}) for gate in results]
         result.changes += [about + change for change in changes]
+        result.notes += [about + note for note in member.notes]
     if report.runs:
-        gates += _judge_whole_nef(job, report)
+        gates += _gate_whole_nef(job, report)
     report.gates = gates
     if failed := [gate for gate in gates if not gate.passed]:
         message = "; ".join(f"gate {gate.gate}: {gate.message}" for gate in failed)
@@ -126,7 +127,7 @@ def _judge(job: PlannedJob, result: JobResult, setting: Setting, report: Report,
             del report.checksums["nef"]
 
 
-def _judge_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
+def _gate_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
     """Memory, and findings that belong to no one model, under the strictest of the members' gates."""
     all_gates = [member.gates for member in job.members]
     severities = {gates.fail_on for gates in all_gates}
@@ -135,7 +136,14 @@ def _judge_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
         fail_on="warning" if "warning" in severities else "error" if "error" in severities else "never",
         waive=[name for gates in all_gates for name in gates.waive],
     )
-    return apply_gates(report, strictest).gates
+    whole = report.model_copy(update={"findings": [finding for finding in report.findings if finding.run is None]})
+    for finding in report.findings:  # a member's own findings answer to its own gates alone
+        finding.waived = any(
+            finding.run == run.name and finding.id in member.gates.waive
+            for member, run in zip(job.members, report.runs, strict=True)
+        )
+    about = "the whole NEF, under the strictest gates of its models: "
+    return [gate.model_copy(update={"message": about + gate.message}) for gate in apply_gates(whole, strictest).gates]
 
 
 def _publish_failure(job: PlannedJob, out: Path, message: str) -> Report | None:
@@ -145,7 +153,7 @@ def _publish_failure(job: PlannedJob, out: Path, message: str) -> Report | None:
         name=job.name,
         target=job.chip.name,
         stages=[Stage(name="prepare", phase="prepare", status="failed", message=message)],
-        findings=[Finding(id="job-failed", severity="error", message=message)],
+        findings=[JOB_FAILED.finding(cause=message)],
     )
     try:
         with OutputFolder(out) as folder:

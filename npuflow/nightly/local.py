@@ -1,19 +1,20 @@
-"""Make results on this machine, each job in a helper process, so that one crash fails one job."""
+"""Make results on this machine, each job in a child process, so that one crash fails one job."""
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from npuflow.backends.toolchain.interface import Identity
+from npuflow.backends.toolchain.locate import locate
+from npuflow.child_process import ChildDiedError, ChildProcess
 from npuflow.errors import NpuflowError, ToolchainUnavailableError
-from npuflow.helper import Helper, HelperDiedError
 from npuflow.options import RunOptions
-from npuflow.pipeline.compiling import make
-from npuflow.pipeline.request import Request
 from npuflow.progress import Progress, silent
 from npuflow.report import Report
-from npuflow.toolchain.locate import locate
-from npuflow.toolchain.place import Identity
+from npuflow.request import Request
+from npuflow.stages.compile_task import make_locally
+from npuflow.store.input_log import InputLog
 
 _GB = 10**9
 _CLEAN_UP_SECONDS = 30  # to remove its container
@@ -70,46 +71,46 @@ class MemoryBudget:
 
 
 def identify(options: RunOptions, progress: Progress = silent) -> Identity | None:
-    place = locate(options, progress)
-    return place.identity if place else None
+    toolchain = locate(options, progress)
+    return toolchain.identity if toolchain else None
 
 
-def make_here(request: Request, identity: Identity | None, folder: Path) -> Report:
-    place = locate(request.options, silent)
-    if (place and place.identity.digest) != (identity and identity.digest):
+def make_here(request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]:
+    toolchain = locate(request.options, silent)
+    if (toolchain and toolchain.identity.digest) != (identity and identity.digest):
         raise ToolchainUnavailableError("The toolchain changed during the build. Run it again.")
-    return make(request, place, folder, silent)
+    return make_locally(request, toolchain, folder, silent)
 
 
 class LocalRunner:
     def __init__(self, memory: float | None) -> None:
         self._budget = MemoryBudget(memory)
-        self._helpers: list[Helper] = []
-        self._idle: list[Helper] = []
+        self._children: list[ChildProcess] = []
+        self._idle: list[ChildProcess] = []
         self._closed = False
 
     def identify(self, options: RunOptions, progress: Progress) -> Identity | None:
         return identify(options, progress)
 
-    def make(self, request: Request, identity: Identity | None, folder: Path) -> Report:
+    def make(self, request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]:
         with self._budget.share(memory_needed(request)):
             if self._closed:
                 raise CancelledError
             try:
-                helper = self._idle.pop()
+                child = self._idle.pop()
             except IndexError:
-                self._helpers.append(helper := Helper(grace_seconds=_CLEAN_UP_SECONDS))
+                self._children.append(child := ChildProcess(grace_seconds=_CLEAN_UP_SECONDS))
             try:
-                report: Report = helper.call("npuflow.nightly.local:make_here", request, identity, folder)
-            except HelperDiedError as error:
+                made: tuple[Report, InputLog] = child.call("npuflow.nightly.local:make_here", request, identity, folder)
+            except ChildDiedError as error:
                 if self._closed:
                     raise CancelledError from error
                 raise NpuflowError(f"The job crashed: {error}. Lack of memory is the usual reason.") from error
             finally:
-                self._idle.append(helper)
-        return report
+                self._idle.append(child)
+        return made
 
     def close(self) -> None:
         self._closed = True
-        for helper in self._helpers:
-            helper.stop()
+        for child in self._children:
+            child.stop()

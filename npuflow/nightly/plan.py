@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from npuflow.chips import CHIPS, Chip
 from npuflow.errors import InputError, suggest
 from npuflow.nightly.config import Config, Group, Layer, Level, ModelEntry, Tolerance, parse_config, problems
 from npuflow.nightly.yaml_file import Location, YamlFile, load_yaml
 from npuflow.options import Options, parse_options
-from npuflow.pipeline.request import assign_ids, check_options, check_shared
+from npuflow.request import assign_ids, check_options, check_shared
 from npuflow.review.gates import Gates
-from npuflow.targets import CHIPS, Chip
 from npuflow.text import plain_name
 
 _PATH_KEYS = ("weights", "key_file", "key_material")
@@ -26,6 +26,7 @@ class Member:
     options: Options
     gates: Gates
     allow_synthetic: bool
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -147,13 +148,29 @@ class _Planner:
         options = parse_options(Options, values | dict(self._overrides))
         check_options(options, chip)
         module = ":" in entry.path and "/" not in entry.path.replace("\\", "/") and ".py:" not in entry.path
-        return Member(name, entry.path if module else str(self._path(entry.path)), options, checked, allow_synthetic)
+        path = entry.path if module else str(self._path(entry.path))
+        return Member(name, path, options, checked, allow_synthetic, _overridden_gates(entry, group, chip))
 
     def _path(self, path: str | Path) -> Path:
         return self._file.path.parent / os.path.expanduser(str(path).replace("\\", "/"))
 
     def _fault(self, location: Location, message: str) -> None:
         self.faults.append(f"{self._file.where(location)}: {message}")
+
+
+def _overridden_gates(entry: ModelEntry, group: Group | None, chip: Chip) -> tuple[str, ...]:
+    """A group's gates win over its models' own, which their authors should hear of."""
+
+    def gates_of(level: Level) -> dict[str, Any]:
+        layers = filter(None, (level, level.per_target.get(chip.name)))
+        return {key: value for layer in layers for key, value in layer.gates.model_dump(exclude_unset=True).items()}
+
+    own = gates_of(entry)
+    return tuple(
+        f"the group's gate `{key}: {value}` overrides this model's `{key}: {own[key]}`"
+        for key, value in (gates_of(group) if group else {}).items()
+        if key != "waive" and own.get(key, value) != value
+    )
 
 
 def _select(jobs: list[PlannedJob], only: Sequence[str]) -> list[PlannedJob]:

@@ -79,7 +79,10 @@ def diff_markdown(diff: Diff) -> str:
 
 def build_markdown(manifest: Manifest) -> str:
     notes = (
-        (f"{job.name} on {job.target}", text) for job in manifest.jobs for text in (job.message, *job.changes) if text
+        (f"{job.name} on {job.target}", text)
+        for job in manifest.jobs
+        for text in (job.message, *job.changes, *job.notes)
+        if text
     )
     return _document(
         f"## npuflow build {'passed' if manifest.passed else 'failed'}",

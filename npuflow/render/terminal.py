@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from npuflow.findings.model import HOTSPOT, MEMORY_OVER_LIMIT
+from npuflow.findings.toolchain import NO_NEF
 from npuflow.render import summary
 from npuflow.render.screen import STYLES, Screen
 from npuflow.report import Finding, GateResult, NefTensor, Report
@@ -62,7 +64,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
     show_gates(screen, report.gates)
     if folder:
         _files(screen, report, folder)
-    for finding in (item for item in report.findings if item.id == "no-nef"):
+    for finding in NO_NEF.among(report.findings):
         screen.paragraph("", f"{finding.message} {finding.fix}")
 
 
@@ -137,7 +139,7 @@ def _runs(screen: Screen, report: Report) -> None:
         speed = run.performance
         memory = run.memory
         spread = f" ({summary.rough(speed.fps_low)}-{summary.rough(speed.fps_high)})" if speed.fps_low else ""
-        over = "!" if any(item.id == "memory-over-limit" for item in run.findings) else ""
+        over = "!" if MEMORY_OVER_LIMIT.among(run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
         status = "unsupported" if summary.is_unsupported(run) else run.status
         rows.append(
@@ -150,7 +152,7 @@ def _runs(screen: Screen, report: Report) -> None:
 
 def _findings(screen: Screen, report: Report, verbose: bool) -> None:
     def shown_elsewhere(finding: Finding) -> bool:
-        return finding.id == "no-nef" or (finding.id == "hotspot" and finding.severity == "info")
+        return finding.id == NO_NEF.id or (finding.id == HOTSPOT.id and finding.severity == "info")
 
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
     failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
@@ -250,7 +252,7 @@ def show_build(screen: Screen, manifest: Manifest, folder: Path | None) -> None:
     for job in manifest.jobs:
         if job.message:
             screen.paragraph(f"{job.name} on {job.target}: ", job.message, STYLES["error"], indent=2)
-        for change in job.changes:
+        for change in (*job.changes, *job.notes):
             screen.paragraph(f"{job.name} on {job.target}: ", change, "dim", indent=2, most=2)
     screen.gap()
     screen.paragraph("", summary.build_line(manifest) + (f" See {folder / 'index.html'}." if folder else ""))

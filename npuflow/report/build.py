@@ -33,6 +33,8 @@ class JobResult(Part):
     gates: list[GateResult] = Field(default_factory=list)
     changes: list[str] = Field(default_factory=list)
     """Against the baseline."""
+    notes: list[str] = Field(default_factory=list)
+    """What the config asked for and did not get, such as a model's gate that its group overrides."""
     artifacts: dict[str, str] = Field(default_factory=dict)
     checksums: dict[str, str] = Field(default_factory=dict)
     """SHA-256 of each file. Both hold paths relative to the output folder."""

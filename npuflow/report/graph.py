@@ -1,6 +1,6 @@
 """The parts of a report that describe the network."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -16,6 +16,8 @@ class Violation(Part):
     limit: str
     seen: str
     fix: str
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The settings to change, where that is all the fix takes."""
     evidence: Evidence
     """In Kneron's manual, seen in a real run, or inferred from those."""
 

@@ -45,6 +45,12 @@ class Finding(Part):
     message: str
     nodes: list[str] = Field(default_factory=list)
     fix: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The settings to change, where that is all the fix takes."""
+    command: str | None = None
+    """The whole command with those settings changed. `fix` ends with it."""
+    run: str | None = None
+    """In a report of several runs: the model or chip that this is about."""
     waived: bool = False
 
 

@@ -1,13 +1,25 @@
 """Findings that follow from a report's own figures, whoever produced them."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
+from npuflow.chips import CHIPS, DEVICE_MODES
+from npuflow.findings.entry import Fix
+from npuflow.findings.model import (
+    DOMINANT_HOTSPOT,
+    FIRMWARE_LACKS_OP,
+    FIRMWARE_UNKNOWN,
+    FLASH_OVER_LIMIT,
+    HOTSPOT,
+    LOGGED_CPU_FALLBACK,
+    MEMORY_OVER_LIMIT,
+    WEIGHTS_OVER_LIMIT,
+)
 from npuflow.report import CpuNode, Finding, NefTensor, Report
+from npuflow.review.quantization import QUANTIZATION_CHECKS
 from npuflow.review.totals import count_by_op, op_totals, slowest
-from npuflow.targets import CHIPS, DEVICE_MODES
 from npuflow.text import listing, megabytes, plural
 
-ACCEPTABLE_SNR_DB = 20  # Kneron's own bar
 _HOTSPOT_SHARE = 0.1
 _ORDER = {"error": 0, "warning": 1, "info": 2}
 
@@ -21,10 +33,20 @@ def review(report: Report) -> Report:
         tensor.device_modes = device_modes(tensor)
     report.op_totals = op_totals(report)
     present = {finding.id for finding in report.findings}
-    checks = (_cpu_fallback, _firmware, _memory, _flash, _coarse_outputs, _low_snr, _hotspot)
+    checks = (_cpu_fallback, _firmware, _memory, _flash, *QUANTIZATION_CHECKS, _hotspot)
     report.findings += [finding for check in checks for finding in check(report) if finding.id not in present]
     sort_findings(report)
     return report
+
+
+def review_runs(report: Report, label: Callable[[Report], str | None]) -> Report:
+    """Review each run of a report, repeat its findings at the top under its label, and review the whole."""
+    for run in report.runs:
+        for finding in review(run).findings:
+            if finding.id != MEMORY_OVER_LIMIT.id or report.target is None:  # one NEF is judged as a whole
+                update = {"message": f"{label(run)}: {finding.message}", "run": label(run)}
+                report.findings.append(finding.model_copy(update=update))
+    return review(report)
 
 
 def sort_findings(report: Report) -> None:
@@ -43,23 +65,24 @@ def node_names(nodes: list[CpuNode]) -> list[str]:
 
 
 def _cpu_fallback(report: Report) -> list[Finding]:
-    if not report.cpu_nodes or report.source == "simulator":
+    if report.source == "simulator":
         return []
     by_cause: dict[tuple[str, str] | None, list[CpuNode]] = defaultdict(list)
     for node in report.cpu_nodes:
         by_cause[(node.violations[0].limit, node.violations[0].fix) if node.violations else None].append(node)
-    unexplained = "Give `npuflow report` the model with --model to see why; `--cut auto` moves a CPU tail to the host."
-    return [
-        Finding(
-            id="cpu-fallback",
-            severity="warning",
-            message=f"The toolchain put {plural(len(nodes), 'node')} on the CPU "
-            f"({count_by_op(node.op for node in nodes)})." + (f" The NPU's limit: {cause[0]}." if cause else ""),
-            nodes=node_names(nodes),
-            fix=cause[1] if cause else unexplained,
+    findings = []
+    for nodes in by_cause.values():
+        cause = next(iter(nodes[0].violations), None)
+        findings.append(
+            LOGGED_CPU_FALLBACK.finding(
+                node_names(nodes),
+                count=plural(len(nodes), "node"),
+                kinds=count_by_op(node.op for node in nodes),
+                limit=f" The NPU's limit: {cause.limit}." if cause else "",
+                fix=Fix(cause.fix, cause.settings) if cause else None,
+            )
         )
-        for cause, nodes in by_cause.items()
-    ]
+    return findings
 
 
 def _firmware(report: Report) -> list[Finding]:
@@ -68,26 +91,15 @@ def _firmware(report: Report) -> list[Finding]:
     nodes = [node for node in report.cpu_nodes if node.op and node.name not in fatal]
     if chip is None or not nodes:
         return []
-    if chip.firmware_ops is None:
-        message = f"Which CPU operators stock {chip.name} firmware has is not known"
-    else:
-        nodes = [node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware_ops]
-        message = f"Stock {chip.name} firmware lacks the CPU {listing(sorted({str(node.op) for node in nodes}), 6)}"
-    return [firmware_finding(message, node_names(nodes))] if nodes else []
+    if chip.firmware.operators is None:
+        return [FIRMWARE_UNKNOWN.finding(node_names(nodes), chip=chip.name)]
+    nodes = [node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware.operators]
+    ops = listing(sorted({str(node.op) for node in nodes}), 6)
+    return [FIRMWARE_LACKS_OP.finding(node_names(nodes), chip=chip.name, ops=ops)] if nodes else []
 
 
 # The compiler's own names for operators that the firmware has.
 _FIRMWARE_NAMES = {"KneronScale": "Mul", "KneronResize": "Resize"}
-
-
-def firmware_finding(message: str, nodes: list[str]) -> Finding:
-    return Finding(
-        id="firmware-missing-op",
-        severity="warning",
-        message=f"{message}, so the device may refuse the NEF.",
-        nodes=nodes,
-        fix="Keep these nodes off the device, or add them to the firmware.",
-    )
 
 
 def _memory(report: Report) -> list[Finding]:
@@ -95,14 +107,9 @@ def _memory(report: Report) -> list[Finding]:
     if not memory.ddr_bytes or not memory.limit_bytes or memory.ddr_bytes <= memory.limit_bytes:
         return []
     weights = memory.parts.get("weights", 0)
-    fix = (
-        "Most of it is weights: try --weight-compress, a smaller model, or `npuflow split`."
-        if weights > memory.ddr_bytes / 2
-        else "Most of it is buffers: try --cut auto or a smaller input."
-    )
+    entry = WEIGHTS_OVER_LIMIT if weights > memory.ddr_bytes / 2 else MEMORY_OVER_LIMIT
     needs = f"about {megabytes(memory.ddr_bytes)}" if memory.estimated else megabytes(memory.ddr_bytes)
-    message = f"It would not load: {needs} of {megabytes(memory.limit_bytes)}."
-    return [Finding(id="memory-over-limit", severity="error", message=message, fix=fix)]
+    return [entry.finding(needed=needs, limit=megabytes(memory.limit_bytes))]
 
 
 def _flash(report: Report) -> list[Finding]:
@@ -110,51 +117,7 @@ def _flash(report: Report) -> list[Finding]:
     limit = report.memory.flash_limit_bytes
     if not size or not limit or size <= limit:
         return []
-    message = f"The NEF is {megabytes(size)} and the flash of {report.target} holds {megabytes(limit)}."
-    fix = "Load it over USB, or try --weight-compress."
-    return [Finding(id="flash-over-limit", severity="warning", message=message, fix=fix)]
-
-
-def _coarse_outputs(report: Report) -> list[Finding]:
-    """Without the model, all that shows is that channels share a step too large for any score."""
-    if report.preparation:
-        return []
-    findings = []
-    for tensor in (tensor for model in report.models for tensor in model.outputs):
-        shared = len(set(tensor.radix)) == 1 and len(set(tensor.scale)) == 1 and abs(tensor.radix[0]) < 64
-        step = 1 / (tensor.scale[0] * 2.0 ** tensor.radix[0]) if shared and tensor.scale[0] > 0 else 0
-        if step >= 1 and len(tensor.shape) > 1 and tensor.shape[1] > 4:
-            findings.append(
-                Finding(
-                    id="range-collapse",
-                    severity="warning",
-                    message=f"All channels of output {tensor.name or 'without a name'} share a step of "
-                    f"{step:.3g}. If it holds scores between 0 and 1, they are lost.",
-                    fix="Compile with --cut auto, so that the host decodes in float.",
-                )
-            )
-    return findings
-
-
-def _low_snr(report: Report) -> list[Finding]:
-    quantization = report.quantization
-    snr = report.snr_db
-    if quantization is None or snr is None or snr >= ACCEPTABLE_SNR_DB:
-        return []
-    noisy = sorted((layer for layer in report.layers if layer.own_snr_db is not None), key=lambda x: x.own_snr_db or 0)
-    names = list(dict.fromkeys(layer.origin or layer.name for layer in noisy[:3]))
-    chip = CHIPS.get(report.target or "")
-    wider = f", or let --min-snr {ACCEPTABLE_SNR_DB} choose the precision" if chip and chip.has_int16 else ""
-    return [
-        Finding(
-            id="low-snr",
-            severity="warning",
-            message=f"The worst output has an SNR of {snr:.1f} dB ({quantization.snr_source}); Kneron asks "
-            f"for {ACCEPTABLE_SNR_DB}." + (f" The noisiest layers: {', '.join(names)}." if names else ""),
-            nodes=names,
-            fix=f"Try --range-method mmse or --percentage 1.0{wider}.",
-        )
-    ]
+    return [FLASH_OVER_LIMIT.finding(size=megabytes(size), chip=report.target, limit=megabytes(limit))]
 
 
 def _hotspot(report: Report) -> list[Finding]:
@@ -167,12 +130,5 @@ def _hotspot(report: Report) -> list[Finding]:
     named = ", ".join(f"{name} ({part:.1%})" for name, _, part in hot)
     by_type = f" {top.op} layers together take {top.share:.1%}." if top.op != "other" else ""
     dominant = share > 0.5 and len(report.layers) >= 10 * len(hot) and report.source != "simulator"
-    return [
-        Finding(
-            id="hotspot",
-            severity="warning" if dominant else "info",
-            message=f"Most time goes to {named}.{by_type}",
-            nodes=[name for name, _, _ in hot],
-            fix="Look at these layers' shapes and operators first." if dominant else None,
-        )
-    ]
+    entry = DOMINANT_HOTSPOT if dominant else HOTSPOT
+    return [entry.finding([name for name, _, _ in hot], layers=named, by_type=by_type)]

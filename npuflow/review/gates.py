@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from npuflow.findings.fixed_point import SNR_UNREACHED
 from npuflow.options import Settings, Size, Word
 from npuflow.report import GateResult, Report
+from npuflow.review.command_line import setting_flags
 from npuflow.text import listing, megabytes, plural
 
 
@@ -24,18 +26,23 @@ class Gates(Settings):
     waive: list[str] = Field(default_factory=list)
     """The id of a finding that should not fail the run."""
 
+    def flags(self) -> list[str]:
+        """The gates as a command line gives them."""
+        given = self.model_dump(include={"min_fps", "fail_on", "waive"}, exclude_defaults=True)
+        return setting_flags(given) + (["--fail-on-cpu"] if self.max_cpu_nodes == 0 else [])
+
 
 def apply_gates(report: Report, gates: Gates) -> Report:
     for finding in report.findings:
         finding.waived = finding.id in gates.waive
-    report.gates = list(_judge(report, gates))
+    report.gates = list(_gate_results(report, gates))
     return report
 
 
-def _judge(report: Report, gates: Gates) -> Iterator[GateResult]:
+def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
     runs = report.runs or [report]
     for finding in report.findings:
-        if finding.id == "snr-unreached" and not finding.waived:  # --min-snr was a demand
+        if finding.id == SNR_UNREACHED.id and not finding.waived:  # --min-snr was a demand
             yield GateResult(gate="min_snr", passed=False, message=finding.message)
     if gates.min_fps is not None:
         unit = _marked("FPS", any(run.performance.estimated for run in runs))

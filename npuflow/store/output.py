@@ -12,9 +12,10 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from npuflow.chips import Chip
 from npuflow.errors import InputError, file_errors, one_line
-from npuflow.report import Finding, Report
-from npuflow.targets import Chip
+from npuflow.findings.files import EARLIER_NEF, FOREIGN_NEF
+from npuflow.report import Report
 
 DEFAULT_ROOT = Path("npuflow-out")
 REPORT = "report.json"
@@ -104,13 +105,10 @@ class OutputFolder(LockedFolder):
         ours = {*_owned(home), *(entry.name for entry in self.staging.iterdir())}
         strays = [file.name for file in home.glob("*.nef") if file.name not in ours and not self._holds_input(file)]
         if strays:
-            message = f"{', '.join(strays)} in the output folder is not from this run."
-            fix = "Move it away, so that nobody takes it for this model's."
-            report.findings.append(Finding(id="foreign-nef", severity="warning", message=message, fix=fix))
+            report.findings.append(FOREIGN_NEF.finding(names=", ".join(strays)))
         for name in _owned(home):
             if name.endswith(".nef") and not (self.staging / name).exists() and not self._holds_input(home / name):
-                message = f"An earlier run's {name} was renamed to {name}{_OLD}."
-                report.findings.append(Finding(id="earlier-nef", severity="info", message=message))
+                report.findings.append(EARLIER_NEF.finding(name=name, new_name=name + _OLD))
         report.artifacts["report"] = REPORT
         (self.staging / REPORT).write_text(report.to_json(), encoding="utf-8")
         self.commit(home, good=report.status != "failed")

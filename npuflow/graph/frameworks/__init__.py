@@ -1,4 +1,4 @@
-"""Export from PyTorch and TensorFlow. These modules run in a helper process, which keeps their noise out."""
+"""Export from PyTorch and TensorFlow. These modules run in a child process, which keeps their noise out."""
 
 from importlib import import_module
 from types import ModuleType

@@ -7,7 +7,7 @@ import onnx
 from npuflow.errors import InputError, NpuflowError, one_line
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.frameworks import from_tensorflow, from_torch
-from npuflow.graph.runtime import Session, first_difference
+from npuflow.ir.runtime import Session, first_difference
 from npuflow.options import SourceOptions
 from npuflow.sources import Source
 

@@ -11,8 +11,8 @@ import onnx
 from npuflow.errors import InputError
 from npuflow.graph.frameworks import require
 from npuflow.graph.inputs import fix_input_shapes
-from npuflow.graph.ir import Array, Graph
-from npuflow.graph.runtime import random_feed
+from npuflow.ir.graph import Array, Graph
+from npuflow.ir.runtime import random_feed
 from npuflow.options import SourceOptions
 from npuflow.sources import Source
 

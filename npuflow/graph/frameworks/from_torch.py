@@ -14,7 +14,7 @@ from typing import Any
 from npuflow.errors import InputError, one_line
 from npuflow.graph.frameworks import require
 from npuflow.graph.frameworks.pickles import holds_python_objects, pickled_modules
-from npuflow.graph.ir import MAX_OPSET, Array
+from npuflow.ir.graph import MAX_OPSET, Array
 from npuflow.options import ONLY_INPUT, SourceOptions
 from npuflow.sources import Source
 

@@ -1,15 +1,17 @@
 """Try the rewrites, keeping each only where the chip gains and the results stay the same."""
 
-from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from onnx import shape_inference
 
-from npuflow.graph.builder import Builder, namer_for
-from npuflow.graph.ir import Graph, Node
+from npuflow.chips import Chip
+from npuflow.chips.placement import place_node
+from npuflow.graph.host_part import decode_head
 from npuflow.graph.rewrites import arithmetic, layout, pools, selection
-from npuflow.graph.rewrites.site import Rewriter, Site
-from npuflow.graph.runtime import CannotRunError, Session, first_difference, random_feed
+from npuflow.graph.rewrites.context import RewriteContext, Rewriter
+from npuflow.ir.builder import Builder, namer_for
+from npuflow.ir.graph import Graph, Node
+from npuflow.ir.runtime import CannotRunError, Session, first_difference, random_feed
 from npuflow.report import Rewrite
 
 _VIEW = (selection.shuffle_to_conv, layout.view_to_reshape)
@@ -51,13 +53,10 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
     "Unsqueeze": _VIEW,
 }
 
-OnNpu = Callable[[Graph, Node], bool]
 
-
-def rewrite_graph(
-    graph: Graph, on_npu: OnNpu, has: Callable[[str], bool], frozen: Collection[Node]
-) -> tuple[Graph, list[Rewrite]]:
-    """`frozen` nodes are left alone. A Split is replaced wherever only the compiler's goodwill places it."""
+def rewrite_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
+    """The decode head is left for the cut. A Split is replaced wherever only the compiler's goodwill places it."""
+    frozen = decode_head(graph)
     namer = namer_for(graph)
     standing_in: dict[Node, list[Node]] = {}
     fragments: list[Graph] = []
@@ -65,14 +64,16 @@ def rewrite_graph(
     for node in graph.nodes:
         if node in frozen or node in standing_in or node.domain or node.op not in REWRITES:
             continue
-        if (on_npu(graph, node) and (node.op != "Split" or has("Split"))) or not _is_static(graph, node):
+        if (place_node(graph, node, chip).on_npu and (node.op != "Split" or chip.documents("Split"))) or not _is_static(
+            graph, node
+        ):
             continue
         for rewriter in REWRITES[node.op]:
-            site = Site(graph, node, Builder(namer, graph.opset, node.name, node.origin), has)
-            old = rewriter(site)
+            context = RewriteContext(graph, node, Builder(namer, graph.opset, node.name, node.origin), chip)
+            old = rewriter(context)
             if not old or any(item in frozen or item in standing_in for item in old):
                 continue
-            new = _fragment(site, old, on_npu)
+            new = _fragment(context, old)
             if new is None:
                 continue
             moved = _difference(graph.part(old, new.outputs), new)
@@ -95,10 +96,10 @@ def _is_static(graph: Graph, node: Node) -> bool:
     return len(tensors) > 1 and all(graph.static_shape(name) and graph.dtype(name).kind == "f" for name in tensors)
 
 
-def _fragment(site: Site, old: list[Node], on_npu: OnNpu) -> Graph | None:
+def _fragment(context: RewriteContext, old: list[Node]) -> Graph | None:
     """The new nodes as a graph, if every one of them runs on the NPU."""
-    graph = site.graph
-    build = site.build
+    graph = context.graph
+    build = context.build
     outputs = [name for name in old[-1].outputs if name]
     known = graph.part(old, outputs)
     fragment = replace(known, constants=known.constants | build.constants).part(build.nodes, outputs)
@@ -109,7 +110,7 @@ def _fragment(site: Site, old: list[Node], on_npu: OnNpu) -> Graph | None:
     # Some rules look at what follows a node.
     readers = [reader for name in outputs for reader in graph.consumers.get(name, [])]
     in_place = replace(fragment, nodes=[*build.nodes, *readers], outputs=list(graph.output_set.intersection(outputs)))
-    return fragment if all(on_npu(in_place, node) for node in build.nodes) else None
+    return fragment if all(place_node(in_place, node, context.chip).on_npu for node in build.nodes) else None
 
 
 def _difference(old: Graph, new: Graph) -> str | None:

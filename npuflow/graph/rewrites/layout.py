@@ -2,62 +2,64 @@
 
 from itertools import accumulate, pairwise
 
-from npuflow.graph.ir import Node
+from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.graph.rewrites.selection import pick_channels
-from npuflow.graph.rewrites.site import Site
+from npuflow.ir.graph import Node
 
 
-def _split_bounds(site: Site) -> tuple[int, list[tuple[int, int]]] | None:
-    shapes = [site.graph.static_shape(name) for name in site.node.outputs]
+def _split_bounds(context: RewriteContext) -> tuple[int, list[tuple[int, int]]] | None:
+    shapes = [context.graph.static_shape(name) for name in context.node.outputs]
     if not all(shapes):
         return None
-    axis = site.node.attr("axis", 0) % len(shapes[0])
+    axis = context.node.attr("axis", 0) % len(shapes[0])
     return axis, list(pairwise(accumulate((shape[axis] for shape in shapes), initial=0)))
 
 
-def split_to_slices(site: Site) -> list[Node] | None:
+def split_to_slices(context: RewriteContext) -> list[Node] | None:
     """Split as one Slice for each output"""
-    if not (split := _split_bounds(site)):
+    if not (split := _split_bounds(context)):
         return None
     axis, bounds = split
-    for name, (start, end) in zip(site.node.outputs, bounds, strict=True):
-        site.build.add("Slice", site.source, *(site.build.integers([value]) for value in (start, end, axis)))
-        site.build.finish(name)
-    return [site.node]
+    for name, (start, end) in zip(context.node.outputs, bounds, strict=True):
+        context.build.add("Slice", context.source, *(context.build.integers([value]) for value in (start, end, axis)))
+        context.build.finish(name)
+    return [context.node]
 
 
-def split_to_convs(site: Site) -> list[Node] | None:
+def split_to_convs(context: RewriteContext) -> list[Node] | None:
     """A Split of channels as 1x1 convolutions that pick them"""
-    split = _split_bounds(site)
-    if not split or split[0] != 1 or len(site.shape) != 4:
+    split = _split_bounds(context)
+    if not split or split[0] != 1 or len(context.shape) != 4:
         return None
-    for name, bounds in zip(site.node.outputs, split[1], strict=True):
-        pick_channels(site.build, site.source, range(*bounds), site.shape[1])
-        site.build.finish(name)
-    return [site.node]
+    for name, bounds in zip(context.node.outputs, split[1], strict=True):
+        pick_channels(context.build, context.source, range(*bounds), context.shape[1])
+        context.build.finish(name)
+    return [context.node]
 
 
-def view_to_reshape(site: Site) -> list[Node] | None:
+def view_to_reshape(context: RewriteContext) -> list[Node] | None:
     """A change of shape as Flatten or Reshape"""
-    if not site.result_shape:
+    if not context.result_shape:
         return None
-    if site.node.op == "Transpose":
-        moved = [axis for axis in site.node.attr("perm") or reversed(range(len(site.shape))) if site.shape[axis] > 1]
+    if context.node.op == "Transpose":
+        moved = [
+            axis for axis in context.node.attr("perm") or reversed(range(len(context.shape))) if context.shape[axis] > 1
+        ]
         if moved != sorted(moved):
             return None
-    site.reshaped(site.source, site.result_shape)
-    return site.replaces()
+    context.reshaped(context.source, context.result_shape)
+    return context.replaces()
 
 
-def transpose_in_swaps(site: Site) -> list[Node] | None:
+def transpose_in_swaps(context: RewriteContext) -> list[Node] | None:
     """Transpose as swaps of neighbouring axes"""
-    wanted = site.node.attr("perm")
+    wanted = context.node.attr("perm")
     if not wanted or len(wanted) != 4 or wanted[0] != 0:
         return None
-    source = site.source
+    source = context.source
     order = [0, 1, 2, 3]
     for axis in (1, 2, 1):  # a bubble sort of the three axes
         if wanted.index(order[axis]) > wanted.index(order[axis + 1]):
             order[axis], order[axis + 1] = order[axis + 1], order[axis]
-            source = site.build.add("Transpose", source, perm=[0, 2, 1, 3] if axis == 1 else [0, 1, 3, 2])
-    return site.replaces() if site.build.nodes else None
+            source = context.build.add("Transpose", source, perm=[0, 2, 1, 3] if axis == 1 else [0, 1, 3, 2])
+    return context.replaces() if context.build.nodes else None

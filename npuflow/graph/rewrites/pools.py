@@ -2,82 +2,84 @@
 
 import numpy as np
 
-from npuflow.graph.ir import Node
-from npuflow.graph.rewrites.site import Site
+from npuflow.graph.rewrites.context import RewriteContext
+from npuflow.ir.graph import Node
 
 _LARGEST_STRIDE = 4
 _SAFE_GLOBAL_POINTS = 256
 
 
-def _reduced_axes(site: Site) -> list[int]:
-    rank = len(site.shape)
-    return sorted(axis % rank for axis in site.graph.operand(site.node, 1, "axes") or ()) if rank else []
+def _reduced_axes(context: RewriteContext) -> list[int]:
+    rank = len(context.shape)
+    return sorted(axis % rank for axis in context.graph.operand(context.node, 1, "axes") or ()) if rank else []
 
 
-def _average(site: Site, source: str, kernel: list[int], stride: list[int], pads: list[int]) -> str:
-    channels = site.shape[1]
-    weights = site.build.constant(np.full((channels, 1, *kernel), 1 / np.prod(kernel)))
-    return site.build.add("Conv", source, weights, group=channels, kernel_shape=kernel, strides=stride, pads=pads)
+def _average(context: RewriteContext, source: str, kernel: list[int], stride: list[int], pads: list[int]) -> str:
+    channels = context.shape[1]
+    weights = context.build.constant(np.full((channels, 1, *kernel), 1 / np.prod(kernel)))
+    return context.build.add("Conv", source, weights, group=channels, kernel_shape=kernel, strides=stride, pads=pads)
 
 
-def _averages_whole_map(site: Site) -> bool:
-    node = site.node
+def _averages_whole_map(context: RewriteContext) -> bool:
+    node = context.node
     if node.op == "ReduceMean":
-        return _reduced_axes(site) == [2, 3]
+        return _reduced_axes(context) == [2, 3]
     return node.op == "GlobalAveragePool" or (
-        tuple(node.attr("kernel_shape")) == site.shape[2:]
-        and site.result_shape[2:] == (1, 1)
+        tuple(node.attr("kernel_shape")) == context.shape[2:]
+        and context.result_shape[2:] == (1, 1)
         and not any(node.attr("pads", []))
     )
 
 
-def _end_global_average(site: Site, source: str) -> list[Node]:
-    pooled = site.build.add("GlobalAveragePool", source)
-    if len(site.result_shape) != 4:
-        site.reshaped(pooled, site.result_shape)
-    return site.replaces()
+def _end_global_average(context: RewriteContext, source: str) -> list[Node]:
+    pooled = context.build.add("GlobalAveragePool", source)
+    if len(context.result_shape) != 4:
+        context.reshaped(pooled, context.result_shape)
+    return context.replaces()
 
 
-def mean_to_global_pool(site: Site) -> list[Node] | None:
+def mean_to_global_pool(context: RewriteContext) -> list[Node] | None:
     """An average over the whole map as GlobalAveragePool"""
-    if len(site.shape) != 4 or site.node.op == "GlobalAveragePool" or not _averages_whole_map(site):
+    if len(context.shape) != 4 or context.node.op == "GlobalAveragePool" or not _averages_whole_map(context):
         return None
-    return _end_global_average(site, site.source)
+    return _end_global_average(context, context.source)
 
 
-def global_pool_in_steps(site: Site) -> list[Node] | None:
+def global_pool_in_steps(context: RewriteContext) -> list[Node] | None:
     """An average over a large map as smaller pools"""
-    if len(site.shape) != 4 or not _averages_whole_map(site):
+    if len(context.shape) != 4 or not _averages_whole_map(context):
         return None
-    source = site.source
-    (rows, columns) = site.shape[2:]
+    source = context.source
+    (rows, columns) = context.shape[2:]
     while rows * columns > _SAFE_GLOBAL_POINTS:
         step = next((size for size in (2, 3) if rows % size == columns % size == 0), None)
         if step:
-            source = site.build.add("AveragePool", source, kernel_shape=[step] * 2, strides=[step] * 2)
+            source = context.build.add("AveragePool", source, kernel_shape=[step] * 2, strides=[step] * 2)
         else:  # pad with zeros to an even size, and weight the sums so that the mean is kept
             step = 2
             pads = [0, 0, rows % 2, columns % 2]
             weight = -(-rows // 2) * -(-columns // 2) / (rows * columns)
-            weights = site.build.constant(np.full((site.shape[1], 1, 2, 2), weight))
-            source = site.build.add("Conv", source, weights, group=site.shape[1], strides=[2, 2], pads=pads)
+            weights = context.build.constant(np.full((context.shape[1], 1, 2, 2), weight))
+            source = context.build.add("Conv", source, weights, group=context.shape[1], strides=[2, 2], pads=pads)
         rows = -(-rows // step)
         columns = -(-columns // step)
-    return _end_global_average(site, source)
+    return _end_global_average(context, source)
 
 
-def reduce_keeping_axes(site: Site) -> list[Node] | None:
+def reduce_keeping_axes(context: RewriteContext) -> list[Node] | None:
     """A reduction with keepdims 1, then a reshape"""
-    if site.node.attr("keepdims", 1) or not _reduced_axes(site):
+    if context.node.attr("keepdims", 1) or not _reduced_axes(context):
         return None
-    site.reshaped(site.build.reduce(site.node.op, site.source, _reduced_axes(site)), site.result_shape)
-    return site.replaces()
+    context.reshaped(
+        context.build.reduce(context.node.op, context.source, _reduced_axes(context)), context.result_shape
+    )
+    return context.replaces()
 
 
-def _window(site: Site) -> tuple[list[int], list[int], list[int]] | None:
+def _window(context: RewriteContext) -> tuple[list[int], list[int], list[int]] | None:
     """Kernel, stride and pads of an undilated 2-D pool, with ceil_mode turned into padding."""
-    node = site.node
-    if len(site.shape) != 4 or node.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
+    node = context.node
+    if len(context.shape) != 4 or node.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
         return None
     if max(node.attr("dilations", [1])) > 1 or any(node.outputs[1:]):
         return None
@@ -85,41 +87,41 @@ def _window(site: Site) -> tuple[list[int], list[int], list[int]] | None:
     stride = node.attr("strides", [1, 1])
     pads = node.attr("pads", [0] * 4)
     for axis in (0, 1):
-        reach = (site.result_shape[2 + axis] - 1) * stride[axis] + kernel[axis]
-        pads[2 + axis] = max(pads[2 + axis], reach - site.shape[2 + axis] - pads[axis])
+        reach = (context.result_shape[2 + axis] - 1) * stride[axis] + kernel[axis]
+        pads[2 + axis] = max(pads[2 + axis], reach - context.shape[2 + axis] - pads[axis])
     return kernel, stride, pads
 
 
-def pool_without_flags(site: Site) -> list[Node] | None:
+def pool_without_flags(context: RewriteContext) -> list[Node] | None:
     """A pool with explicit padding, without ceil_mode or an idle count_include_pad"""
-    window = _window(site)
-    if window is None or (site.node.attr("count_include_pad") and any(window[2])):
+    window = _window(context)
+    if window is None or (context.node.attr("count_include_pad") and any(window[2])):
         return None
-    site.build.add(site.node.op, site.source, kernel_shape=window[0], strides=window[1], pads=window[2])
-    return site.replaces()
+    context.build.add(context.node.op, context.source, kernel_shape=window[0], strides=window[1], pads=window[2])
+    return context.replaces()
 
 
-def average_pool_to_conv(site: Site) -> list[Node] | None:
+def average_pool_to_conv(context: RewriteContext) -> list[Node] | None:
     """An oversized AveragePool as depthwise convolutions"""
-    window = _window(site)
+    window = _window(context)
     if window is None:
         return None
     kernel, stride, pads = window
-    source = site.source
+    source = context.source
     steps = list(stride)
     if kernel == stride and not any(pads):  # tiles of tiles
         while max(steps) > _LARGEST_STRIDE and (part := _common_factors(steps)) != [1, 1]:
-            source = _average(site, source, part, part, [0] * 4)
+            source = _average(context, source, part, part, [0] * 4)
             steps = [size // factor for size, factor in zip(steps, part, strict=True)]
         if max(steps) > 1:
-            _average(site, source, steps, steps, [0] * 4)
-        return site.replaces()
-    averaged = _average(site, source, kernel, stride, pads)
-    counted = site.node.attr("pads", [0] * 4) if site.node.attr("count_include_pad") else [0] * 4
+            _average(context, source, steps, steps, [0] * 4)
+        return context.replaces()
+    averaged = _average(context, source, kernel, stride, pads)
+    counted = context.node.attr("pads", [0] * 4) if context.node.attr("count_include_pad") else [0] * 4
     if pads != counted:  # borders are averaged over fewer points
-        down, across = (_share_counted(site, axis, window, counted) for axis in (0, 1))
-        site.build.add("Mul", averaged, site.build.constant(1 / np.outer(down, across)[None, None]))
-    return site.replaces()
+        down, across = (_share_counted(context, axis, window, counted) for axis in (0, 1))
+        context.build.add("Mul", averaged, context.build.constant(1 / np.outer(down, across)[None, None]))
+    return context.replaces()
 
 
 def _common_factors(steps: list[int]) -> list[int]:
@@ -127,33 +129,33 @@ def _common_factors(steps: list[int]) -> list[int]:
 
 
 def _share_counted(
-    site: Site, axis: int, window: tuple[list[int], list[int], list[int]], counted: list[int]
+    context: RewriteContext, axis: int, window: tuple[list[int], list[int], list[int]], counted: list[int]
 ) -> list[float]:
     kernel, stride, pads = (values[axis] for values in window)
     low = -counted[axis]
-    high = site.shape[2 + axis] + counted[2 + axis]
-    starts = (index * stride - pads for index in range(site.result_shape[2 + axis]))
+    high = context.shape[2 + axis] + counted[2 + axis]
+    starts = (index * stride - pads for index in range(context.result_shape[2 + axis]))
     return [max(1, min(start + kernel, high) - max(start, low)) / kernel for start in starts]
 
 
-def resize_from_corner(site: Site) -> list[Node] | None:
+def resize_from_corner(context: RewriteContext) -> list[Node] | None:
     """Nearest upsampling by a whole factor, measured from the corner"""
-    before = site.shape
-    after = site.result_shape
-    if site.node.attr("mode", "nearest") != "nearest" or len(before) != 4 or len(after) != 4:
+    before = context.shape
+    after = context.result_shape
+    if context.node.attr("mode", "nearest") != "nearest" or len(before) != 4 or len(after) != 4:
         return None
-    if "half_pixel" not in site.node.attr("coordinate_transformation_mode", "half_pixel"):
+    if "half_pixel" not in context.node.attr("coordinate_transformation_mode", "half_pixel"):
         return None
     if any(new % old for old, new in zip(before, after, strict=True)):
         return None
-    scales = site.build.constant(np.divide(after, before))
-    site.build.add(
+    scales = context.build.constant(np.divide(after, before))
+    context.build.add(
         "Resize",
-        site.source,
-        site.build.constant([]),
+        context.source,
+        context.build.constant([]),
         scales,
         mode="nearest",
         nearest_mode="floor",
         coordinate_transformation_mode="asymmetric",
     )
-    return site.replaces()
+    return context.replaces()

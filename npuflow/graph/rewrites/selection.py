@@ -10,14 +10,14 @@ from itertools import product
 import numpy as np
 from onnx import TensorProto
 
-from npuflow.graph.builder import Builder
-from npuflow.graph.ir import Array, Graph, Node
-from npuflow.graph.rewrites.site import Site
-from npuflow.graph.runtime import CannotRunError, Session
+from npuflow.graph.rewrites.context import RewriteContext
+from npuflow.ir.builder import Builder
+from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.operators import Trait
+from npuflow.ir.runtime import CannotRunError, Session
 
 _MAX_CHANNELS = 4096  # the weights grow with the square
 _MAX_STEP = 4
-_MOVES = ("Reshape", "Transpose", "Unsqueeze", "Squeeze")
 
 
 def pick_channels(build: Builder, source: str, picked: Sequence[int], channels: int) -> str:
@@ -26,21 +26,21 @@ def pick_channels(build: Builder, source: str, picked: Sequence[int], channels: 
     return build.add("Conv", source, build.constant(weights), kernel_shape=[1, 1])
 
 
-def shuffle_to_conv(site: Site) -> list[Node] | None:
+def shuffle_to_conv(context: RewriteContext) -> list[Node] | None:
     """A shuffle through five or more axes as a convolution"""
-    chain = [site.node]
-    while len(site.graph.static_shape(chain[-1].output)) > 4:
-        follower = site.graph.sole_consumer(chain[-1].output)
-        if follower is None or follower.op not in _MOVES:
+    chain = [context.node]
+    while len(context.graph.static_shape(chain[-1].output)) > 4:
+        follower = context.graph.sole_consumer(chain[-1].output)
+        if follower is None or not follower.has(Trait.MOVES):
             return None
         chain.append(follower)
-    return _as_convolution(site, chain, site.source) if len(chain) > 1 else None
+    return _as_convolution(context, chain, context.source) if len(chain) > 1 else None
 
 
-def focus_to_conv(site: Site) -> list[Node] | None:
+def focus_to_conv(context: RewriteContext) -> list[Node] | None:
     """Strided slices and their Concat as one convolution"""
-    graph = site.graph
-    join = site.node
+    graph = context.graph
+    join = context.node
     while join.op == "Slice" and (readers := graph.consumers.get(join.output)):
         join = readers[0]
     if join.op != "Concat":
@@ -59,18 +59,22 @@ def focus_to_conv(site: Site) -> list[Node] | None:
     private = all(
         node.output not in graph.output_set and set(graph.consumers[node.output]) <= set(nodes) for node in slices
     )
-    return _as_convolution(site, nodes, sources.pop()) if len(sources) == 1 and private else None
+    return _as_convolution(context, nodes, sources.pop()) if len(sources) == 1 and private else None
 
 
-def selection_to_conv(site: Site) -> list[Node] | None:
+def selection_to_conv(context: RewriteContext) -> list[Node] | None:
     """A node that picks channels or pixels as a convolution"""
-    return _as_convolution(site, [site.node], site.source) if len(site.graph.data_inputs(site.node)) == 1 else None
+    return (
+        _as_convolution(context, [context.node], context.source)
+        if len(context.graph.data_inputs(context.node)) == 1
+        else None
+    )
 
 
-def conv_stride_in_steps(site: Site) -> list[Node] | None:
+def conv_stride_in_steps(context: RewriteContext) -> list[Node] | None:
     """A patch convolution as space-to-depth and a convolution with a smaller stride"""
-    node = site.node
-    weights = site.graph.constants.get(site.node.inputs[1])
+    node = context.node
+    weights = context.graph.constants.get(context.node.inputs[1])
     if weights is None or weights.ndim != 4 or node.attr("group", 1) != 1 or any(node.attr("pads", [])):
         return None
     outputs, channels, rows, columns = weights.shape
@@ -78,30 +82,30 @@ def conv_stride_in_steps(site: Site) -> list[Node] | None:
     if not step or node.attr("strides") != [rows, columns] or channels * step**2 > _MAX_CHANNELS:
         return None
     gather = np.eye(channels * step**2).reshape(-1, channels, step, step)
-    packed = site.build.add("Conv", site.source, site.build.constant(gather), strides=[step, step])
+    packed = context.build.add("Conv", context.source, context.build.constant(gather), strides=[step, step])
     kernel = [rows // step, columns // step]
     moved = weights.reshape(outputs, channels, kernel[0], step, kernel[1], step).transpose(0, 1, 3, 5, 2, 4)
-    site.build.add(
+    context.build.add(
         "Conv",
         packed,
-        site.build.constant(moved.reshape(outputs, -1, *kernel)),
+        context.build.constant(moved.reshape(outputs, -1, *kernel)),
         *node.inputs[2:],
         strides=kernel,
     )
-    return site.replaces()
+    return context.replaces()
 
 
-def _as_convolution(site: Site, nodes: list[Node], source: str) -> list[Node] | None:
-    before = site.graph.static_shape(source)
-    after = site.graph.static_shape(nodes[-1].output)
+def _as_convolution(context: RewriteContext, nodes: list[Node], source: str) -> list[Node] | None:
+    before = context.graph.static_shape(source)
+    after = context.graph.static_shape(nodes[-1].output)
     if len(before) != 4 or len(after) != 4 or before[0] != after[0] or max(before[1], after[1]) > _MAX_CHANNELS:
         return None
-    picked = _positions(site.graph, nodes, source)
+    picked = _positions(context.graph, nodes, source)
     if picked is None:
         return None
     enlarges = after[2] > before[2] or after[3] > before[3]
-    built = (_scatter if enlarges else _gather)(site.build, source, picked, before[1:])
-    return site.replaces(*nodes) if built else None
+    built = (_scatter if enlarges else _gather)(context.build, source, picked, before[1:])
+    return context.replaces(*nodes) if built else None
 
 
 def _positions(graph: Graph, nodes: list[Node], source: str) -> Array | None:

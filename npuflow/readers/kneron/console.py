@@ -4,7 +4,9 @@ import re
 from collections import deque
 from collections.abc import Callable
 
-from npuflow.readers.kneron.causes import match_causes
+from npuflow.chips import CHIPS
+from npuflow.chips.timing import MANUAL
+from npuflow.findings.log_causes import LOG_CAUSES, match_causes
 from npuflow.readers.kneron.memory_map import IOINFO_ROW, MemoryMap, read_ioinfo_row
 from npuflow.readers.kneron.nodes import NodeTable, is_node_header
 from npuflow.readers.kneron.run import NO_FPS, Run
@@ -15,7 +17,6 @@ MAX_RUNS = 200  # of a longer log, the last ones
 MAX_TABLES = 20  # the last runs that keep their node tables
 
 Match = re.Match[str]
-_CLOCKS = {("700", "1024"): "kdp720", ("500", "512"): "kdp530"}
 _CALLS = {"evaluate": "evaluate", "analysis": "quantize", "gen_fx_model": "quantize", "compile": "compile"}
 _FPS_KEYS = ("output_fps", "estimate FPS float")
 _TIME_KEYS = ("output_total_time", "total time")
@@ -42,16 +43,11 @@ class Console:
         if self._table is not None and (not text or self._read_row(self._table, text)):
             return
         for rank, finding in match_causes(text):
-            # Evaluation compiles the float model on purpose, so there the complaint means nothing.
-            if finding.id != "unquantized-nef" or "compile" in self.run.stages or not self.run.stages:
+            cause = LOG_CAUSES[rank]
+            if not cause.only_when_compiling or "compile" in self.run.stages or not self.run.stages:
                 self.run.note_cause(rank, finding)
-                self.recognised |= finding.id in (
-                    "unsupported-op",
-                    "calibration-shape",
-                    "unquantized-nef",
-                    "ir-version",
-                )
-                if finding.id == "unquantized-nef":
+                self.recognised |= cause.shows == "a Kneron failure"
+                if cause.only_when_compiling:
                     self.run.fail("compile")
         if self._status is not None:
             # A row without its newline was cut off, so the table stays open.
@@ -166,9 +162,7 @@ class Console:
             stage.status = "ok"
         elif key in _TIME_KEYS:
             stage.latency_ms = number(value)
-        clock = self.run.facts.get("Frequency", "").split(" ")[0], self.run.facts.get("MAC#", "")
-        # Only the evaluator for 520 words it this way.
-        self.run.likely_target = "kdp520" if key == _FPS_KEYS[1] else _CLOCKS.get(clock, self.run.likely_target)
+        self.run.likely_target = _likely_target(self.run.facts) or self.run.likely_target
 
     def _cpu_warning(self, match: Match) -> None:
         self._before_figures()
@@ -222,6 +216,7 @@ class Console:
             self._begin("compile")
             self._name_chip(text)
         if (code := re.search(r"complete\[(-?\d{1,9})\]", text)) and int(code[1]):
+            self.run.compiler_gave_up = True
             self.run.fail("compile", message=f"batch_compile ended with code {code[1]}.")
         elif "[error]" in text[:40]:
             self.run.fail("compile", message=match[2].strip()[:300])
@@ -301,6 +296,18 @@ class Console:
     def _name_chip(self, text: str) -> None:
         if chip := re.search(r"\.kdp(\d{3})\.|models_(\d{3})\.nef", text):
             self.run.target = self.run.target or f"kdp{chip[1] or chip[2]}"
+
+
+def _likely_target(facts: dict[str, str]) -> str | None:
+    """The chip whose evaluator words the FPS this way, or whose documented clock and MAC count these are."""
+    stated = number(facts.get("Frequency")), number(facts.get("MAC#"))
+    for chip in CHIPS.values():
+        clock_hz, source = chip.timing["clock_hz"]
+        if source == MANUAL and stated == (clock_hz / 1e6, chip.timing["macs_per_cycle"][0]):
+            return chip.name
+        if chip.nef.body == "first-generation" and _FPS_KEYS[1] in facts:
+            return chip.name
+    return None
 
 
 def _cells(text: str) -> list[str]:

@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from npuflow.readers.kneron.causes import is_only_a_hint
+from npuflow.chips import CHIPS
+from npuflow.findings.files import INCOMPLETE_LOG
+from npuflow.findings.log_causes import LOG_CAUSES
+from npuflow.findings.toolchain import TOOLCHAIN_FAILED
 from npuflow.readers.kneron.nodes import NodeTable, parse_cpu_summary, reconcile
 from npuflow.readers.lines import number
 from npuflow.report import (
@@ -24,7 +27,6 @@ PHASES = ("optimize", "evaluate", "quantize", "compile")
 NO_FPS = "The report has no FPS, which is what the toolchain leaves after its compiler crashed."
 _MOST_KEPT = 500
 _WIDTH_KEY = re.compile(r"(\w+) bitwidth$")
-_UNKNOWN_FIX = "Read the log's last lines; `npuflow check` on the model often shows the reason."
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Run:
     end_address: int | None = None
     causes: dict[tuple[int, str], Finding] = field(default_factory=dict)
     stopped_midway: bool = False
+    compiler_gave_up: bool = False
+    """batch_compile itself ended with an error code."""
 
     @property
     def failure(self) -> Stage | None:
@@ -123,6 +127,7 @@ class Run:
         typed = other.cpu_nodes and other.cpu_nodes[0].op
         self.cpu_nodes = other.cpu_nodes if typed else self.cpu_nodes or other.cpu_nodes
         self.facts |= other.facts
+        self.compiler_gave_up |= other.compiler_gave_up
         self.causes |= other.causes
         self.stopped_midway |= other.stopped_midway and bool(other.stages)
 
@@ -135,7 +140,7 @@ class Run:
         return best
 
     def to_report(self) -> Report:
-        if not self.failure and any(not is_only_a_hint(cause) for cause in self.causes.values()):
+        if not self.failure and any(LOG_CAUSES[rank].shows != "a hint" for rank, _ in self.causes):
             self.fail(next((phase for phase, stage in self.stages.items() if stage.status == "incomplete"), None))
         stages = sorted(self.stages.values(), key=lambda stage: (*PHASES, None, stage.phase).index(stage.phase))
         layers = self.table.layers() if self.table else []
@@ -174,15 +179,13 @@ class Run:
 
     def _findings(self, report: Report) -> list[Finding]:
         if report.status == "incomplete":
-            message = "The log stops before the run ends."
-            fix = "If the log is whole, the run was killed; lack of memory is the usual reason."
-            return [Finding(id="incomplete-log", severity="warning", message=message, fix=fix)]
+            return [INCOMPLETE_LOG.finding()]
         failure = self.failure
         return explain_failure(failure, self.explanations()) if failure else []
 
     def _target_by_address(self) -> str | None:
         lowest = memory_of(self.models, self.end_address).start_address
-        return "kdp520" if lowest == 0x60000000 else None
+        return next((chip.name for chip in CHIPS.values() if lowest and chip.nef.base_address == lowest), None)
 
 
 def explain_failure(stage: Stage, causes: list[Finding]) -> list[Finding]:
@@ -190,7 +193,7 @@ def explain_failure(stage: Stage, causes: list[Finding]) -> list[Finding]:
     cause = causes[0].message if causes else stage.message or "The log gives no cause."
     during = f" during {stage.phase}" if stage.phase and stage.phase != stage.name else ""
     stage.message = f"Failed at {stage.name}{during}. {cause}" if stage.name != "toolchain" else cause
-    return causes or [Finding(id="toolchain-failed", severity="error", message=stage.message, fix=_UNKNOWN_FIX)]
+    return causes or [TOOLCHAIN_FAILED.finding(stage_and_cause=stage.message)]
 
 
 def memory_of(models: list[NefModel], end: int | None) -> Memory:

@@ -4,38 +4,21 @@ import math
 import struct
 from collections.abc import Sequence
 
+from npuflow.chips import Chip
 from npuflow.readers.nef.flat import Buffer, MalformedError, Table
 from npuflow.report import NefModel, NefTensor
 
 _LEGACY_MAGIC = 0x8EB5A462
 _RAW = {100: "RAW8", 101: "RAW16", 102: "RAW_FLOAT"}
-_NEWER = {
-    0: "1W16C8B",
-    1: "1W16C8BHL",
-    2: "4W4C8B",
-    3: "4W4C8BHL",
-    4: "16W1C8B",
-    5: "16W1C8BHL",
-    6: "8W1C16B",
-}
-_LAYOUTS = {
-    520: {16: "4W4C8B", 8: "16W1C8B"},
-    720: {0: "1W16C8B", 2: "1W16C8BHL", 4: "4W4C8B", 5: "16W1C8B", 6: "8W1C16B"},
-    530: _NEWER,
-    630: _NEWER,
-    730: _NEWER
-    | {0: "1W16C8B_CH_COMPACT", 1: "1W16C8BHL_CH_COMPACT", 7: "PS_1W16C24B", 8: "1W16C8B", 9: "1W16C8BHL"}
-    | {10: "HW4C8B_KEEP_A", 11: "HW4C8B_DROP_A", 12: "HW1C8B", 13: "HW1C16B_LE", 14: "HW1C16B_BE"},
-}
 _SCALE_CODES = {1: "b", 2: "h", 3: "i", 4: "q", 5: "B", 6: "H", 7: "I", 8: "Q", 9: "f", 11: "d"}
 _KNE_BUFFERS = {1: "input", 2: "output", 3: "work", 4: "weights", 5: "constants", 6: "cpu"}
 _MARKER, _CPU, _OUTPUT, _DATA, _BLOCK, _INPUT = range(6)
 
 
-def _tensor(chip: int, code: int, shape: Sequence[int], radix: list[int], scale: list[float]) -> NefTensor:
+def _tensor(chip: Chip | None, code: int, shape: Sequence[int], radix: list[int], scale: list[float]) -> NefTensor:
     if not all(map(math.isfinite, scale)) or not 0 < len(shape) <= 16 or min(shape) < 1:
         raise MalformedError("a tensor's shape or scale is impossible")
-    layout = (_LAYOUTS.get(chip, {}) | _RAW).get(code)
+    layout = _RAW.get(code) or (chip.nef.layouts.get(code) if chip else None)
     wide = layout is not None and any(mark in layout for mark in ("HL", "16B", "RAW16"))
     bits = None if layout is None else {"RAW_FLOAT": 32, "PS_1W16C24B": 24}.get(layout, 16 if wide else 8)
     return NefTensor(
@@ -43,7 +26,7 @@ def _tensor(chip: int, code: int, shape: Sequence[int], radix: list[int], scale:
     )
 
 
-def read_setup(model: NefModel, setup: memoryview, chip: int) -> tuple[str, list[str | None]]:
+def read_setup(model: NefModel, setup: memoryview, chip: Chip | None) -> tuple[str, list[str | None]]:
     """Fill in the model's tensors, and return the layout's name and the names of its CPU nodes."""
     buffer = Buffer(setup)
     if buffer.unpack("I", 0)[0] == _LEGACY_MAGIC:
@@ -55,7 +38,7 @@ def read_setup(model: NefModel, setup: memoryview, chip: int) -> tuple[str, list
     return "flatbuffer", [table.text(0) for table in root.tables(4)]
 
 
-def _flat_tensor(table: Table, chip: int) -> NefTensor:
+def _flat_tensor(table: Table, chip: Chip | None) -> NefTensor:
     quantization = table.table(4)
     entries = quantization.tables(0) if quantization else []
     radix = [entry.scalar(1, "i") for entry in entries]
@@ -66,12 +49,13 @@ def _flat_tensor(table: Table, chip: int) -> NefTensor:
     return tensor
 
 
-def _read_legacy(model: NefModel, buffer: Buffer, chip: int) -> list[str | None]:
-    header = buffer.unpack("i", 0, 18 if chip == 520 else 15)
-    sizes = {_MARKER: 2, _CPU: 53 if chip == 520 else 15, _OUTPUT: 12, _DATA: 11, _BLOCK: 8, _INPUT: 9}
+def _read_legacy(model: NefModel, buffer: Buffer, chip: Chip | None) -> list[str | None]:
+    oldest = chip is not None and chip.nef.body == "first-generation"
+    header = buffer.unpack("i", 0, 18 if oldest else 15)
+    sizes = {_MARKER: 2, _CPU: 53 if oldest else 15, _OUTPUT: 12, _DATA: 11, _BLOCK: 8, _INPUT: 9}
     position = 4 * len(header)
     end = header[2] if position < header[2] <= len(buffer.data) else len(buffer.data)
-    inputs = {0: _tensor(chip, 16, (1, header[9], header[7], header[8]), [header[16]], [1.0])} if chip == 520 else {}
+    inputs = {0: _tensor(chip, 16, (1, header[9], header[7], header[8]), [header[16]], [1.0])} if oldest else {}
     outputs: dict[int, NefTensor] = {}
     cpu_nodes: list[str | None] = []
     while position < end:
@@ -91,12 +75,12 @@ def _read_legacy(model: NefModel, buffer: Buffer, chip: int) -> list[str | None]
     return cpu_nodes
 
 
-def read_kne(body: memoryview) -> list[NefModel]:
+def read_kne(body: memoryview, chip: Chip) -> list[NefModel]:
     models = []
     for table in Buffer(body).root().tables(2):
         header = table.required(0)
         model = NefModel(id=header.scalar(0, "i"))
-        model.inputs, model.outputs = ([_kne_tensor(item) for item in header.tables(slot)] for slot in (1, 2))
+        model.inputs, model.outputs = ([_kne_tensor(item, chip) for item in header.tables(slot)] for slot in (1, 2))
         for item in header.tables(9):
             part = _KNE_BUFFERS.get(item.scalar(0, "b"), "other")
             model.memory[part] = model.memory.get(part, 0) + item.scalar(2, "Q")
@@ -106,7 +90,7 @@ def read_kne(body: memoryview) -> list[NefModel]:
     return models
 
 
-def _kne_tensor(table: Table) -> NefTensor:
+def _kne_tensor(table: Table, chip: Chip) -> NefTensor:
     radix = []
     scale = []
     if quantization := table.table(7):
@@ -118,7 +102,7 @@ def _kne_tensor(table: Table) -> NefTensor:
             scale = [struct.unpack("<f", struct.pack("<I", half << 16))[0] for half in stored.unpack("H", 0, count)]
         elif kind in _SCALE_CODES:
             scale = list(stored.unpack(_SCALE_CODES[kind], 0, count))
-    tensor = _tensor(730, table.scalar(1, "B"), table.numbers(5, "i"), radix, scale)
+    tensor = _tensor(chip, table.scalar(1, "B"), table.numbers(5, "i"), radix, scale)
     tensor.name = table.text(0)
     tensor.onnx_shape = tensor.shape
     tensor.stride = table.numbers(6, "I") or None

@@ -4,18 +4,20 @@ import hashlib
 import zlib
 from pathlib import Path
 
+from npuflow.chips import CHIPS, Chip
 from npuflow.errors import InputError, file_errors
+from npuflow.findings.toolchain import NEF_CHECKSUM, NEF_HEADER_ONLY
 from npuflow.readers.kneron.memory_map import PARTS
 from npuflow.readers.kneron.run import memory_of
 from npuflow.readers.nef.bodies import read_kne, read_setup
 from npuflow.readers.nef.flat import Buffer, MalformedError, Table
-from npuflow.report import CpuNode, Finding, Nef, NefModel, Report
+from npuflow.report import CpuNode, Nef, NefModel, Report
 from npuflow.text import megabytes
 
 MAX_NEF_BYTES = 2**31
 _MAX_MODELS = 256
 _RECORD_WORDS = 14
-_CHIPS = {0: 520, 1: 720, 2: 530, 3: 730, 4: 630, 5: 540}
+_CHIPS_WITHOUT_A_RECORD = {5: "kdp540"}
 _ENCRYPTION = {0: "none", 1: "custom key", 2: "tied to a KN number"}
 
 
@@ -57,7 +59,8 @@ def _read(data: memoryview) -> Report:
     body = root.required(3)
     firmware = body.blob(0)
     all_models = body.blob(1)
-    version, chip = _version_and_chip(header)
+    version, target = _version_and_target(header)
+    chip = CHIPS.get(target or "")
     encryption = header.scalar(4, "i")
     models_crc = header.scalar(2, "I")
     nef = Nef(
@@ -65,8 +68,8 @@ def _read(data: memoryview) -> Report:
         sha256=hashlib.sha256(data).hexdigest(),
         file_crc=int.from_bytes(data[-4:], "little"),
         models_crc=models_crc or None,
-        # The inner checksum is not confirmed for 730 or for encrypted files, so it counts only elsewhere.
-        checksums_ok=bool(chip == 730 or encryption or models_crc in (0, zlib.crc32(all_models))),
+        # The inner checksum is not confirmed for a KNE body or for encrypted files, so it counts only elsewhere.
+        checksums_ok=bool((chip and chip.nef.body == "kne") or encryption or models_crc in (0, zlib.crc32(all_models))),
         encryption=_ENCRYPTION.get(encryption, f"mode {encryption}"),
         kn_number=header.scalar(3, "I"),
         compiler_version=header.text(5),
@@ -74,37 +77,36 @@ def _read(data: memoryview) -> Report:
         format_version=".".join(map(str, version)),
     )
     listed = [NefModel(id=item.scalar(1, "i"), name=item.text(0), version=item.text(2)) for item in root.tables(2)]
-    report = Report(status="compiled", source="nef", target=f"kdp{chip}" if chip else None, nef=nef, models=listed)
+    report = Report(status="compiled", source="nef", target=target, nef=nef, models=listed)
     unread = f"it is encrypted ({nef.encryption})" if encryption else None
     if not unread:
         try:
-            nef.body = _read_body(report, firmware, all_models, chip or 0)
+            nef.body = _read_body(report, firmware, all_models, chip)
         except MalformedError as error:
             unread = f"its body is in a layout that npuflow does not know ({error})"
             for model in report.models:
                 model.inputs = []
                 model.outputs = []
     if unread:
-        message = f"Only the header was read: {unread}. Shapes were not checked."
-        report.findings.append(Finding(id="nef-header-only", severity="info", message=message))
+        report.findings.append(NEF_HEADER_ONLY.finding(cause=unread))
     if not nef.checksums_ok:
-        message = "The file's checksum holds, but the one over its models does not."
-        report.findings.append(Finding(id="nef-checksum", severity="error", message=message, fix="Compile it again."))
+        report.findings.append(NEF_CHECKSUM.finding())
     report.memory.flash_bytes = len(data)
     return report
 
 
-def _version_and_chip(header: Table) -> tuple[tuple[int, ...], int | None]:
+def _version_and_target(header: Table) -> tuple[tuple[int, ...], str | None]:
     stored = header.table(7)
     version = tuple(stored.scalar(slot, "I") if stored else 0 for slot in range(3))
     shifted = version[0] >= 2 and version[1] >= 2 and version[2] >= 1  # Kneron's SDK then counts from 1
-    return version, _CHIPS.get(header.scalar(1, "i") - shifted)
+    targets = _CHIPS_WITHOUT_A_RECORD | {chip.nef.code: chip.name for chip in CHIPS.values()}
+    return version, targets.get(header.scalar(1, "i") - shifted)
 
 
-def _read_body(report: Report, firmware: memoryview, all_models: memoryview, chip: int) -> str:
+def _read_body(report: Report, firmware: memoryview, all_models: memoryview, chip: Chip | None) -> str:
     listed = {model.id: model for model in report.models}
-    if chip == 730 and not firmware:
-        models = read_kne(all_models)
+    if chip and chip.nef.body == "kne" and not firmware:
+        models = read_kne(all_models, chip)
         for model in (model for model in models if model.id in listed):
             model.name = listed[model.id].name
             model.version = listed[model.id].version

@@ -1,0 +1,112 @@
+"""What the simulator has to say about a prepared model: estimates, causes and advice."""
+
+from dataclasses import replace
+
+from npuflow.backends.simulator.describe import describe
+from npuflow.backends.simulator.estimate import Estimate, estimate_graph
+from npuflow.backends.simulator.placement_findings import hazard_findings, placement_findings
+from npuflow.backends.simulator.whatif import with_leaky_relu, with_smaller_input
+from npuflow.chips import FASTEST_CHIP, Chip
+from npuflow.chips.widths import Widths
+from npuflow.findings.fixed_point import SHARED_RANGE
+from npuflow.findings.model import UNSUPPORTED_OP
+from npuflow.graph.cut import cut_off
+from npuflow.graph.host_part import host_nodes, mixing_concats
+from npuflow.graph.prepared import Prepared
+from npuflow.ir.graph import Graph, Node
+from npuflow.report import Advice, Cut, Finding, Report, Stage
+from npuflow.text import dimensions, listing
+
+_WORTHWHILE_GAIN = 1.05
+
+
+def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = True) -> Report:
+    report = Report(
+        status="evaluated" if estimate.compiles else "failed",
+        source="simulator",
+        name=name,
+        target=estimate.chip.name,
+        preparation=prepared.preparation,
+        rewrites=prepared.rewrites,
+    )
+    describe(report, estimate)
+    host = host_nodes(estimate.graph, estimate.off_npu)
+    causes = placement_findings(estimate, host)
+    report.findings = [*causes, *hazard_findings(estimate), *prepared.findings]
+    report.stages = [
+        Stage(name="prepare", phase="prepare", status="ok"),
+        Stage(
+            name="evaluate",
+            phase="evaluate",
+            status="ok" if estimate.compiles else "failed",
+            fps=report.performance.fps,
+            latency_ms=report.performance.latency_ms,
+            message=next((item.message for item in UNSUPPORTED_OP.among(causes)), None),
+        ),
+    ]
+    if prepared.halves:
+        report.cut = Cut(
+            tensors=list(estimate.graph.outputs),
+            host_nodes=[node.origin for node in prepared.halves.tail.nodes],
+            before=estimate_graph(prepared.whole, estimate.chip, estimate.bits.widths).measures,
+            after=estimate.measures,
+        )
+    if advise:
+        trunk = cut_off(estimate.graph, host).npu if host and _has_shapes(estimate.graph, host) else None
+        report.advice = _advice(estimate, trunk)
+    return report
+
+
+def assess_without_samples(name: str, prepared: Prepared, chip: Chip, widths: Widths, *, advise: bool = True) -> Report:
+    estimate = estimate_graph(prepared.npu, chip, widths)
+    report = assess(name, prepared, estimate, advise=advise)
+    report.findings += _shared_range_risk(estimate)
+    return report
+
+
+def _shared_range_risk(estimate: Estimate) -> list[Finding]:
+    """For runs without samples, which cannot measure `range-collapse`."""
+    mixing = mixing_concats(estimate.graph)
+    host = host_nodes(estimate.graph, ()) if mixing else set()
+    names = [node.origin for node in mixing if node in host]
+    return [SHARED_RANGE.finding(names, names=listing(names))] if names else []
+
+
+def _has_shapes(graph: Graph, host: set[Node]) -> bool:
+    crossing = (name for node in host for name in node.reads if graph.producers.get(name) not in host)
+    return all(graph.shape(name) is not None for name in crossing)
+
+
+def _advice(estimate: Estimate, trunk: Graph | None) -> list[Advice]:
+    graph = estimate.graph
+    chip = estimate.chip
+    widths = estimate.bits.widths
+    advice = []
+    base = estimate
+    also = ""
+
+    def like(changed: Graph, on: Chip = chip) -> Estimate:
+        """At the same precision, as far as the nodes that were widened are still there."""
+        names = {name for node in changed.nodes for name in (node.name, node.origin)}
+        return estimate_graph(
+            changed, on, replace(widths, wide_nodes=tuple(filter(names.__contains__, widths.wide_nodes)))
+        )
+
+    def offer(id_: str, change: str, changed: Estimate, against: Estimate, retrain: bool = False) -> None:
+        faster = (changed.fps or 0) > _WORTHWHILE_GAIN * (against.fps or 0)
+        if changed.compiles and (faster or len(changed.off_npu) < len(against.off_npu)):
+            advice.append(Advice(id=id_, change=change, needs_retraining=retrain, **dict(changed.measures)))
+
+    if trunk:
+        base = like(trunk)
+        graph = trunk
+        also = "cut, and "
+        offer("cut", "--cut auto", base, estimate)
+    if leaky := with_leaky_relu(graph):
+        offer("leaky-relu", f"{also}SiLU to LeakyRelu", like(leaky), base, retrain=True)
+    if smaller := with_smaller_input(graph):
+        size = dimensions(smaller.static_shape(smaller.inputs[0])[2:])
+        offer("smaller-input", f"{also}a {size} input", like(smaller), base)
+    if chip is not FASTEST_CHIP:
+        offer("other-chip", f"{also}--target {FASTEST_CHIP.name}", like(graph, FASTEST_CHIP), base)
+    return advice

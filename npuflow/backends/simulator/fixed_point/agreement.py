@@ -1,0 +1,43 @@
+"""How closely one tensor follows another, summed over samples."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from npuflow.ir.graph import Array
+
+EXACT_DB = 150.0  # stands for no error at all, which JSON cannot write as infinity
+
+
+@dataclass
+class Agreement:
+    signal: float = 0
+    noise: float = 0
+    other: float = 0
+    product: float = 0
+
+    def add(self, exact: Array, approximate: Array) -> None:
+        left, right = (np.asarray(values, np.float64).ravel() for values in (exact, approximate))
+        if left.shape != right.shape:  # a selection that depends on the values picked differently
+            right = np.zeros_like(left)
+        if not (np.isfinite(left).all() and np.isfinite(right).all()):
+            usable = np.isfinite(left)
+            left = left[usable]
+            right = np.nan_to_num(right[usable], posinf=0, neginf=0)
+        error = left - right
+        # Not np.dot: its threads would keep spinning on the cores that onnxruntime needs.
+        self.signal += float(np.einsum("i,i", left, left))
+        self.noise += float(np.einsum("i,i", error, error))
+        self.other += float(np.einsum("i,i", right, right))
+        self.product += float(np.einsum("i,i", left, right))
+
+    @property
+    def snr_db(self) -> float | None:
+        if not self.signal:
+            return None
+        return min(EXACT_DB, 10 * math.log10(self.signal / self.noise)) if self.noise else EXACT_DB
+
+    @property
+    def cosine(self) -> float | None:
+        return min(1.0, self.product / math.sqrt(self.signal * self.other)) if self.signal and self.other else None

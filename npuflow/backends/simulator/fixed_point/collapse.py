@@ -1,0 +1,72 @@
+"""Find the parts of a tensor that a shared range loses, however good the tensor's SNR looks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics
+from npuflow.findings.fixed_point import RANGE_COARSE, RANGE_COLLAPSE, SLICES_LOST
+from npuflow.graph.host_part import score_tensors
+from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.operators import Trait
+from npuflow.report import Finding
+from npuflow.text import listing
+
+_FEWEST_SCORE_LEVELS = 8  # between 0 and 1
+_LOST_SHARE = 0.25
+
+
+def find_collapse(
+    graph: Graph,
+    statistics: Mapping[str, Statistics],
+    envelopes: Mapping[str, Array],
+    grids: Mapping[str, Grid],
+) -> list[Finding]:
+    scores = score_tensors(graph)
+    steps = _steps_downstream(graph, grids)
+    lost: dict[Node, tuple[float, float]] = {}  # the step, and the reach of the part that it loses
+    for node in graph.nodes:
+        if node.op != "Concat" or node.output not in grids:
+            continue
+        for name in graph.data_inputs(node):
+            peak = float(statistics[name].peaks.max()) if name in statistics else 0
+            # Scores are judged by the range that they may take, since samples may hold no object.
+            step = steps[node.output]
+            if name in scores and node.output not in scores and step * _FEWEST_SCORE_LEVELS > 1:
+                lost[node] = step, 1.0
+            elif name not in scores and 0 < peak < step / 2:
+                lost.setdefault(node, (step, peak))
+    if lost:
+        step, reach = max(lost.values(), key=lambda pair: pair[0] / pair[1])
+        names = [node.origin for node in lost]
+        outcome = "all round to zero" if reach <= step / 2 else f"keep {int(reach / step + 0.5) + 1} levels"
+        what = "scores" if reach == 1 else f"values up to {reach:.2g}"
+        entry = RANGE_COLLAPSE if reach < 2 * step else RANGE_COARSE
+        return [entry.finding(names, names=listing(names), values=what, step=step, outcome=outcome)]
+    return [
+        finding
+        for name, envelope in envelopes.items()
+        if name in grids and name in graph.producers and name not in scores
+        if (finding := _lost_slices(graph.producers[name], name, envelope, grids[name].coarsest))
+    ]
+
+
+def _steps_downstream(graph: Graph, grids: Mapping[str, Grid]) -> dict[str, float]:
+    """For each tensor, the coarsest step that all its values meet before anything computes with them."""
+    steps = {name: float(grid.steps.min()) for name, grid in grids.items()}
+    for node in reversed(graph.nodes):
+        if node.has(Trait.MOVES) or node.op == "Concat":
+            later = max(steps.get(name, 0) for name in node.outputs)
+            for name in graph.data_inputs(node):
+                steps[name] = max(steps.get(name, 0), later)
+    return steps
+
+
+def _lost_slices(node: Node, name: str, envelope: Array, step: float) -> Finding | None:
+    """For outputs that mix sizes without a Concat: whole slices along one axis that never leave zero."""
+    for axis, size in enumerate(envelope.shape):
+        slices = np.moveaxis(envelope, axis, 0).reshape(size, -1).max(axis=1) if envelope.size else np.zeros(0)
+        lost = np.count_nonzero((slices > 0) & (slices < step / 2))
+        if size > 1 and envelope.size >= 16 * size and lost >= _LOST_SHARE * size:
+            return SLICES_LOST.finding([node.origin], lost=lost, size=size, name=name, axis=axis, step=step)
+    return None

@@ -1,0 +1,74 @@
+"""Build the graph that rounds where the chip would. It is plain ONNX: Mul, Round, Clip and Mul again."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from npuflow.backends.simulator.bits import BitPlan
+from npuflow.backends.simulator.fixed_point.ranges import Grid, limit_of
+from npuflow.backends.simulator.fusion import Group
+from npuflow.ir.builder import Builder, namer_for
+from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.operators import Trait
+
+
+def quantized_graph(graph: Graph, grids: Mapping[str, Grid], bits: BitPlan) -> tuple[Graph, dict[str, str]]:
+    """The same inputs, outputs and tensor names; and each rounded tensor's name before rounding."""
+    namer = namer_for(graph)
+    build = Builder(namer, graph.opset, "fixed", "fixed")
+    renamed = {name: _round(build, graph, name, name, grids[name]) for name in graph.inputs if name in grids}
+    raw: dict[str, str] = {}
+    for node in graph.nodes:
+        raw.update({name: namer.fresh(f"{name}_raw") for name in node.outputs if name in grids})
+        inputs = tuple(renamed.get(name, name) for name in _with_rounded_weights(build, graph, node, bits))
+        build.nodes.append(replace(node, inputs=inputs, outputs=tuple(raw.get(name, name) for name in node.outputs)))
+        for name in raw.keys() & node.outputs:
+            _round(build, graph, raw[name], name, grids[name])
+            build.finish(name)
+    return replace(graph, nodes=build.nodes, constants=graph.constants | build.constants), raw
+
+
+def with_lone_layers(graph: Graph, groups: list[Group], bits: BitPlan) -> tuple[Graph, dict[str, str]]:
+    """The float graph, and beside each weighted layer a copy with rounded weights and exact inputs."""
+    namer = namer_for(graph)
+    build = Builder(namer, graph.opset, "lone", "lone")
+    twins: dict[str, str] = {}
+    for group in groups:
+        build.nodes += group
+        inputs = _with_rounded_weights(build, graph, group[0], bits)
+        if inputs == group[0].inputs:
+            continue
+        names: dict[str, str] = {}
+        for node in group:
+            reads = inputs if node is group[0] else tuple(names.get(name, name) for name in node.inputs)
+            names.update({name: namer.fresh(f"{name}_lone") for name in node.outputs})
+            outputs = tuple(names[name] for name in node.outputs)
+            build.nodes.append(replace(node, name=namer.fresh(f"{node.name}_lone"), inputs=reads, outputs=outputs))
+        twins[group[-1].output] = names[group[-1].output]
+    return replace(graph, nodes=build.nodes, constants=graph.constants | build.constants), twins
+
+
+def round_to(values: Array, steps: Array, limit: int) -> Array:
+    return np.asarray(np.clip(np.rint(values / steps), -limit - 1, limit) * steps, np.float32)
+
+
+def _round(build: Builder, graph: Graph, source: str, like: str, grid: Grid) -> str:
+    rank = len(graph.static_shape(like))
+    steps = grid.steps.reshape((-1,) + (1,) * (rank - 2) if grid.steps.size > 1 else ())
+    whole = build.add("Round", build.add("Mul", source, build.constant(1 / steps)))
+    return build.add("Mul", build.clip(whole, -grid.limit - 1, grid.limit), build.constant(steps))
+
+
+def _with_rounded_weights(build: Builder, graph: Graph, node: Node, bits: BitPlan) -> tuple[str, ...]:
+    """The node's inputs, with its weights rounded per output channel."""
+    weights = graph.constants.get(node.input(1)) if node.has(Trait.WEIGHTED) else None
+    if weights is None or weights.dtype.kind != "f" or not weights.size:
+        return node.inputs
+    channel_axis = {"Conv": 0, "ConvTranspose": 1, "Gemm": 0 if node.attr("transB") else 1}.get(
+        node.op, weights.ndim - 1
+    )
+    others = tuple(axis for axis in range(weights.ndim) if axis != channel_axis)
+    limit = limit_of(bits.weight(node))
+    steps = np.maximum(np.abs(weights).max(axis=others, keepdims=True), 1e-30) / limit
+    return (node.inputs[0], build.constant(round_to(weights, steps, limit)), *node.inputs[2:])

@@ -1,0 +1,167 @@
+"""Calibrate once, then measure any precision on samples that calibration did not see."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from npuflow.backends.simulator.bits import BitPlan
+from npuflow.backends.simulator.estimate import Estimate
+from npuflow.backends.simulator.fixed_point.agreement import Agreement
+from npuflow.backends.simulator.fixed_point.collapse import find_collapse
+from npuflow.backends.simulator.fixed_point.probe import Probe, channel_of, draw_positions
+from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
+from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
+from npuflow.calibration.samples import Samples
+from npuflow.ir.graph import Graph
+from npuflow.ir.operators import Trait
+from npuflow.options import QuantizeOptions
+from npuflow.progress import Event, Progress
+from npuflow.report import Finding, InputQuantization, OutputQuantization
+
+_ENOUGH_TO_HOLD_OUT = 8
+_MOST_HELD_OUT = 8
+_VALUES_COMPARED = 8192  # for each layer and sample; outputs are compared whole
+
+
+@dataclass(frozen=True)
+class LayerError:
+    snr_db: float | None
+    own_snr_db: float | None
+    cosine: float | None
+    clipped: float
+
+
+@dataclass
+class Measurement:
+    graph: Graph
+    """With the rounding in it."""
+    inputs: list[InputQuantization]
+    outputs: list[OutputQuantization]
+    layers: dict[str, LayerError]
+    """By the name of the node whose result is stored."""
+
+    @property
+    def snr_db(self) -> float | None:
+        return min((output.snr_db for output in self.outputs if output.snr_db is not None), default=None)
+
+    @property
+    def noise(self) -> dict[str, float]:
+        return {
+            name: 10 ** (-error.own_snr_db / 10) for name, error in self.layers.items() if error.own_snr_db is not None
+        }
+
+
+class Simulation:
+    def __init__(
+        self,
+        estimate: Estimate,
+        samples: Samples,
+        options: QuantizeOptions,
+        progress: Progress,
+        *,
+        most: int | None = None,
+    ) -> None:
+        """With `most`, only that many samples are looked at: enough to see a lost range."""
+        self._estimate = estimate
+        self._samples = samples
+        self._options = options
+        self._progress = progress
+        graph = estimate.graph
+        count = len(samples)
+        held = min(_MOST_HELD_OUT, max(2, count // 8)) if count >= _ENOUGH_TO_HOLD_OUT and not most else 0
+        self.held_out = [(2 * index + 1) * count // (2 * held) for index in range(held)]  # spread over the set
+        calibrating = [index for index in range(count) if index not in self.held_out]
+        self._measuring = self.held_out or calibrating[:4]
+        stored = [
+            name
+            for group in estimate.groups
+            for name in group[-1].outputs
+            if not group[-1].has(Trait.SELECTS) or name in graph.output_set
+        ]
+        joined = [name for node in graph.nodes if node.op == "Concat" for name in graph.data_inputs(node)]
+        self._stored = {name: graph.static_shape(name) for name in stored if self._is_real(name)}
+        watched = self._stored | {name: graph.static_shape(name) for name in joined if self._is_real(name)}
+        chosen = calibrating[:: max(1, len(calibrating) // most)][:most] if most else calibrating
+        self._statistics, self._envelopes = collect(graph, watched, samples, chosen, progress)
+
+    def collapse(self, bits: BitPlan) -> list[Finding]:
+        return find_collapse(self._estimate.graph, self._statistics, self._envelopes, self._grids(bits))
+
+    def measure(self, bits: BitPlan) -> Measurement:
+        graph = self._estimate.graph
+        grids = self._grids(bits)
+        shapes = self._stored
+        fixed, raw = quantized_graph(graph, grids, bits)
+        doubled, twins = with_lone_layers(graph, self._estimate.groups, bits)
+        exact_probe = Probe(doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes})
+        fixed_probe = Probe(fixed, {raw[name]: shape for name, shape in shapes.items()})
+        total: dict[str, Agreement] = defaultdict(Agreement)
+        own: dict[str, Agreement] = defaultdict(Agreement)
+        whole: dict[str, Agreement] = defaultdict(Agreement)
+        clipped: dict[str, float] = defaultdict(float)
+        for done, index in enumerate(self._measuring):
+            self._progress(Event("quantize", "measuring the error", done, len(self._measuring)))
+            feed = self._samples.feed(index)
+            where = draw_positions(shapes, _VALUES_COMPARED, (1, index))
+            twinned = {twins[name]: where[name] for name in twins.keys() & shapes}
+            exact_outputs, exact, _ = exact_probe.run(feed, where | twinned)
+            fixed_outputs, unrounded, _ = fixed_probe.run(feed, {raw[name]: where[name] for name in shapes})
+            for name, shape in shapes.items():
+                grid = grids[name]
+                steps = grid.steps[channel_of(where[name], shape)] if grid.steps.size > 1 else grid.steps
+                total[name].add(exact[name], round_to(unrounded[raw[name]], steps, grid.limit))
+                own[name].add(exact[name], round_to(exact[twins.get(name, name)], steps, grid.limit))
+                beyond = np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)
+                clipped[name] += float(beyond.mean()) / len(self._measuring)
+            for name, values in exact_outputs.items():
+                if isinstance(values, np.ndarray):
+                    whole[name].add(values, fixed_outputs[name])
+        outputs = [
+            OutputQuantization(
+                name=name, snr_db=whole[name].snr_db, cosine=whole[name].cosine, clipped=clipped.get(name)
+            )
+            for name in graph.outputs
+        ]
+        for output in outputs:
+            if shared := grids.get(output.name):
+                output.step = shared.coarsest
+                output.radix = shared.radix
+                output.scale = shared.scale
+        layers = {
+            graph.producers[name].name: LayerError(
+                total[name].snr_db, own[name].snr_db, total[name].cosine, clipped[name]
+            )
+            for name in shapes
+        }
+        described = replace(
+            fixed, metadata=graph.metadata | {"npuflow": "fixed-point simulation; not for the toolchain"}
+        )
+        return Measurement(described, input_radixes(graph, self._samples, bits), outputs, layers)
+
+    def _is_real(self, name: str) -> bool:
+        graph = self._estimate.graph
+        return bool(name) and graph.size(name) > 0 and name in graph.types and graph.dtype(name).kind == "f"
+
+    def _grids(self, bits: BitPlan) -> dict[str, Grid]:
+        graph = self._estimate.graph
+        placements = self._estimate.placements
+        grids = {
+            name: input_grid(self._samples.peaks[name], bits.edge("input"))
+            for name in graph.inputs
+            if self._is_real(name)
+        }
+        for name in self._stored:
+            node = graph.producers[name]
+            shared = name in graph.output_set
+            width = bits.edge("output") if shared else bits.data(node) if placements[node].on_npu else bits.edge("cpu")
+            grids[name] = grid_for(self._statistics[name], width, self._options, shared=shared)
+        return grids
+
+
+def input_radixes(graph: Graph, samples: Samples, bits: BitPlan) -> list[InputQuantization]:
+    return [
+        InputQuantization(name=name, radix=input_grid(samples.peaks[name], bits.edge("input")).radix)
+        for name in graph.inputs
+        if graph.dtype(name).kind == "f"
+    ]

@@ -1,0 +1,97 @@
+"""Findings about a graph on a chip: why nodes leave the NPU, and what is known to go wrong."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from npuflow.backends.simulator.estimate import Estimate
+from npuflow.findings.model import (
+    CHANNEL_LAST_INPUT,
+    COMPUTED_RESIZE,
+    CPU_FALLBACK,
+    CUT,
+    DEPTHWISE_DECONVOLUTION,
+    FIRMWARE_NEAREST_ONLY,
+    TOO_MANY_INPUTS,
+    UNKNOWN_COST,
+    UNKNOWN_SHAPES,
+    UNSUPPORTED_OP,
+)
+from npuflow.graph.input_changes import channel_last_inputs
+from npuflow.ir.graph import Node
+from npuflow.ir.operators import operator_row
+from npuflow.report import Finding
+from npuflow.review.totals import count_by_op
+from npuflow.text import dimensions, listing, plural
+
+_EVIDENCE = {"documented": "documented", "observed": "seen in a real run", "inferred": "inferred"}
+
+
+def placement_findings(estimate: Estimate, host: Collection[Node]) -> list[Finding]:
+    """One finding a cause. `host` holds the nodes that a cut would take away."""
+    by_cause: dict[tuple[bool, str, str, bool], list[Node]] = defaultdict(list)
+    for node in estimate.off_npu:
+        placement = estimate.placements[node]
+        # Too many axes is the cause that the other broken rules follow from.
+        cause = next((item for item in placement.violations if item.rule == "rank-over-4"), placement.violations[0])
+        about_op = cause.rule in ("operator-not-on-npu", "custom-operator", "control-flow")
+        by_cause[placement.where == "unsupported", cause.rule, node.op if about_op else "", node in host].append(node)
+    findings = []
+    for (fatal, rule, op, cuttable), nodes in sorted(by_cause.items(), key=lambda item: -len(item[1])):
+        cause = next(item for item in estimate.placements[nodes[0]].violations if item.rule == rule)
+        one = len(nodes) == 1
+        outcome = f"cannot run on {estimate.chip.name}" if fatal else f"fall{'s' if one else ''} to the CPU"
+        if estimate.placements[nodes[0]].where == "mixed":
+            outcome = f"run{'s' if one else ''} partly on the CPU"
+        why = f"the NPU has no {cause.seen}" if op else f"{cause.seen}; the NPU's limit is {cause.limit}"
+        subject = f"{nodes[0].op} {nodes[0].origin}" if one else f"{len(nodes)} nodes"
+        kinds = "" if one else f" They are {count_by_op(node.op for node in nodes)}."
+        findings.append(
+            (UNSUPPORTED_OP if fatal else CPU_FALLBACK).finding(
+                _origins(nodes),
+                nodes_and_outcome=f"{subject} {outcome}",
+                why=why,
+                evidence=_EVIDENCE[cause.evidence],
+                kinds=kinds,
+                fix=CUT if cuttable else f"{cause.fix} {_why_not_cut(estimate, nodes)}".strip(),
+            )
+        )
+    return findings
+
+
+def _why_not_cut(estimate: Estimate, nodes: list[Node]) -> str:
+    graph = estimate.graph
+    after = {nodes[0]}
+    for node in graph.nodes:
+        if any(graph.producers.get(name) in after for name in node.reads):
+            after.add(node)
+    total = sum(map(graph.macs, graph.nodes))
+    share = sum(map(graph.macs, after)) / total if total else 0
+    return f"No cut helps: {nodes[0].origin} is in mid-network, with {share:.0%} of the MACs after it." if share else ""
+
+
+def hazard_findings(estimate: Estimate) -> list[Finding]:
+    graph = estimate.graph
+    chip = estimate.chip
+    findings = []
+    depthwise = [node for node in graph.nodes if node.op == "ConvTranspose" and node.attr("group", 1) > 1]
+    computed = [node for node in graph.nodes if node.op == "Resize" and len(graph.data_inputs(node)) > 1]
+    for nodes, entry in ((depthwise, DEPTHWISE_DECONVOLUTION), (computed, COMPUTED_RESIZE)):
+        if nodes:
+            findings.append(entry.finding(_origins(nodes), names=listing(_origins(nodes))))
+    smooth = [node for node in estimate.off_npu if node.op == "Resize" and node.attr("mode", "nearest") != "nearest"]
+    if chip.firmware.only_upsamples and smooth:
+        findings.append(FIRMWARE_NEAREST_ONLY.finding(_origins(smooth), chip=chip.name))
+    if chip.max_inputs and len(graph.inputs) > chip.max_inputs:
+        findings.append(TOO_MANY_INPUTS.finding(count=len(graph.inputs), chip=chip.name, limit=chip.max_inputs))
+    if names := channel_last_inputs(graph):
+        findings.append(CHANNEL_LAST_INPUT.finding(name=names[0], shape=dimensions(graph.static_shape(names[0]))))
+    on_npu = [node for node in graph.nodes if estimate.placements[node].on_npu]
+    if shapeless := [node for node in on_npu if graph.shape(node.output) is None]:
+        findings.append(UNKNOWN_SHAPES.finding(_origins(shapeless), count=plural(len(shapeless), "node")))
+    if costless := [node for node in on_npu if operator_row(node.op).work is None]:
+        findings.append(UNKNOWN_COST.finding(_origins(costless), ops=listing(sorted({node.op for node in costless}))))
+    return findings
+
+
+def _origins(nodes: list[Node]) -> list[str]:
+    return list(dict.fromkeys(node.origin for node in nodes))

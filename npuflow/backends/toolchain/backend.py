@@ -1,0 +1,170 @@
+"""The toolchain backend: write the job, run it, check the NEF, and report."""
+
+import shutil
+from pathlib import Path
+
+from npuflow.backends.base import JOB_FOLDER, StagedModel
+from npuflow.backends.several_models import combine_reports, estimated_memory
+from npuflow.backends.simulator.assessment import assess
+from npuflow.backends.simulator.planning import PrecisionPlan, plan_precision
+from npuflow.backends.toolchain import job as jobs
+from npuflow.backends.toolchain.interface import Toolchain
+from npuflow.backends.toolchain.job import Job, JobModel
+from npuflow.backends.toolchain.nef_check import check_nef
+from npuflow.backends.toolchain.results import add_nef, model_report
+from npuflow.backends.toolchain.running import Outcome, run_job
+from npuflow.backends.toolchain.secret import MODES, Secret, load_secret
+from npuflow.findings.model import TOO_MANY_INPUTS
+from npuflow.options import Options
+from npuflow.progress import Event, Progress
+from npuflow.report import Memory, Report, Stage
+from npuflow.request import Request
+from npuflow.store.cache import Cache
+from npuflow.store.files import file_digest, files_below, named_files, value_digest
+from npuflow.text import megabytes
+
+LOG = "toolchain.log"
+_KEPT = "toolchain"
+# The release in which the worker last changed how it quantizes. A BIE can take hours, so it outlives other upgrades.
+_QUANTIZE_RECIPE = "0.1.0"
+
+
+class ToolchainBackend:
+    def __init__(self, toolchain: Toolchain, options: Options) -> None:
+        self._toolchain = toolchain
+        self._secret = load_secret(MODES.get(options.encrypt or ""), options.key_file, options.key_material)
+
+    def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
+        return _build(request, models, self._toolchain, self._secret, folder, progress)
+
+
+def _build(
+    request: Request,
+    staged: list[StagedModel],
+    toolchain: Toolchain,
+    secret: Secret | None,
+    folder: Path,
+    progress: Progress,
+) -> Report:
+    if refusal := _beyond_the_chip(request, staged, progress):
+        return refusal
+    home = folder / JOB_FOLDER
+    options = request.options
+    (home / "models").mkdir(parents=True)
+    plans = [plan_precision(item, progress, measure=False) for item in staged]
+    job = Job(
+        platform=str(request.chip.number),
+        timeout=options.timeout,
+        models=[_job_model(index, item, plans[index], folder) for index, item in enumerate(staged)],
+        compile=jobs.compile_keywords(options),
+        encrypt=MODES.get(options.encrypt or ""),
+        combine=[f"models/combine{index}.nef" for index in range(len(request.nefs))],
+    )
+    for source, name in zip(request.nefs, job.combine, strict=True):
+        shutil.copyfile(source, home / name)
+    keys = [
+        _quantize_key(job, index, item, home, toolchain) if options.cache else None for index, item in enumerate(staged)
+    ]
+    for model in job.models:
+        model.analysis["threads"] = options.threads  # after the keys: it does not change the result
+    for index, key in enumerate(keys):
+        if Cache().restore(key, home / "cached" / f"model{index}"):
+            job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
+            (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
+    outcome = run_job(toolchain, job, home, folder / LOG, options.memory, secret, progress)
+    nef = None if outcome.failure else check_nef(outcome, job, home)
+    for index, key in enumerate(keys if nef else ()):
+        _share_quantization(key, job, index, outcome, home)
+    runs = [model_report(index, item, plans[index], job, outcome, nef) for index, item in enumerate(staged)]
+    for index, run in enumerate(runs if nef else ()):
+        run.artifacts["bie"] = f"{run.name}.{request.chip.name}.scaled.bie"
+        (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / run.artifacts["bie"])
+    report = combine_reports(request, runs)
+    finish(report, job, outcome, nef, folder)
+    if nef and not report.memory.ddr_bytes and not request.nefs:  # a 730 NEF may not say; the estimate is marked as one
+        report.memory = _estimated(staged).model_copy(update={"flash_bytes": report.memory.flash_bytes})
+    return report
+
+
+def _estimated(staged: list[StagedModel]) -> Memory:
+    return estimated_memory([Memory(parts=item.estimate.memory, estimated=True) for item in staged])
+
+
+def finish(report: Report, job: Job, outcome: Outcome, nef: Report | None, folder: Path) -> Report:
+    """Put the NEF in its place, or after a failure keep the job and make sure that no NEF is left."""
+    add_nef(report, outcome, nef)
+    report.artifacts["log"] = LOG
+    if nef:
+        report.artifacts["nef"] = job.nef_name
+        shutil.move(outcome.results / job.nef_name, folder / job.nef_name)
+    else:
+        report.artifacts["job"] = JOB_FOLDER
+    for path in files_below(outcome.results):
+        if path.suffix in (".nef", ".npz", ".bie") or path.name == "result.json":
+            path.unlink()
+    if files_below(outcome.results):
+        report.artifacts[_KEPT] = _KEPT
+        shutil.move(outcome.results, folder / _KEPT)
+    shutil.rmtree(outcome.results, ignore_errors=True)
+    return report
+
+
+def _beyond_the_chip(request: Request, staged: list[StagedModel], progress: Progress) -> Report | None:
+    """A stated limit stops the run before the slow steps; an estimate only warns."""
+    chip = request.chip
+    for item in staged:
+        if chip.max_inputs and len(item.estimate.graph.inputs) > chip.max_inputs:
+            report = assess(item.request.name, item.prepared, item.estimate, advise=False)
+            message = TOO_MANY_INPUTS.among(report.findings)[0].message
+            report.status = "failed"
+            report.stages = [Stage(name="prepare", phase="prepare", status="failed", message=message)]
+            return report
+    needed = _estimated(staged).ddr_bytes
+    if needed and chip.memory_limit and needed > chip.memory_limit:
+        message = f"Estimated memory: {megabytes(needed)} of {megabytes(chip.memory_limit)}. Compiling anyway."
+        progress(Event("prepare", message, notice=True))
+    return None
+
+
+def _job_model(index: int, staged: StagedModel, plan: PrecisionPlan, folder: Path) -> JobModel:
+    model = staged.request
+    graph = staged.estimate.graph
+    widths = plan.estimate.bits.widths
+    onnx = f"models/model{index}.onnx"  # a plain name: the toolchain refuses some characters
+    shutil.copyfile(folder / staged.artifacts["model"], folder / JOB_FOLDER / onnx)
+    wide = [node.name for node in graph.nodes if {node.name, node.origin} & set(widths.wide_nodes)]
+    return JobModel(
+        name=model.name,
+        id=model.id,
+        version=model.options.model_version.zfill(4),
+        onnx=onnx,
+        calibration=f"calibration/{index}",
+        samples=len(staged.samples),
+        inputs=list(graph.inputs),
+        outputs=list(graph.outputs),
+        input_shapes=[list(graph.static_shape(name)) for name in graph.inputs],
+        output_shapes=[list(graph.static_shape(name)) for name in graph.outputs],
+        config={"input_fmt": model.options.input_format} if model.options.input_format else {},
+        evaluate=jobs.evaluate_keywords(model.options, widths),
+        analysis=jobs.analysis_keywords(model.options, widths, wide),
+        verify=min(jobs.VERIFY_SAMPLES, len(staged.samples)) if model.options.verify else 0,
+    )
+
+
+def _quantize_key(job: Job, index: int, staged: StagedModel, home: Path, toolchain: Toolchain) -> str:
+    """Chained from what the stage reads, so it holds however that was made. A BIE is tied to its release."""
+    model = job.models[index]
+    read = file_digest(home / model.onnx), staged.samples.summary.sha256
+    keywords = model.config, model.evaluate, model.analysis
+    return value_digest("quantize", _QUANTIZE_RECIPE, toolchain.identity.digest, job.platform, read, keywords)
+
+
+def _share_quantization(key: str | None, job: Job, index: int, outcome: Outcome, home: Path) -> None:
+    """Store a fresh quantization, or lay a cached one among the results as if it were fresh."""
+    results = outcome.results / f"model{index}"
+    if job.models[index].bie:
+        shutil.copytree(home / "cached" / f"model{index}", results, dirs_exist_ok=True)
+        return
+    files = {name: path for name, path in named_files(results).items() if path.suffix != ".npz"}
+    files["model.bie"] = files.pop(job.bie_name(index))
+    Cache().save(key, files, "quantize", f"{job.models[index].name} on kdp{job.platform}")

@@ -1,0 +1,86 @@
+"""Run a job in a container. Files are copied in and out, so the engine may be anywhere."""
+
+import secrets
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import docker
+from npuflow.backends.toolchain import engine
+from npuflow.backends.toolchain.archive import BadArchiveError, pack, unpack
+from npuflow.backends.toolchain.interface import GRACE_SECONDS, Ending, Identity, Limits, pump
+from npuflow.backends.toolchain.job import RESULTS, WORKER
+from npuflow.backends.toolchain.secret import Secret
+from npuflow.backends.toolchain.transcript import Transcript
+from npuflow.errors import one_line
+
+# The first is the default since v0.25; older images have only the second.
+PYTHONS = ("/workspace/miniconda/envs/onnx1.13/bin/python", "/workspace/miniconda/bin/python")
+_HOME = "npuflow-job"
+
+
+class Container:
+    def __init__(self, api: Any, image: str, digest: str) -> None:
+        self._api = api
+        self.identity = Identity(image, digest, ("--image", image))
+
+    def run(self, job: Path, limits: Limits, secret: Secret | None, transcript: Transcript) -> Ending:
+        # Named before it exists, so that it can be removed even if we are interrupted while creating it.
+        name = f"npuflow-{secrets.token_hex(6)}"
+        try:
+            if not self._create(name, limits):
+                return Ending(None, trouble=f"The image has no {PYTHONS[0]}, so it is not Kneron's toolchain.")
+            extra = {"secret.json": secret.to_json().encode()} if secret else {}
+            self._api.put_archive(name, "/", pack(job, _HOME, extra))
+            # Attached before it starts: unlike the engine's logs, this is byte-exact and needs no log driver.
+            output = self._api.attach(name, stream=True)
+            self._api.start(name)
+            ended = pump(output, transcript, time.monotonic() + limits.timeout + GRACE_SECONDS)
+            if not ended:
+                with suppress(docker.errors.APIError):
+                    self._api.kill(name)
+            code = self._api.wait(name, timeout=60)["StatusCode"]
+            with suppress(docker.errors.NotFound):
+                unpack(self._api.get_archive(name, f"/{_HOME}/{RESULTS}")[0], job / RESULTS)
+            return Ending(code, timed_out=not ended)
+        except BadArchiveError as error:
+            return Ending(None, trouble=f"The results could not be copied out: {error}.")
+        except docker.errors.APIError as error:
+            return Ending(None, trouble=f"The container engine refused: {one_line(error.explanation or error)}")
+        except engine.ENGINE_ERRORS:
+            return Ending(None, trouble="The container engine stopped answering in mid-run.")
+        finally:
+            self._remove(name)
+
+    def _create(self, name: str, limits: Limits) -> bool:
+        host = self._api.create_host_config(
+            network_mode="none",
+            mem_limit=limits.memory,
+            memswap_limit=limits.memory,
+            log_config={"type": "none"},
+        )
+        for python in PYTHONS:
+            self._api.create_container(
+                self.identity.digest,
+                entrypoint=[python],
+                command=["-u", f"/{_HOME}/{WORKER}"],
+                name=name,
+                labels=engine.labels(limits.timeout),
+                platform=engine.PLATFORM,
+                host_config=host,
+                use_config_proxy=False,
+            )
+            with suppress(docker.errors.NotFound):
+                for _ in self._api.get_archive(name, python)[0]:
+                    pass
+                return True
+            self._remove(name)
+        return False
+
+    def _remove(self, name: str) -> None:
+        try:
+            engine.remove(self._api, name)
+        except BaseException:  # an interrupt that lands in the clean-up itself
+            engine.remove(self._api, name)
+            raise

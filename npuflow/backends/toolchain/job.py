@@ -1,0 +1,112 @@
+"""A job is one folder: job.json, the models, their calibration arrays, and the worker."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from npuflow.chips.widths import Widths
+from npuflow.options import Options
+from npuflow.report import Document, Part
+
+JOB_FILE = "job.json"
+WORKER = "worker.py"
+RESULTS = "out"
+VERIFY_SAMPLES = 3
+
+_WIDTH_KEYWORDS = {
+    "datapath": "datapath_bitwidth_mode",
+    "weight": "weight_bitwidth_mode",
+    "input": "model_in_bitwidth_mode",
+    "output": "model_out_bitwidth_mode",
+    "cpu": "cpu_node_bitwidth_mode",
+}
+_ANALYSIS_KEYWORDS = {
+    "range_method": "datapath_range_method",
+    "percentage": "percentage",
+    "percentage_16b": "percentage_16b",
+    "percentile": "percentile",
+    "outlier_factor": "outlier_factor",
+    "quantize_mode": "quantize_mode",
+    "optimize": "optimize",
+    "tiling": "compiler_tiling",
+}
+
+
+class JobModel(Part):
+    name: str
+    id: int
+    version: str
+    onnx: str
+    calibration: str
+    samples: int
+    inputs: list[str]
+    outputs: list[str]
+    input_shapes: list[list[int]]
+    output_shapes: list[list[int]]
+    config: dict[str, Any]
+    evaluate: dict[str, Any]
+    analysis: dict[str, Any]
+    """With the two before it: keywords for the toolchain's calls, as its newest release names them."""
+    verify: int = 0
+    bie: str | None = None
+    """From the cache; the worker then skips to compiling."""
+
+
+class Job(Document):
+    platform: str
+    timeout: float
+    models: list[JobModel]
+    compile: dict[str, Any] = Field(default_factory=dict)
+    encrypt: int | None = None
+    combine: list[str] = Field(default_factory=list)
+
+    @property
+    def nef_name(self) -> str:
+        return f"models_{self.platform}.nef"
+
+    def bie_name(self, index: int) -> str:
+        return f"model{index}.kdp{self.platform}.scaled.bie"
+
+    def write(self, folder: Path) -> None:
+        (folder / JOB_FILE).write_text(self.to_json(), encoding="utf-8")
+        shutil.copyfile(Path(__file__).with_name(WORKER), folder / WORKER)
+
+
+def _changed(options: Options, keywords: dict[str, str]) -> dict[str, Any]:
+    """Only what differs from the toolchain's defaults is sent, so that older releases can run the rest."""
+    values = {
+        keyword: getattr(options, key)
+        for key, keyword in keywords.items()
+        if getattr(options, key) != Options.model_fields[key].default
+    }
+    return {key: value.replace("-", "_") if isinstance(value, str) else value for key, value in values.items()}
+
+
+def width_keywords(widths: Widths) -> dict[str, str]:
+    if set(widths.modes.values()) == {"int8"}:
+        return {}
+    return {_WIDTH_KEYWORDS[part]: mode.replace("-", " ") for part, mode in widths.modes.items()}
+
+
+def evaluate_keywords(options: Options, widths: Widths) -> dict[str, Any]:
+    """`evaluate` has no mixbw; the figure that counts comes from the analysis."""
+    modes = {} if "mixbw" in widths.modes.values() else width_keywords(widths)
+    return modes | _changed(options, {"tiling": "compiler_tiling"})
+
+
+def analysis_keywords(options: Options, widths: Widths, wide_nodes: list[str]) -> dict[str, Any]:
+    keywords = width_keywords(widths) | _changed(options, _ANALYSIS_KEYWORDS)
+    if options.percentage > 0.999999:  # it may not exceed the 16-bit one
+        keywords.setdefault("percentage_16b", options.percentage)
+    if "mixbw" in widths.modes.values():
+        keywords["flops_ratio"] = widths.flops_ratio
+    if wide_nodes:
+        keywords["quan_config"] = {name: {"bitwidth": {"all": 15}} for name in wide_nodes}
+    return keywords
+
+
+def compile_keywords(options: Options) -> dict[str, Any]:
+    same = {key: key for key in ("weight_compress", "dedicated_output_buffer")}
+    return _changed(options, same | {"tiling": "compiler_tiling"})

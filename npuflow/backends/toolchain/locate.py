@@ -1,0 +1,44 @@
+"""Find the toolchain that the settings ask for."""
+
+import os
+from pathlib import Path
+
+from npuflow.backends.toolchain.interface import Toolchain
+from npuflow.errors import InputError, ToolchainUnavailableError
+from npuflow.options import RunOptions
+from npuflow.progress import Event, Progress
+
+IMAGE_VARIABLE = "NPUFLOW_IMAGE"
+PYTHON_VARIABLE = "NPUFLOW_TOOLCHAIN_PYTHON"
+
+
+def toolchain_python(options: RunOptions) -> Path | None:
+    from_environment = None if options.image else os.environ.get(PYTHON_VARIABLE)
+    return options.toolchain_python or (Path(from_environment) if from_environment else None)
+
+
+def wanted_image(options: RunOptions) -> str | None:
+    return options.image or os.environ.get(IMAGE_VARIABLE) or None
+
+
+def locate(options: RunOptions, progress: Progress) -> Toolchain | None:
+    """None stands for the simulator: asked for, or the fallback of `auto` when there is no toolchain."""
+    if options.backend == "simulator":
+        return None
+    if python := toolchain_python(options):
+        from npuflow.backends.toolchain.in_place import InPlace
+
+        if options.memory:
+            raise InputError("--memory caps a container, and --toolchain-python runs without one. Leave one out.")
+        return InPlace(python)
+    from npuflow.backends.toolchain import engine  # docker is slow to import
+    from npuflow.backends.toolchain.container import Container
+
+    try:
+        api = engine.connect()
+        return Container(api, *engine.find_image(api, wanted_image(options), options.pull, progress))
+    except ToolchainUnavailableError as error:
+        if options.backend == "toolchain" or options.pull:
+            raise
+        progress(Event("backend", f"{error.problem} Using the simulator: estimates only, and no NEF.", notice=True))
+        return None

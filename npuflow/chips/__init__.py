@@ -1,0 +1,34 @@
+"""The chips, one record each, and the rules that say where a node runs."""
+
+import re
+from collections.abc import Callable
+
+from npuflow.chips.kdp520 import KDP520
+from npuflow.chips.kdp530 import KDP530
+from npuflow.chips.kdp630 import KDP630
+from npuflow.chips.kdp720 import KDP720
+from npuflow.chips.kdp730 import KDP730
+from npuflow.chips.record import CHIPS, Chip
+from npuflow.errors import InputError
+
+__all__ = ["CHIPS", "DEFAULT_CHIP", "DEVICE_MODES", "FASTEST_CHIP", "Chip", "chips_with", "find_chip"]
+
+CHIPS.update({chip.name: chip for chip in (KDP520, KDP720, KDP530, KDP630, KDP730)})
+DEFAULT_CHIP = KDP720
+FASTEST_CHIP = KDP730  # on every network in Kneron's table; it has the most operators too
+
+# The device's own image normalizations: gain and offset applied to a pixel, and the radix they feed.
+DEVICE_MODES = {"kneron": (1 / 256, -0.5, 8), "tensorflow": (1 / 127.5, -1.0, 7), "yolo": (1 / 255, 0.0, 7)}
+
+
+def find_chip(name: str | int) -> Chip:
+    """The chip that `kdp720`, `720` or `KL720` names, in any letter case."""
+    key = re.sub(r"^(kdp|kl)?[-_ ]?", "kdp", str(name).strip().lower(), count=1)
+    if key not in CHIPS:
+        raise InputError(f"Unknown target {str(name)!r}. Choose one of {', '.join(CHIPS)}.")
+    return CHIPS[key]
+
+
+def chips_with(feature: Callable[[Chip], object]) -> str:
+    """The names of the chips that have a feature, for a message."""
+    return ", ".join(chip.name for chip in CHIPS.values() if feature(chip))

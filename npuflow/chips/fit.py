@@ -1,0 +1,35 @@
+"""The timing constants that were fitted to Kneron's figures, and how well they predict networks left out."""
+
+import json
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from npuflow.chips.record import Chip
+from npuflow.chips.timing import Timing
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What scripts/fit_timing.py wrote for a chip. A chip without figures has the defaults."""
+
+    constants: dict[str, Any] = field(default_factory=dict)
+    left_out_errors: dict[str, float] = field(default_factory=dict)
+    median_error: float | None = None
+    worst_error: float = 0.5
+
+
+@cache
+def fit_of(chip: Chip) -> Fit:
+    stored = json.loads(resources.files(__package__).joinpath("fitted.json").read_text(encoding="utf-8"))
+    return Fit(**stored.get(str(chip.number), {}))
+
+
+def stated_timing(chip: Chip) -> Timing:
+    return Timing(**{name: value for name, (value, _) in chip.timing.items()})
+
+
+@cache
+def timing_of(chip: Chip) -> Timing:
+    return replace(stated_timing(chip), **fit_of(chip).constants)

@@ -1,0 +1,89 @@
+"""What npuflow knows about one chip. Other code asks this record, and never tests a chip's number."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from npuflow.chips.rules.base import Rule
+from npuflow.chips.timing import SourcedTiming
+from npuflow.report.graph import Evidence
+
+
+@dataclass(frozen=True)
+class Support:
+    """The conditions under which the NPU takes an operator."""
+
+    rules: tuple[Rule, ...] = ()
+    evidence: Evidence = "documented"
+    note: str = ""
+    in_pieces: bool = False
+    """Breaking its rule leaves part of the operator on the NPU."""
+
+
+def takes(*rules: Rule, evidence: Evidence = "documented", note: str = "") -> Support:
+    return Support(rules, evidence, note)
+
+
+@dataclass(frozen=True)
+class Firmware:
+    """What the stock firmware runs on the chip's CPU, by the symbols in Kneron's SDK."""
+
+    operators: frozenset[str] | None = None
+    """None where it is not known."""
+    only_upsamples: bool = False
+    """It has nearest upsampling alone, and the compiler refuses any other node that is off the NPU."""
+
+
+@dataclass(frozen=True)
+class NefFormat:
+    code: int
+    """The chip's number in a NEF's header."""
+    layouts: Mapping[int, str]
+    """The tensor layouts, by their code."""
+    body: Literal["first-generation", "setup", "kne"] = "setup"
+    base_address: int | None = None
+    """Where models start in memory, when no other chip starts there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Chip:
+    number: int
+    operators: Mapping[str, Support]
+    """Any operator that is not here is off the NPU."""
+    general_rules: tuple[Rule, ...]
+    """Rules for every operator."""
+    timing: SourcedTiming
+    nef: NefFormat
+    firmware: Firmware = field(default_factory=Firmware)
+    seen_to_fail: frozenset[str] = frozenset()
+    """Missing operators that a real run confirmed."""
+    memory_limit: int | None = None
+    """Bytes for models loaded over USB. Each limit is None where Kneron states none."""
+    flash_limit: int | None = None
+    max_inputs: int | None = None
+    max_models: int = 16
+    has_int16: bool = True
+    has_int4: bool = True
+    has_layer_widths: bool = False
+    """The toolchain takes a width for each layer, as `quan_config`."""
+    has_input_format: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"kdp{self.number}"
+
+    def documents(self, op: str) -> bool:
+        """Whether Kneron's manual lists the operator for this NPU."""
+        return op in self.operators and self.operators[op].evidence == "documented"
+
+    def __reduce__(self) -> tuple[Callable[[str], "Chip"], tuple[Any, ...]]:
+        """A chip travels to another process by its name, because its rules are functions."""
+        return _registered, (self.name,)
+
+
+CHIPS: dict[str, Chip] = {}
+"""Filled by this package's `__init__`."""
+
+
+def _registered(name: str) -> Chip:
+    return CHIPS[name]

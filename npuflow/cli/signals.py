@@ -1,0 +1,43 @@
+"""Turn a signal into one orderly exit."""
+
+import _thread
+import signal
+import threading
+from types import FrameType
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM") if hasattr(signal, name)]
+_RETRY_SECONDS = 0.02
+
+
+class Interrupted(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def unwind_on_signals() -> None:
+    for number in _SIGNALS:
+        signal.signal(number, _interrupt)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    if _is_importing(frame):  # a native module would turn the exception into an ImportError, or crash
+        retry = threading.Timer(_RETRY_SECONDS, _raise_again, [number])
+        retry.daemon = True
+        retry.start()
+        return
+    for each in _SIGNALS:  # a second signal must not cut the clean-up short
+        signal.signal(each, signal.SIG_IGN)
+    raise Interrupted(number)
+
+
+def _raise_again(number: int) -> None:
+    if hasattr(signal, "pthread_kill"):  # this also wakes a main thread that is waiting
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        _thread.interrupt_main(signal.Signals(number))
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None

@@ -1,0 +1,52 @@
+"""`check`: the graph work and the simulator's estimates, with no samples and no toolchain."""
+
+from pathlib import Path
+from typing import Any
+
+from npuflow.backends.simulator.assessment import assess_without_samples
+from npuflow.chips import CHIPS, Chip, find_chip
+from npuflow.chips.widths import Widths, resolve_widths
+from npuflow.errors import InputError
+from npuflow.options import CheckOptions, parse_options
+from npuflow.progress import Progress, silent
+from npuflow.report import Report
+from npuflow.report.run import Status
+from npuflow.review.command_line import CommandLine
+from npuflow.sources import find_source
+from npuflow.stages.cache_key import model_fingerprint
+from npuflow.stages.prepare import Preparer
+from npuflow.stages.sequence import conclude
+from npuflow.store.input_log import InputLog
+
+
+def check(model: str | Path, target: str | int, *, progress: Progress = silent, **options: Any) -> Report:
+    """Predict placement, FPS and memory. With the target `all`, `runs` holds a report for each chip."""
+    source = find_source(model)
+    settings = parse_options(CheckOptions, options)
+    comparing = str(target).strip().lower() == "all"
+    chips = _chips_taking(settings) if comparing else {(chip := find_chip(target)): resolve_widths(settings, chip)}
+    inputs = InputLog()
+    preparer = Preparer(source, settings, inputs, progress)
+    runs = [
+        assess_without_samples(source.name, preparer.unverified(chip), chip, widths, advise=not comparing)
+        for chip, widths in chips.items()
+    ]
+    report = runs[0]
+    if comparing:
+        status: Status = "evaluated" if any(run.passed for run in runs) else "failed"
+        report = Report(status=status, source="simulator", name=source.name, runs=runs)
+    report.provenance.inputs = model_fingerprint(source, settings, inputs).inputs
+    return conclude(report, [settings.model_dump(mode="json")], CommandLine({source.name: (source.label, settings)}))
+
+
+def _chips_taking(settings: CheckOptions) -> dict[Chip, Widths]:
+    chips = {}
+    refusal = None
+    for chip in CHIPS.values():
+        try:
+            chips[chip] = resolve_widths(settings, chip)
+        except InputError as error:
+            refusal = error
+    if refusal and not chips:
+        raise refusal
+    return chips

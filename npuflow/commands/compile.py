@@ -1,0 +1,38 @@
+"""`compile`: prepare, calibrate, and make a NEF or simulate one."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from npuflow.backends.toolchain.locate import locate
+from npuflow.chips import find_chip
+from npuflow.progress import Progress, silent
+from npuflow.report import Report
+from npuflow.request import Model, Request, make_request
+from npuflow.review.gates import Gates
+from npuflow.stages.compile_task import compile_task, make_locally
+from npuflow.stages.sequence import deliver, gate_with
+from npuflow.store.output import default_folder
+
+
+def compile(
+    models: Model | Sequence[Model],
+    target: str | int,
+    out: str | Path | None = None,
+    *,
+    progress: Progress = silent,
+    **options: Any,
+) -> Report:
+    """Make one NEF of the models, or simulate them. A model that does not compile gives a `failed` report."""
+    listed = list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
+    request = make_request(listed, find_chip(target), options)
+    return compile_request(request, out, Gates(), progress)
+
+
+def compile_request(request: Request, out: str | Path | None, gates: Gates, progress: Progress) -> Report:
+    toolchain = locate(request.options, progress)
+    maker = partial(make_locally, request, toolchain, progress=progress)
+    words = [*(("--out", out) if out else ()), *gates.flags()]
+    task = compile_task(request, toolchain.identity if toolchain else None, maker, words)
+    return deliver(task, Path(out) if out else default_folder(request.name, request.chip), gate_with(gates), progress)

@@ -1,0 +1,12 @@
+"""`inspect`: look into a NEF."""
+
+from pathlib import Path
+
+from npuflow.readers.nef.container import read_nef
+from npuflow.report import Report
+from npuflow.review.findings import review
+
+
+def inspect(nef: str | Path) -> Report:
+    """What is in a NEF, and whether it will load."""
+    return review(read_nef(Path(nef)))

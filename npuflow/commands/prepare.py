@@ -1,0 +1,56 @@
+"""`prepare`: the graph work alone."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from npuflow.backends.simulator.assessment import assess_without_samples
+from npuflow.chips import find_chip
+from npuflow.chips.widths import resolve_widths
+from npuflow.graph.prepared import write_models
+from npuflow.options import CheckOptions, parse_options
+from npuflow.progress import Progress, silent
+from npuflow.report import Report
+from npuflow.review.command_line import CommandLine
+from npuflow.review.gates import Gates
+from npuflow.sources import find_source
+from npuflow.stages.cache_key import model_fingerprint
+from npuflow.stages.prepare import Preparer
+from npuflow.stages.sequence import Task, deliver, gate_with
+from npuflow.store.input_log import InputLog
+from npuflow.store.output import default_folder
+
+
+def prepare(
+    model: str | Path, target: str | int, out: str | Path | None = None, *, progress: Progress = silent, **options: Any
+) -> Report:
+    """Write the model as the toolchain wants it, and report what is still off the NPU."""
+    return prepare_with_gates(model, target, out, Gates(), progress, options)
+
+
+def prepare_with_gates(
+    model: str | Path,
+    target: str | int,
+    out: str | Path | None,
+    gates: Gates,
+    progress: Progress,
+    options: Mapping[str, Any],
+) -> Report:
+    source = find_source(model)
+    settings = parse_options(CheckOptions, options)
+    chip = find_chip(target)
+    widths = resolve_widths(settings, chip)
+
+    def run(folder: Path) -> tuple[Report, InputLog]:
+        inputs = InputLog()
+        prepared = Preparer(source, settings, inputs, progress).verified(chip)
+        report = assess_without_samples(source.name, prepared, chip, widths)
+        report.status = "prepared"
+        report.artifacts = write_models(prepared, folder, source.name)
+        return report, inputs
+
+    line = CommandLine({source.name: (source.label, settings)})
+    task = Task(run, partial(model_fingerprint, source, settings), [settings.model_dump(mode="json")], line, page=False)
+    folder = Path(out) if out else default_folder(source.name, chip, prepared=True)
+    return deliver(task, folder, gate_with(gates), progress)

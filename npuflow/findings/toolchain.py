@@ -1,0 +1,68 @@
+"""Findings about a toolchain run and its NEF. The errors that show in a log are in `log_causes`."""
+
+from npuflow.findings.entry import Entry
+
+MEMORY_FIX = "Use fewer samples (--max-samples) or threads (--threads), or give the container more memory."
+CRASH_FIX = "Run `npuflow check` for operators that are known to crash it, or try another toolchain release."
+PROCESSOR_FIX = "Use an x86-64 machine, or point DOCKER_HOST at one."
+
+NO_NEF = Entry(
+    "no-nef",
+    "info",
+    "No NEF was made: these are the simulator's estimates.{verify}",
+    "A NEF needs Kneron's toolchain. `npuflow doctor` shows how to get it.",
+)
+TIMEOUT = Entry(
+    "timeout", "error", "It ran past the time limit of {seconds:g} s.", "Raise --timeout, or use fewer samples."
+)
+WRONG_PROCESSOR = Entry(
+    "wrong-processor",
+    "error",
+    "The processor cannot run the toolchain (exit 132), which needs x86-64; ARM hosts fail this way.",
+    PROCESSOR_FIX,
+)
+ENGINE_FAILED = Entry(
+    "engine-failed", "error", "{trouble}", "Run `npuflow doctor`, which also finds leftover containers."
+)
+KILLED = Entry(
+    "out-of-memory", "error", "The toolchain was killed (exit 137), most likely out of memory{cap}.", MEMORY_FIX
+)
+ABORTED = Entry(
+    "out-of-memory",
+    "error",
+    "The toolchain aborted (exit 134), which here usually means too little memory.",
+    MEMORY_FIX,
+)
+CRASHED = Entry("compiler-crash", "error", "The toolchain crashed (exit {code}).", CRASH_FIX)
+TOOLCHAIN_FAILED = Entry(
+    "toolchain-failed",
+    "error",
+    "{stage_and_cause}",
+    "Read the log's last lines; `npuflow check` on the model often shows the reason.",
+)
+SETTING_DROPPED = Entry(
+    "setting-dropped",
+    "warning",
+    "This toolchain release has no {keywords}, so its own default was used.",
+    "Use a newer image.",
+)
+OPTIMIZER_NOT_VERIFIED = Entry(
+    "not-verified", "warning", "The results of Kneron's optimizer could not be compared: {cause}"
+)
+SIMULATOR_NOT_VERIFIED = Entry("not-verified", "warning", "The {simulator} simulation was not verified: {cause}.")
+PRECISION_MISMATCH = Entry(
+    "precision-mismatch",
+    "error",
+    "The toolchain did not use the precision that was asked for: {differences}.",
+    "Use int16, or a newer toolchain release.",
+)
+_DO_NOT_DEPLOY = "Do not deploy this NEF; try another toolchain release."
+FLOAT_MISMATCH = Entry(
+    "verify-mismatch", "error", "The toolchain's float results differ from onnxruntime's.", _DO_NOT_DEPLOY
+)
+BIE_AND_NEF_DIFFER = Entry("verify-mismatch", "error", "The BIE and the NEF give different results.", _DO_NOT_DEPLOY)
+NEF_MISMATCH = Entry("nef-mismatch", "error", "{difference}", "Compile again, or try another release.")
+NEF_CHECKSUM = Entry(
+    "nef-checksum", "error", "The file's checksum holds, but the one over its models does not.", "Compile it again."
+)
+NEF_HEADER_ONLY = Entry("nef-header-only", "info", "Only the header was read: {cause}. Shapes were not checked.")

@@ -1,0 +1,105 @@
+"""Changes to a model's inputs, made only on request: channel order, and normalization inside the model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from npuflow.errors import InputError
+from npuflow.graph.inputs import is_channel_last
+from npuflow.ir.builder import Builder, namer_for
+from npuflow.ir.graph import Array, Graph
+from npuflow.ir.runtime import Feed
+from npuflow.options import GraphOptions
+
+# Turns a feed for the changed model into the one that gives the same results in the original.
+Adapter = Callable[[Feed], Feed]
+
+_TO_NCHW = [0, 3, 1, 2]
+_TO_NHWC = [0, 2, 3, 1]
+
+
+def channel_last_inputs(graph: Graph) -> list[str]:
+    return [name for name in graph.inputs if is_channel_last(graph.static_shape(name))]
+
+
+def make_channels_first(graph: Graph) -> tuple[Graph, Adapter]:
+    names = channel_last_inputs(graph)
+    for name in names:
+        shape = graph.static_shape(name)
+        readers = graph.consumers.get(name, [])
+        nchw = tuple(shape[axis] for axis in _TO_NCHW)
+        # Converters write a Reshape in place of the Transpose when there is one channel.
+        turns = [
+            node
+            for node in readers
+            if (node.op == "Transpose" and node.attr("perm") == _TO_NCHW)
+            or (node.op == "Reshape" and shape[3] == 1 and graph.static_shape(node.output) == nchw)
+        ]
+        if len(turns) == len(readers) and not any(node.output in graph.output_set or node.captures for node in turns):
+            rest = replace(graph, nodes=[node for node in graph.nodes if node not in turns])
+            graph = _renamed(rest, {node.output: name for node in turns})
+        else:
+            build = Builder(namer_for(graph), graph.opset, f"{name}_nhwc", name)
+            build.add("Transpose", name, perm=_TO_NHWC)
+            graph = _prepended(graph, name, build)
+        graph = replace(graph, shapes=graph.shapes | {name: nchw})
+    return graph, lambda feed: feed | {name: feed[name].transpose(_TO_NHWC).copy() for name in names}
+
+
+def per_channel(values: list[float] | None, default: float, channels: int, flag: str) -> Array:
+    if values and len(values) not in (1, channels):
+        raise InputError(f"{flag} has {len(values)} values, but the input has {channels} channels.")
+    return np.broadcast_to(np.array(values or [default], np.float32), channels)
+
+
+def embed_normalization(graph: Graph, options: GraphOptions) -> tuple[Graph, Adapter]:
+    """Normalize in a node of its own: folded into the first Conv, it would also shift the zero padding."""
+    if channel_last_inputs(graph):
+        raise InputError("--embed-norm needs NCHW inputs, as the device feeds them. Add --channels-first.")
+    shapes = {name: graph.static_shape(name) for name in graph.inputs}
+    images = {name: shape[1] for name, shape in shapes.items() if len(shape) == 4 and shape[1] in (1, 3, 4)}
+    if not images or any(graph.dtype(name).kind != "f" for name in images):
+        raise InputError("--embed-norm needs a float image input of 1, 3 or 4 channels.")
+    if not (options.mean or options.std or options.color == "bgr" or options.norm == "none"):
+        raise InputError("--embed-norm has nothing to embed. Give --mean and --std.")
+    terms = {}
+    for name, channels in images.items():
+        deviation = per_channel(options.std, 1, channels, "--std")
+        gain = (255 if options.norm == "none" else 1) / deviation  # `none` is then fed as x/255
+        offset = -per_channel(options.mean, 0, channels, "--mean") / deviation
+        order = [2, 1, 0, 3][:channels] if options.color == "bgr" and channels > 1 else list(range(channels))
+        build = Builder(namer_for(graph), graph.opset, f"{name}_norm", name)
+        if order == sorted(order):
+            build.batch_norm(name, gain, offset, channels)
+        else:
+            weights = (np.eye(channels)[order] * gain[:, None])[:, :, None, None]
+            build.add("Conv", name, build.constant(weights), build.constant(offset), kernel_shape=[1, 1])
+        graph = _prepended(graph, name, build)
+        terms[name] = order, gain[:, None, None], offset[:, None, None]
+
+    def adapt(feed: Feed) -> Feed:
+        return feed | {name: feed[name][:, order] * gain + offset for name, (order, gain, offset) in terms.items()}
+
+    return graph, adapt
+
+
+def _prepended(graph: Graph, name: str, build: Builder) -> Graph:
+    """The graph with new nodes between an input and its readers."""
+    made = build.nodes[-1].output
+    rest = _renamed(graph, {name: made})
+    return replace(
+        rest,
+        nodes=[*build.nodes, *rest.nodes],
+        constants=graph.constants | build.constants,
+        shapes=graph.shapes | {made: graph.shapes[name]},
+        types=graph.types | {made: graph.types[name]},
+    )
+
+
+def _renamed(graph: Graph, names: dict[str, str]) -> Graph:
+    for node in graph.nodes:
+        if names.keys() & node.captures:
+            raise InputError(f"The input cannot be changed, because a subgraph of {node.origin!r} reads it.")
+    nodes = [replace(node, inputs=tuple(names.get(name, name) for name in node.inputs)) for node in graph.nodes]
+    return replace(graph, nodes=nodes)

@@ -1,0 +1,56 @@
+"""What a rewrite is given, and what it hands back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npuflow.chips import Chip
+from npuflow.ir.builder import Builder
+from npuflow.ir.graph import Graph, Node, Shape
+
+
+@dataclass
+class RewriteContext:
+    """One node to replace. The rewrite adds nodes to `build`, ending with the old outputs' names."""
+
+    graph: Graph
+    node: Node
+    build: Builder
+    chip: Chip
+
+    @property
+    def source(self) -> str:
+        return self.graph.data_inputs(self.node)[0]
+
+    @property
+    def shape(self) -> Shape:
+        return self.graph.static_shape(self.source)
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.graph.static_shape(self.node.output)
+
+    def affine(self, source: str, gain: ArrayLike, offset: ArrayLike = 0.0) -> str:
+        """gain × source + offset for scalars, as one pass where the tensor is a map."""
+        if len(self.result_shape) == 4 or not self.chip.documents("Mul"):
+            return self.build.batch_norm(source, gain, offset, (*self.result_shape, 1, 1)[1])
+        if np.any(np.not_equal(gain, 1)):
+            source = self.build.add("Mul", source, self.build.constant(gain))
+        return self.build.add("Add", source, self.build.constant(offset)) if np.any(offset) else source
+
+    def reshaped(self, source: str, shape: Shape) -> str:
+        if len(shape) == 2 and shape[0] == 1:
+            return self.build.add("Flatten", source, axis=1)
+        return self.build.reshape(source, shape)
+
+    def replaces(self, *others: Node) -> list[Node]:
+        """End the rewrite: the new nodes stand for these, or for the one node, and write the last one's output."""
+        old = list(others) or [self.node]
+        self.build.finish(old[-1].output)
+        return old
+
+
+# Returns the nodes that it replaces, in order, or None when it does not apply.
+Rewriter = Callable[[RewriteContext], list[Node] | None]

@@ -1,0 +1,1 @@
+"""The graph as npuflow holds it, what is known of each operator, and how to run one."""

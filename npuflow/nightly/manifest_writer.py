@@ -1,0 +1,79 @@
+"""Keep a build's manifest and summaries true at every moment, even if the build is killed."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from npuflow.errors import InputError
+from npuflow.nightly.baseline import Baseline, good_figures
+from npuflow.nightly.plan import PlannedJob
+from npuflow.readers.stored import MANIFEST, load_stored
+from npuflow.render.html import build_page
+from npuflow.render.markdown import build_markdown
+from npuflow.render.tables import junit
+from npuflow.report import Provenance
+from npuflow.report.build import JobResult, Manifest
+from npuflow.store.files import write_text
+
+_UNFINISHED = "This job has not finished: the build is still running, or was interrupted."
+_SECONDS_BETWEEN_WRITES = 2
+
+
+class ManifestWriter:
+    """Before any job touches its folder, the manifest lists it as failed and without files. Finished jobs come back."""
+
+    def __init__(
+        self, out: Path, jobs: list[PlannedJob], baseline: Baseline | None, provenance: Provenance, keep_others: bool
+    ) -> None:
+        self._out = out
+        self._provenance = provenance
+        self._written_at = time.monotonic()
+        earlier = _earlier_jobs(out)
+        self._results = {(job.name, job.chip.name): _unfinished(job, earlier, baseline) for job in jobs}
+        self._others = [job for key, job in earlier.items() if keep_others and key not in self._results]
+
+    @property
+    def manifest(self) -> Manifest:
+        """This run's jobs alone."""
+        return Manifest(jobs=list(self._results.values()), provenance=self._provenance)
+
+    def __enter__(self) -> Self:
+        self._write()
+        return self
+
+    def record(self, result: JobResult) -> None:
+        self._results[result.name, result.target] = result
+        if time.monotonic() > self._written_at + _SECONDS_BETWEEN_WRITES:
+            self._write()
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        self._write()
+        if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+            with suppress(OSError), open(step_summary, "a", encoding="utf-8") as file:
+                file.write(build_markdown(self.manifest))
+
+    def _write(self) -> None:
+        """The manifest and the index describe the folder; the other two describe this run."""
+        manifest = self.manifest
+        whole = manifest.model_copy(update={"jobs": [*manifest.jobs, *self._others]})
+        write_text(self._out / MANIFEST, whole.to_json())
+        write_text(self._out / "index.html", build_page(whole))
+        write_text(self._out / "junit.xml", junit(manifest))
+        write_text(self._out / "summary.md", build_markdown(manifest))
+        self._written_at = time.monotonic()
+
+
+def _earlier_jobs(out: Path) -> dict[tuple[str, str], JobResult]:
+    with suppress(InputError):
+        return {(job.name, job.target): job for job in load_stored(Manifest, out / MANIFEST).jobs}
+    return {}
+
+
+def _unfinished(job: PlannedJob, earlier: dict[tuple[str, str], JobResult], baseline: Baseline | None) -> JobResult:
+    """It carries the last good figures, because this folder may be the next build's baseline."""
+    key = job.name, job.chip.name
+    last_good = baseline.get(key, {}) if baseline else good_figures(earlier[key]) if key in earlier else {}
+    return JobResult(name=job.name, target=job.chip.name, status="failed", message=_UNFINISHED, last_good=last_good)

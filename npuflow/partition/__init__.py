@@ -1,0 +1,1 @@
+"""Pipeline stages for several devices, from a model or a profile."""

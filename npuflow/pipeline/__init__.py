@@ -1,1 +1,0 @@
-"""The flows behind the commands, each readable from top to bottom."""

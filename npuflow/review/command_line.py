@@ -1,0 +1,71 @@
+"""The command that made a report, so that a fix can be given as a whole command to copy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npuflow.options import Settings
+from npuflow.report import Report
+from npuflow.text import command, dimensions
+
+_ONE_FLAG_EACH = ("wide_nodes", "waive")
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    models: Mapping[str, tuple[str, Settings]]
+    """By its name in the report: each model as the user gave it, and its settings."""
+    extra: Sequence[object] = ()
+    """Other words of the user's command, such as --out and gates."""
+    nefs: Sequence[str] = ()
+
+    def changed(self, target: str, model: str | None, changes: Mapping[str, Any]) -> str:
+        """A `compile` command with some settings of one model changed."""
+        settings = {name: changed_settings(options) for name, (_, options) in self.models.items()}
+        for name in [model] if model in settings else settings:
+            settings[str(name)] |= changes
+        first = next(iter(settings.values()))
+        shared = {key: value for key, value in first.items() if all(own.get(key) == value for own in settings.values())}
+        words: list[object] = [path for path, _ in self.models.values()]
+        new_last = dict(sorted(shared.items(), key=lambda item: item[0] in changes))
+        words += [*self.nefs, "--target", target, *self.extra, *setting_flags(new_last)]
+        for name, own in settings.items():
+            for key in sorted(own.keys() - shared.keys()):
+                words += ["--set", f"{Path(self.models[name][0]).stem}.{key}={','.join(_values(key, own[key]))}"]
+        return command("npuflow", "compile", *words)
+
+
+def changed_settings(options: Settings) -> dict[str, Any]:
+    return options.model_dump(mode="json", exclude_defaults=True)
+
+
+def setting_flags(settings: Mapping[str, Any]) -> list[str]:
+    words = []
+    for key, value in settings.items():
+        flag = key.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        elif value is not None:
+            words += [word for text in _values(key, value) for word in (f"--{flag}", text)]
+    return words
+
+
+def _values(key: str, value: Any) -> list[str]:
+    """One text for each time that the flag is given."""
+    if isinstance(value, dict):
+        texts = {name: dimensions(item) if isinstance(item, list) else str(item) for name, item in value.items()}
+        return [f"{name}={text}" if name else text for name, text in texts.items()]
+    if isinstance(value, list):
+        return list(map(str, value)) if key in _ONE_FLAG_EACH else [",".join(map(str, value))]
+    return [str(value)]
+
+
+def attach_commands(report: Report, line: CommandLine) -> None:
+    """Give each fix that is a change of settings its command. This is never cached, because it holds paths."""
+    for run in (report, *report.runs):
+        for finding in run.findings:
+            if finding.settings and finding.fix and not finding.command:
+                target = run.target or str(finding.run)
+                finding.command = line.changed(target, finding.run or run.name, finding.settings)
+                finding.fix = f"{finding.fix.removesuffix('.')}: {finding.command}"

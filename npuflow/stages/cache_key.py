@@ -1,0 +1,72 @@
+"""A request's inputs, and the cache key that they and its settings give."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from npuflow.backends.toolchain.interface import Identity
+from npuflow.calibration.files import sample_files
+from npuflow.options import SourceOptions
+from npuflow.report import InputFile
+from npuflow.request import ModelRequest, Request
+from npuflow.sources import Source
+from npuflow.stages.declarations import settings_read
+from npuflow.stages.provenance import input_files, model_files, versions
+from npuflow.store.files import value_digest
+from npuflow.store.input_log import InputLog
+from npuflow.text import short_path
+
+
+@dataclass
+class Fingerprint:
+    inputs: list[InputFile] = field(default_factory=list)
+    model_files: list[Path] = field(default_factory=list)
+    """No output may overwrite these."""
+    data_files: list[Path] = field(default_factory=list)
+    """Images and the like, in an order that the key fixes."""
+    key: str | None = None
+    """None when the result must not be cached."""
+
+
+def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog) -> Fingerprint:
+    """With a new log this describes the files as they are now; with a run's log, as that run read them."""
+    fingerprint = Fingerprint(input_files("nef", request.nefs, inputs), list(request.nefs))
+    parts: list[object] = [request.name, request.chip.name, [item.sha256 for item in fingerprint.inputs]]
+    for model in request.models:
+        settings = model.options.model_dump(
+            mode="json", include=settings_read("toolchain" if identity else "simulator")
+        )
+        # Files count by their content, wherever they lie.
+        settings["weights"] = _model_digests(model, inputs, fingerprint)
+        settings["calib"] = {
+            name: _samples_digest(path, inputs, fingerprint) for name, path in model.options.calib.items()
+        }
+        parts.append([model.name, model.id if identity else None, settings])
+    # A key's digest could be searched for, and a callable's imports cannot be hashed.
+    hashable = not request.options.encrypt and all(model.source.kind != "callable" for model in request.models)
+    if hashable and request.options.cache and inputs.is_consistent():
+        fingerprint.key = value_digest("result", versions(), identity and identity.digest, parts)
+    return fingerprint
+
+
+def model_fingerprint(source: Source, options: SourceOptions, inputs: InputLog) -> Fingerprint:
+    """For the commands that keep nothing in the cache."""
+    files = model_files(source, options, inputs)
+    return Fingerprint(input_files("model", files, inputs), files)
+
+
+def _model_digests(model: ModelRequest, inputs: InputLog, into: Fingerprint) -> list[str | None]:
+    own = model_fingerprint(model.source, model.options, inputs)
+    into.inputs += own.inputs
+    into.model_files += own.model_files
+    return [item.sha256 for item in own.inputs]
+
+
+def _samples_digest(path: Path, inputs: InputLog, into: Fingerprint) -> str:
+    files = sample_files(path, inputs)
+    # Names count through the order that they give; with several inputs they also decide which file feeds which.
+    layout = [file.relative_to(path).parts[0] for file in files if file.is_relative_to(path) and file != path]
+    named = [name for name in layout if name.lower().endswith(".npy") or (path / name).is_dir()]
+    digest = value_digest(value_digest([(file.suffix.lower(), inputs.digest(file)) for file in files]), named)
+    into.inputs.append(InputFile(role="calibration", path=short_path(path), sha256=digest))
+    into.data_files += files
+    return digest

@@ -1,0 +1,39 @@
+"""A request to compile as a task for the sequence. `compile` and the jobs of `build` share it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from npuflow.backends.toolchain.interface import Identity, Toolchain
+from npuflow.errors import InputError, ToolchainUnavailableError
+from npuflow.progress import Progress
+from npuflow.report import Report
+from npuflow.request import Request
+from npuflow.review.command_line import CommandLine
+from npuflow.stages.cache_key import fingerprint_of
+from npuflow.stages.sequence import Task
+from npuflow.store.input_log import InputLog
+from npuflow.text import short_path
+
+Maker = Callable[[Path], tuple[Report, InputLog]]
+
+
+def compile_task(request: Request, identity: Identity | None, maker: Maker, extra_words: Sequence[object] = ()) -> Task:
+    options = request.options
+    if identity is None and (request.nefs or options.encrypt):
+        kind = InputError if options.backend == "simulator" else ToolchainUnavailableError
+        raise kind("Combining or encrypting NEFs needs the toolchain. `npuflow doctor` shows how to get it.")
+    settings = [model.options.model_dump(mode="json") | {"model_id": model.id} for model in request.models]
+    if len(settings) != 1 or request.nefs:
+        settings.insert(0, options.model_dump(mode="json"))
+    models = {model.name: (model.source.label, model.options) for model in request.models}
+    line = CommandLine(models, extra_words, list(map(short_path, request.nefs)))
+    return Task(maker, partial(fingerprint_of, request, identity), settings, line, identity)
+
+
+def make_locally(
+    request: Request, toolchain: Toolchain | None, folder: Path, progress: Progress
+) -> tuple[Report, InputLog]:
+    from npuflow.stages.make import make  # a cached result needs neither onnx nor numpy
+
+    return make(request, toolchain, folder, progress)

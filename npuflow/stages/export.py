@@ -1,0 +1,41 @@
+"""The export stage: an ONNX file for any source."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from npuflow.child_process import ChildDiedError, ChildProcess
+from npuflow.errors import InputError
+from npuflow.options import SourceOptions
+from npuflow.progress import Event, Progress
+from npuflow.sources import Source
+from npuflow.stages.provenance import model_files
+from npuflow.store.input_log import InputLog
+
+
+@contextmanager
+def as_onnx(
+    source: Source, options: SourceOptions, inputs: InputLog, progress: Progress
+) -> Iterator[tuple[Path, list[str]]]:
+    """An ONNX file for any source, with a line on how it was made."""
+    if source.kind == "nef":
+        raise InputError(f"{source.label} is already compiled. Look into it with `npuflow inspect`.")
+    if options.weights and source.kind not in ("callable", "pickle"):
+        raise InputError(f"--weights goes with a module:callable source; {source.label} has its own.")
+    if source.kind == "onnx":
+        yield source.path, []
+        return
+    progress(Event("export", source.label))
+    inputs.watch(model_files(source, options, inputs))
+    child = ChildProcess()
+    with tempfile.TemporaryDirectory(prefix="npuflow-") as folder:
+        path = Path(folder) / "model.onnx"
+        own = options.only(SourceOptions)
+        try:
+            child.call("npuflow.graph.frameworks.convert:convert", source, own, path)
+        except ChildDiedError as error:
+            raise InputError(f"Cannot export {source.label}: {error}.") from error
+        finally:
+            child.stop()
+        yield path, [f"Exported from {source.kind}, with the framework's own results"]

@@ -1,0 +1,65 @@
+"""What went into a run."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from npuflow._version import __version__
+from npuflow.errors import file_errors
+from npuflow.options import SourceOptions
+from npuflow.report import InputFile
+from npuflow.sources import Source
+from npuflow.store.files import file_digest, files_below
+from npuflow.store.input_log import SIDE_FILES, InputLog
+from npuflow.text import short_path
+
+_CHUNK = 1 << 20
+_SIDE_FILE_MARK = b"\n\x08location"  # how protobuf writes that key of a tensor's external data
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"npuflow": __version__} | {name: metadata.version(name) for name in ("onnx", "onnxruntime", "onnxsim")}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def model_files(source: Source, options: SourceOptions, inputs: InputLog) -> list[Path]:
+    """Every file that the model is read from, the main one first."""
+    if source.kind == "saved-model":
+        return inputs.listing("saved model", source.path, files_below)
+    files = [source.path] if source.path.is_file() else []
+    if source.kind == "onnx":
+        files += inputs.listing(SIDE_FILES, source.path, _side_files)
+    return files + ([options.weights] if options.weights else [])
+
+
+def _side_files(path: Path) -> list[Path]:
+    if not _may_have_side_files(path):
+        return []
+    from npuflow.graph.load import side_files  # a cached build need not import onnx
+
+    return side_files(path)
+
+
+def input_files(role: str, paths: Iterable[Path], inputs: InputLog) -> list[InputFile]:
+    listed = []
+    for path in paths:
+        with file_errors("read", path):
+            digest = inputs.digest(path) or file_digest(path)  # the second try says why it cannot be read
+        listed.append(InputFile(role=role, path=short_path(path), sha256=digest))
+    return listed
+
+
+def _may_have_side_files(path: Path) -> bool:
+    with file_errors("read", path), path.open("rb") as file:
+        carried = b""
+        while chunk := file.read(_CHUNK):
+            if _SIDE_FILE_MARK in chunk or _SIDE_FILE_MARK in carried + chunk[:16]:
+                return True
+            carried = chunk[-16:]
+    return False

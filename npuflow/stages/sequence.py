@@ -1,0 +1,126 @@
+"""The one sequence of every command: validate, look in the cache, run, review, gate, publish.
+
+Validating comes first by construction: a `Task` is made only from settings that were already checked.
+"""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npuflow.backends.toolchain.interface import Identity
+from npuflow.progress import Event, Progress
+from npuflow.readers.stored import load_stored
+from npuflow.render.html import report_page
+from npuflow.report import Report
+from npuflow.review.command_line import CommandLine, attach_commands
+from npuflow.review.findings import review_runs
+from npuflow.review.gates import Gates, apply_gates
+from npuflow.stages.cache_key import Fingerprint
+from npuflow.stages.file_names import names_data_files, rename_data_files
+from npuflow.stages.provenance import now, versions
+from npuflow.store.cache import Cache
+from npuflow.store.files import file_digests, named_files
+from npuflow.store.input_log import InputLog
+from npuflow.store.output import REPORT, OutputFolder
+from npuflow.text import command, short_path
+
+PAGE = "report.html"
+_DATA_NAMES = "data-files.json"
+log = logging.getLogger(__name__)
+
+Gate = Callable[[Report, Path], object]
+"""Looks at a result before it is published. It may add gates, or fail it and take files out of the folder."""
+
+
+@dataclass(frozen=True)
+class Task:
+    run: Callable[[Path], tuple[Report, InputLog]]
+    """Makes the result in a staging folder, and says what it read."""
+    fingerprint: Callable[[InputLog], Fingerprint]
+    settings: Sequence[dict[str, Any]]
+    """For the report's provenance: those of the whole, then those of each model if there are several."""
+    command_line: CommandLine | None = None
+    identity: Identity | None = None
+    page: bool = True
+
+
+def gate_with(gates: Gates) -> Gate:
+    return lambda report, _: apply_gates(report, gates)
+
+
+def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
+    fingerprint = task.fingerprint(InputLog())
+    with OutputFolder(out, fingerprint.model_files) as folder:
+        report = _from_cache(fingerprint, folder, progress) or _run(task, folder.staging)
+        conclude(report, task.settings, task.command_line)
+        _name_toolchain(report, task.identity, folder.home_of(report))
+        gate(report, folder.staging)
+        if task.page:
+            report.artifacts["html"] = PAGE
+            (folder.staging / PAGE).write_text(report_page(report), encoding="utf-8")
+        return folder.publish(report)
+
+
+def conclude(report: Report, settings: Sequence[dict[str, Any]], command_line: CommandLine | None) -> Report:
+    """The review, which is done afresh for a cached result too."""
+    report.provenance.versions = versions() | report.provenance.versions
+    report.provenance.created = report.provenance.created or now()
+    for run, own in zip((report, *report.runs), settings, strict=False):
+        run.provenance.settings = own | run.provenance.settings
+    review_runs(report, lambda run: run.name if report.target else run.target)
+    if command_line:
+        attach_commands(report, command_line)
+    return report
+
+
+def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progress) -> Report | None:
+    if not Cache().restore(fingerprint.key, folder.staging, earlier=folder.path):
+        log.debug("nothing is cached under the key %s", fingerprint.key)
+        return None
+    progress(Event("cache", "nothing has changed since an earlier run"))
+    report = load_stored(Report, folder.staging / REPORT)
+    if (names := folder.staging / _DATA_NAMES).exists():
+        pairs = zip(json.loads(names.read_bytes()), map(short_path, fingerprint.data_files), strict=True)
+        rename_data_files(report, dict(pairs))
+        names.unlink()
+    report.provenance.inputs = fingerprint.inputs
+    report.provenance.cached = True
+    for stage in report.stages:
+        stage.cached = True
+    return report
+
+
+def _run(task: Task, staging: Path) -> Report:
+    report, inputs = task.run(staging)
+    as_read = task.fingerprint(inputs)
+    report.provenance.inputs = as_read.inputs
+    report.provenance.created = now()
+    made = {role: staging / name for role, name in report.artifacts.items()}
+    report.checksums = file_digests({role: path for role, path in made.items() if path.is_file()})
+    if as_read.key and _is_settled(report):
+        files: dict[str, Path | str] = {**named_files(staging), REPORT: report.to_json()}
+        if names_data_files(report):
+            files[_DATA_NAMES] = json.dumps(list(map(short_path, as_read.data_files)))
+        Cache().save(as_read.key, files, "result", f"{report.name} on {report.target}")
+    return report
+
+
+def _name_toolchain(report: Report, identity: Identity | None, home: Path) -> None:
+    if identity is None:
+        return
+    report.provenance.image = identity.label
+    report.provenance.image_digest = identity.digest
+    if "job" in report.artifacts:
+        report.facts["rerun"] = command("npuflow", "rerun", short_path(home / report.artifacts["job"]), *identity.flags)
+
+
+def _is_settled(report: Report) -> bool:
+    """A failure is not cached, nor a verification that failed or did not finish."""
+    checks = [run.quantization.verification for run in (report, *report.runs) if run.quantization]
+    doubtful = any(
+        check and (check.not_verified or False in (check.float_matches, check.bie_matches_nef)) for check in checks
+    )
+    return report.passed and not doubtful
