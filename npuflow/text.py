@@ -43,6 +43,11 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"{path} is over the limit of {megabytes(limit)} for a text file.")
+    return decode_text(data)
+
+
+def decode_text(data: bytes) -> str:
+    """The text that these bytes hold, with plain newlines and no byte order mark."""
     try:
         text = data.decode(sniff_encoding(data))
     except UnicodeDecodeError:

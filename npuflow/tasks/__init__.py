@@ -1,0 +1,1 @@
+"""What a model's outputs mean: labelled data, decoders and metrics."""

@@ -1,0 +1,212 @@
+"""COCO's JSON: images, categories, and annotations with boxes in pixels."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from npuflow.errors import InputError, one_line
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.datasets.classes import (
+    BY_NAME,
+    PASS_LABELS,
+    agrees_with_names,
+    class_count,
+    match_names,
+    unmatched_error,
+    whole_number,
+)
+from npuflow.tasks.datasets.disk import find_file, shown, split_folder, text_of
+from npuflow.tasks.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.text import listing, plural
+
+MAX_JSON_BYTES = 500_000_000
+# COCO defined 91 categories and labelled 80 of them.
+STANDARD_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
+
+Record = dict[str, Any]
+
+
+def coco_source(path: Path, inputs: InputLog) -> Source:
+    document = _load(path, inputs)
+    entries = _by_id(document, "images", path)
+    names = {key: str(entry.get("file_name", "")) for key, entry in entries.items()}
+    images = _find_images(path, names, inputs)
+    return Source("detect", [path, *images.values()], lambda classes: _read(path, document, entries, images, classes))
+
+
+def _load(path: Path, inputs: InputLog) -> Record:
+    try:
+        document = json.loads(text_of(path, inputs, MAX_JSON_BYTES), object_hook=_without_outlines)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {one_line(error)}.") from error
+    for key in ("images", "annotations", "categories"):
+        records = document.get(key) if isinstance(document, dict) else None
+        if not isinstance(records, list) or not records or not all(isinstance(item, dict) for item in records):
+            raise InputError(
+                f"{path} has no list of `{key}`. Pass COCO's labels, such as instances_val2017.json, to --data."
+            )
+    return dict(document)
+
+
+def _without_outlines(record: Record) -> Record:
+    """Outlines are most of a file's memory, and only boxes are scored."""
+    record.pop("segmentation", None)
+    record.pop("keypoints", None)
+    return record
+
+
+def _key(value: object) -> str:
+    """Tools write the same id as 7, 7.0 or "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _by_id(document: Record, kind: str, path: Path) -> dict[str, Record]:
+    found = {}
+    for index, record in enumerate(document[kind]):
+        key = _key(record.get("id"))
+        if record.get("id") is None or key in found:
+            raise InputError(f"{path}, {kind}[{index}]: the `id` is missing or repeated. Give each its own.")
+        found[key] = record
+    return found
+
+
+def _find_images(path: Path, names: dict[str, str], inputs: InputLog) -> dict[str, Path]:
+    """All come from one folder, since the splits of a set may use the same file names."""
+    words = re.split(r"[_.-]", path.stem)
+    splits = dict.fromkeys(filter(None, (path.stem, words[-1], *words)))
+    folders = [*splits, *(f"images/{split}" for split in splits), *(f"{split}/images" for split in splits)]
+    homes = [base / folder for base in (path.parent, path.parent.parent) for folder in (*folders, "", "images", "data")]
+    homes += [
+        split for base in (path.parent, path.parent.parent) for split in _splits_unless_named(base, words, inputs)
+    ]
+    best: dict[str, Path] = {}
+    # Some tools keep the folders of the machine that the labels were made on.
+    for spelled in (names, {key: re.split(r"[/\\]", name)[-1] for key, name in names.items()}):
+        if spelled is not names and len(set(spelled.values())) < len(names):
+            break
+        for home in filter(Path.is_dir, dict.fromkeys(homes)):
+            found = {key: image for key, name in spelled.items() if (image := find_file(name, [home]))}
+            best = max(best, found, key=len)
+            if len(best) == len(names) or (best and home.name in splits):
+                return best
+        if best:
+            return best
+    raise InputError(
+        f"None of the images of {path} was found, such as {shown(next(iter(names.values())))}. "
+        "Put them beside the file, or in a folder named `images` beside it."
+    )
+
+
+def _splits_unless_named(base: Path, words: list[str], inputs: InputLog) -> list[Path]:
+    """The val split is a fair place to look, except for the labels of another split."""
+    if any(word.lower().startswith(("train", "test")) for word in words):
+        return []
+    return [split for folder in (base, base / "images") if (split := split_folder(folder, inputs))]
+
+
+def _read(
+    path: Path, document: Record, entries: dict[str, Record], images: dict[str, Path], classes: ModelClasses
+) -> Dataset:
+    categories = _categories(document, path)
+    numbering, note = _numbering(categories, classes, path)
+    class_ids = {str(key): numbering.get(key) for key in categories}
+    sizes = {key: _size(entries[key], path) for key in images}
+    boxes = defaultdict(list)
+    for index, annotation in enumerate(document["annotations"]):
+        where = f"{path}, annotations[{index}]"
+        image_id = _key(annotation.get("image_id"))
+        category_id = _key(annotation.get("category_id"))
+        if image_id not in entries:
+            raise InputError(f"{where}: no image has the id {shown(image_id)}. Correct `image_id`.")
+        if category_id not in class_ids:
+            raise InputError(f"{where}: no category has the id {shown(category_id)}. Correct `category_id`.")
+        class_id = class_ids[category_id]
+        if image_id in images and class_id is not None:
+            crowd = _key(annotation.get("iscrowd")).lower() in ("1", "true")
+            boxes[image_id].append(Box(class_id, _corners(annotation.get("bbox"), sizes[image_id], where), crowd))
+    if not boxes:
+        raise InputError(f"{path} has no boxes for the images that were found, so nothing can be scored.")
+    notes = [note]
+    if missing := len(entries) - len(images):
+        notes.append(f"Left out {plural(missing, 'image')} that the JSON lists and that could not be found.")
+    examples = [Example(image, boxes=tuple(boxes[key])) for key, image in images.items()]
+    class_names = dict(enumerate(classes.names)) | {class_id: categories[key] for key, class_id in numbering.items()}
+    return Dataset("detect", examples, class_names, notes)
+
+
+def _categories(document: Record, path: Path) -> dict[int, str]:
+    records = _by_id(document, "categories", path)
+    used = {_key(annotation.get("category_id")) for annotation in document["annotations"]}
+    parents = {str(record.get("supercategory")) for key, record in records.items() if key != "0"}
+    categories = {}
+    for key, record in records.items():
+        number = whole_number(key)
+        name = str(record.get("name", key))
+        if number is None or number < 0:
+            raise InputError(f"{path}: the category id {shown(key)} must be a whole number, 0 or more.")
+        # Roboflow adds a category 0 that only groups the others.
+        if number or key in used or name not in parents:
+            categories[number] = name
+    return dict(sorted(categories.items()))
+
+
+def _numbering(categories: dict[int, str], classes: ModelClasses, path: Path) -> tuple[dict[int, int], str]:
+    matched = match_names(categories.values(), classes)
+    by_name = {key: matched[name] for key, name in categories.items() if name in matched}
+    unmatched = [name for name in categories.values() if name not in matched]
+    count = class_count(classes)
+    if not unmatched:
+        return by_name, BY_NAME
+    if len(set(by_name.values())) == count:
+        return by_name, f"Left out the categories that the model lacks: {listing(map(shown, unmatched))}."
+    numbering, note = _numbering_by_ids(list(categories), count)
+    if not agrees_with_names(((categories[key], class_id) for key, class_id in numbering.items()), matched):
+        raise unmatched_error(path, unmatched, classes)
+    if count is not None and len(categories) > count:
+        raise InputError(f"{path} has {len(categories)} categories, and the model has only {count}. {PASS_LABELS}")
+    if classes.names:
+        note += f" Names were not used, because the model has no class named {shown(unmatched[0])}."
+    return numbering, note
+
+
+def _numbering_by_ids(ids: list[int], count: int | None) -> tuple[dict[int, int], str]:
+    standard = set(ids) <= set(STANDARD_IDS)
+    if standard and count == len(STANDARD_IDS):
+        return {key: STANDARD_IDS.index(key) for key in ids}, "The category ids were mapped to COCO's 80 classes."
+    if standard and count == STANDARD_IDS[-1]:
+        return {key: key - 1 for key in ids}, "The category ids, less one, were taken as the model's classes."
+    # torchvision's detectors have a class for every id, and DETR has one more for no object.
+    if (standard and count in (91, 92)) or count == max(ids, default=0) + 1:
+        return {key: key for key in ids}, "The category ids were taken as the model's classes."
+    return {
+        key: index for index, key in enumerate(ids)
+    }, "The categories were numbered from 0 in the order of their ids."
+
+
+def _numbers(values: object) -> list[float]:
+    """Empty unless all are finite numbers."""
+    try:
+        numbers = [float(value) for value in values] if isinstance(values, list) else []
+    except (TypeError, ValueError, OverflowError):
+        return []
+    return numbers if all(map(math.isfinite, numbers)) else []
+
+
+def _size(entry: Record, path: Path) -> list[float]:
+    size = _numbers([entry.get("width"), entry.get("height")])
+    if not size or min(size) <= 0:
+        raise InputError(f"{path}: the image {shown(entry.get('file_name'))} needs its `width` and `height` in pixels.")
+    return size
+
+
+def _corners(bbox: object, size: list[float], where: str) -> tuple[float, float, float, float]:
+    values = _numbers(bbox)
+    if len(values) != 4 or min(values[2:]) < 0:
+        raise InputError(f"{where}: `bbox` is {shown(bbox)}. Write [left, top, width, height] in pixels.")
+    left, top, width, height = values
+    return clipped(left / size[0], top / size[1], (left + width) / size[0], (top + height) / size[1])

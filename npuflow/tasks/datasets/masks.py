@@ -1,0 +1,57 @@
+"""Masks in a tree beside the images, and Pascal VOC's layout."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from npuflow.errors import InputError
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.datasets.disk import files_in, lines_of, shown, twin_folder
+from npuflow.tasks.datasets.records import Dataset, Example, ModelClasses, Source
+from npuflow.text import plural
+
+MASK_FOLDERS = ("masks", "annotations", "SegmentationClass", "labels")
+# JPEG is left out because its compression changes the class numbers.
+_MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm")
+
+
+def mask_source(
+    images: list[Path], inputs: InputLog, folders: Sequence[str] = MASK_FOLDERS, names: Mapping[int, str] | None = None
+) -> Source | None:
+    @cache
+    def masks_for(folder: Path) -> dict[str, Path]:
+        twins = [twin for name in reversed(folders) if (twin := twin_folder(folder, name, inputs))]
+        return {file.stem: file for twin in twins for file in files_in(twin, inputs) if _is_mask(file)}
+
+    pairs = {}
+    for image in images:
+        masks = masks_for(image.parent)
+        if mask := masks.get(image.stem) or masks.get(f"{image.stem}_mask") or masks.get(image.name):
+            pairs[image] = mask
+    if not pairs:
+        return None
+
+    def read(classes: ModelClasses) -> Dataset:
+        missing = len(images) - len(pairs)
+        notes = [f"Left out {plural(missing, 'image')} without a mask."] if missing else []
+        examples = [Example(image, mask=mask) for image, mask in pairs.items()]
+        return Dataset("segment", examples, dict(enumerate(classes.names)) | dict(names or {}), notes)
+
+    return Source("segment", [*images, *pairs.values()], read)
+
+
+def voc_split(list_file: Path, images: list[Path], inputs: InputLog) -> list[Path]:
+    """The images that a file of VOC's ImageSets names."""
+    by_stem = {image.stem: image for image in images}
+    chosen = []
+    for number, line in lines_of(list_file, inputs):
+        if line.strip() not in by_stem:
+            raise InputError(
+                f"{list_file}, line {number}: JPEGImages has no image {shown(line.strip())}. Add it or remove the line."
+            )
+        chosen.append(by_stem[line.strip()])
+    return list(dict.fromkeys(chosen))
+
+
+def _is_mask(file: Path) -> bool:
+    return file.suffix.lower() in _MASK_SUFFIXES

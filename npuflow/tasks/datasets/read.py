@@ -1,0 +1,153 @@
+"""Telling which labelled data a path holds."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from npuflow.errors import InputError, file_errors
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.datasets.class_folders import class_folder_source
+from npuflow.tasks.datasets.coco import coco_source
+from npuflow.tasks.datasets.disk import files_in, images_below, is_image, split_folder, subfolder, text_of
+from npuflow.tasks.datasets.lists import label_list_source, read_rows
+from npuflow.tasks.datasets.masks import MASK_FOLDERS, mask_source, voc_split
+from npuflow.tasks.datasets.records import Dataset, ModelClasses, Source
+from npuflow.tasks.datasets.yolo_labels import yolo_source
+from npuflow.tasks.datasets.yolo_yaml import read_data_yaml
+from npuflow.text import listing, printable
+
+_YAML_SUFFIXES = (".yaml", ".yml")
+_FORMATS = {
+    "classify": "a folder for each class, or a list of `path label` lines",
+    "detect": "a YOLO data.yaml, images/ with labels/, or a COCO JSON file",
+    "segment": "images/ with PNG files of the same names in masks/",
+}
+
+
+def read_dataset(path: Path, task: str | None, classes: ModelClasses, inputs: InputLog) -> Dataset:
+    """With no task, the data decides. Boxes come before masks where it has both."""
+    sources = _sources(path, inputs)
+    source = next((source for source in sources if task in (None, source.task)), None)
+    if source is None:
+        served = " and ".join(source.task for source in sources)
+        advice = f"Pass --data {_FORMATS[task]}, or change --task." if task in _FORMATS else "Change --task."
+        raise InputError(f"{path} has labels for the task {served}, but the task is {task}. {advice}")
+    dataset = source.read(classes)
+    if task is None and len(sources) > 1:
+        dataset.notes.append(f"The data was read for the task {source.task}. It also serves --task {sources[1].task}.")
+    return dataset
+
+
+def dataset_files(path: Path, inputs: InputLog) -> list[Path]:
+    """Every file that reading or scoring could open, for any task, in a stable order."""
+
+    def list_files(path: Path) -> list[Path]:
+        return list(dict.fromkeys(file for source in _sources(path, inputs) for file in source.files))
+
+    return inputs.listing("dataset", path, list_files)
+
+
+def _sources(given: Path, inputs: InputLog) -> list[Source]:
+    path = Path(os.path.abspath(os.path.expanduser(given)))
+    with file_errors("read the labelled data", given):
+        if not path.exists():
+            raise InputError(f"The labelled data {given} does not exist. Check --data.")
+        sources = _in_folder(path, inputs) if path.is_dir() else _in_file(path, inputs)
+    if not sources:
+        formats = "; ".join(f"to {task}, {formats}" for task, formats in _FORMATS.items())
+        raise InputError(f"Found no images with labels in {given}. Pass --data one of these: {formats}.")
+    return sources
+
+
+def _in_file(path: Path, inputs: InputLog) -> list[Source]:
+    if is_image(path.name):
+        return []
+    if path.suffix.lower() == ".json":
+        return [coco_source(path, inputs)]
+    if path.suffix.lower() in _YAML_SUFFIXES:
+        data = read_data_yaml(path, inputs)
+        boxes = yolo_source(data.images, inputs, data.names, data.pose_values)
+        # Unless the file names its masks, its class names are those of the boxes.
+        folders = [data.mask_folder] if data.mask_folder else MASK_FOLDERS
+        masks = mask_source(data.images, inputs, folders, data.names if data.mask_folder or not boxes else None)
+        return _also_reading(data.files, [source for source in (boxes, masks) if source])
+    rows = read_rows(path, inputs)
+    if any(row.label for row in rows):
+        return [label_list_source(path, rows)]
+    return _also_reading([path], _beside_images(list(dict.fromkeys(row.image for row in rows)), inputs))
+
+
+def _in_folder(folder: Path, inputs: InputLog) -> list[Source]:
+    if yaml_file := _data_yaml(folder, inputs):
+        return _in_file(yaml_file, inputs)
+    image_root = subfolder(folder, "images", inputs) or subfolder(folder, "JPEGImages", inputs)
+    if image_root:
+        split = split_folder(image_root, inputs)
+        images = images_below(split or image_root, inputs)
+        voc_list = folder / "ImageSets/Segmentation/val.txt"
+        if voc_list.is_file():
+            return _also_reading([voc_list], _beside_images(voc_split(voc_list, images, inputs), inputs))
+        sources = _noting_split(split, _beside_images(images, inputs))
+        if any(source.task == "detect" for source in sources):
+            return sources
+        return _coco_in(folder, inputs) + sources or _in_folder(image_root, inputs)
+    if coco := _coco_in(folder, inputs):
+        return coco
+    if (split := split_folder(folder, inputs)) and not split.samefile(folder):
+        return _noting_split(split, _in_folder(split, inputs))
+    by_class = class_folder_source(folder, inputs)
+    return _beside_images(images_below(folder, inputs), inputs) + ([by_class] if by_class else [])
+
+
+def _beside_images(images: list[Path], inputs: InputLog) -> list[Source]:
+    return [source for source in (yolo_source(images, inputs), mask_source(images, inputs)) if source]
+
+
+def _data_yaml(folder: Path, inputs: InputLog) -> Path | None:
+    files = [file for file in files_in(folder, inputs) if file.suffix.lower() in _YAML_SUFFIXES]
+    usual = [file for file in files if file.stem.lower() in ("data", "dataset")]
+    return _only(usual or [file for file in files if re.search(r"(?m)^val *:", text_of(file, inputs))], folder)
+
+
+def _coco_in(folder: Path, inputs: InputLog) -> list[Source]:
+    annotations = subfolder(folder, "annotations", inputs)
+    beside = [
+        file for file in files_in(folder, inputs) if re.search("(?i)coco|annotation|instances|^labels", file.name)
+    ]
+    files = [file for file in beside + (files_in(annotations, inputs) if annotations else []) if _is_json(file)]
+    for word in ("val", "instances"):
+        files = [file for file in files if word in file.name.lower()] or files
+    file = _only(files, folder)
+    if file is None:
+        return []
+    return [_with_note(coco_source(file, inputs), f"The labels are those of {printable(file.name)}.")]
+
+
+def _is_json(file: Path) -> bool:
+    return file.suffix.lower() == ".json"
+
+
+def _only(files: list[Path], folder: Path) -> Path | None:
+    if len(files) > 1:
+        names = listing(printable(file.name) for file in files)
+        raise InputError(f"{folder} holds several sets of labels: {names}. Pass one of them to --data.")
+    return files[0] if files else None
+
+
+def _also_reading(files: list[Path], sources: list[Source]) -> list[Source]:
+    return [replace(source, files=files + source.files) for source in sources]
+
+
+def _noting_split(split: Path | None, sources: list[Source]) -> list[Source]:
+    if split is None:
+        return sources
+    return [_with_note(source, f"The images are those of the split {split.name}.") for source in sources]
+
+
+def _with_note(source: Source, note: str) -> Source:
+    def read(classes: ModelClasses) -> Dataset:
+        dataset = source.read(classes)
+        return replace(dataset, notes=[note, *dataset.notes])
+
+    return replace(source, read=read)
