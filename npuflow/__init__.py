@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from npuflow.commands.check import check
     from npuflow.commands.compile import compile
     from npuflow.commands.diff import diff
+    from npuflow.commands.eval import eval
     from npuflow.commands.export import export
     from npuflow.commands.inspect import inspect
     from npuflow.commands.prepare import prepare
@@ -32,6 +33,7 @@ __all__ = [
     "check",
     "compile",
     "diff",
+    "eval",
     "export",
     "inspect",
     "prepare",

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from npuflow.errors import InputError, suggest
 from npuflow.text import parse_size
 
 DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
 FIRST_USER_MODEL_ID = 32768
+BUILT_IN_DECODERS = ("yolov5", "yolov8", "yolox", "nms", "ssd", "detr")
+PER_INPUT_KEYS = ("input_kind", "norm", "mean", "std", "color", "resize", "crop_share", "interpolation", "bit_depth")
 ONLY_INPUT = ""  # the key for a value given without an input's name
 
 
@@ -74,6 +76,38 @@ def _text(value: object) -> object:
     return str(value) if isinstance(value, int) else value
 
 
+def _decoder(value: str | None) -> str | None:
+    if value is None or re.fullmatch(r"(?i).+\.py:\w+", value):
+        return value
+    if value.lower() not in BUILT_IN_DECODERS:
+        raise ValueError(f"write one of {', '.join(BUILT_IN_DECODERS)}, or FILE.py:FUNCTION, not {value!r}")
+    return value.lower()
+
+
+def _input_settings(value: object) -> object:
+    """From NAME.KEY=VALUE texts or a mapping, to the checked settings of each input."""
+    if isinstance(value, str | list | tuple):
+        assigned: dict[str, dict[str, object]] = {}
+        for text in [value] if isinstance(value, str) else value:
+            if not (match := re.fullmatch(r"(.+)\.([\w-]+)=(.*)", str(text))):
+                raise ValueError(f"write it as NAME.KEY=VALUE, not {text!r}")
+            assigned.setdefault(match[1], {})[match[2]] = match[3]
+        value = assigned
+    if not isinstance(value, Mapping) or not all(isinstance(own, Mapping) for own in value.values()):
+        return value
+    checked = {}
+    for name, own in value.items():
+        given = {str(key).replace("-", "_"): item for key, item in own.items()}
+        for key in given.keys() - set(PER_INPUT_KEYS):
+            raise ValueError(f"{key!r} cannot be set for one input; these can: {', '.join(PER_INPUT_KEYS)}")
+        try:
+            parsed = parse_options(CalibrationOptions, {"norm": "none"} | given)
+        except InputError as error:
+            raise ValueError(f"for input {name!r}: {str(error).rstrip('.')}") from None
+        checked[name] = parsed.model_dump(mode="json", include=set(given))
+    return checked
+
+
 Word = BeforeValidator(_word)
 Shapes = Annotated[
     dict[str, Annotated[list[Annotated[int, Field(ge=1, lt=2**31)]], Field(max_length=16)]],
@@ -91,6 +125,10 @@ Sources = Annotated[dict[str, Path], BeforeValidator(_per_input, json_schema_inp
 Size = Annotated[
     Annotated[int, Field(ge=1)] | None,
     BeforeValidator(_size, json_schema_input_type=str | int | None),
+]
+PerInput = Annotated[
+    dict[str, dict[str, Any]],
+    BeforeValidator(_input_settings, json_schema_input_type=list[str] | dict[str, dict[str, Any]]),
 ]
 Precision = Literal["int8", "int16", "mix-light", "mix-balance", "mixbw"]
 EdgeWidth = Annotated[Literal["int8", "int16"] | None, Word]
@@ -130,6 +168,10 @@ class PixelOptions(Settings):
     """Per-channel deviation, divided by after the mean: 0.229,0.224,0.225."""
     color: Annotated[Literal["rgb", "bgr"], Word] = "rgb"
     """The channel order that the model expects: rgb or bgr."""
+    input_kind: Annotated[Literal["auto", "image", "array"], Word] = "auto"
+    """Say `array` for an input that is shaped like an image and is none, such as a spectrogram."""
+    per_input: PerInput = Field(default_factory=dict)
+    """A preprocessing setting for one of several inputs, as NAME.KEY=VALUE. Repeatable."""
     embed_norm: bool = False
     """Put mean, deviation and channel order into the model, so that the device can feed it."""
 
@@ -156,12 +198,45 @@ class GraphOptions(PixelOptions, SourceOptions):
 class CalibrationOptions(PixelOptions):
     calib: Sources = Field(default_factory=dict)
     """Calibration data: a folder, list file, .npy or .npz. NAME=PATH for one input."""
-    resize: Annotated[Literal["stretch", "letterbox"], Word] = "stretch"
-    """How images get to the input's size: stretch or letterbox."""
+    resize: Annotated[Literal["stretch", "letterbox", "corner", "crop"], Word] = "stretch"
+    """How images get to the input's size: stretch, letterbox, corner (padded right and below) or crop."""
+    crop_share: float = Field(default=1.0, ge=0.1, le=1)
+    """For crop: the share of the short side that is kept, such as 0.875."""
+    interpolation: Annotated[Literal["bilinear", "bicubic"], Word] = "bilinear"
+    """How images are resized."""
+    bit_depth: int | None = Field(default=None, ge=8, le=16)
+    """How many bits of a 16-bit image file are in use, such as 10 or 12."""
     max_samples: int = Field(default=500, ge=1)
     """Use at most this many samples, picked by the seed."""
     seed: int = Field(default=0, ge=0)
     """Seed for picking samples and for synthetic ones."""
+
+
+class TaskOptions(Settings):
+    task: Annotated[Literal["auto", "classify", "detect", "segment", "none"], Word] = "auto"
+    """What the outputs mean. auto reads shapes and metadata; none turns scoring off."""
+    decode: Annotated[str | None, AfterValidator(_decoder)] = None
+    """A built-in decoder (yolov5, yolov8, yolox, nms, ssd, detr), or your own as FILE.py:FUNCTION."""
+    labels: Path | None = None
+    """A file with the model's class names, one a line."""
+
+    @property
+    def own_decoder(self) -> tuple[Path, str] | None:
+        """The file and the function, when `decode` names the user's."""
+        file, _, function = (self.decode or "").rpartition(":")
+        return (Path(file).expanduser(), function) if file else None
+
+
+class ScoreOptions(TaskOptions):
+    data: Path | None = None
+    """Labelled data to measure accuracy on: a data.yaml, COCO JSON, list file or folder."""
+    score_samples: int | None = Field(default=None, ge=1)
+    """Score at most this many samples. The toolchain takes seconds for each, and scores 64 unless told."""
+
+
+class GoalOptions(Settings):
+    max_drop: float | None = Field(default=None, ge=0, le=100)
+    """Fail when quantizing clearly loses more than this many points of accuracy."""
 
 
 class PrecisionOptions(Settings):
@@ -189,7 +264,7 @@ class QuantizeOptions(Settings):
     range_method: Annotated[Literal["percentage", "mmse"], Word] = "percentage"
     """How ranges are chosen: percentage or mmse."""
     percentage: float = Field(default=0.999, gt=0.5, le=1)
-    """The share of values that an 8-bit range covers; 1.0 suits detectors."""
+    """The share of values that an 8-bit range covers."""
     percentage_16b: float | None = Field(default=None, gt=0.5, le=1)
     """The same for 16 bits; 0.999999 unless percentage is higher."""
     percentile: float = Field(default=0.001, ge=0, lt=0.5)
@@ -250,7 +325,7 @@ class CheckOptions(PrecisionOptions, GraphOptions):
     """The settings of `check` and `prepare`."""
 
 
-class Options(RunOptions, NefOptions, QuantizeOptions, CheckOptions, CalibrationOptions):
+class Options(RunOptions, NefOptions, QuantizeOptions, GoalOptions, ScoreOptions, CheckOptions, CalibrationOptions):
     """The settings of `compile`."""
 
     def values(self, *groups: type[Settings]) -> dict[str, Any]:
@@ -287,3 +362,18 @@ def explain(problem: Mapping[str, Any]) -> str:
     given = problem["input"]
     seen = repr(given)[:60] if isinstance(given, str | int | float | None) else f"a {type(given).__name__}"
     return f"{problem['msg'].replace('Input should', 'it should')}, not {seen}"
+
+
+BUILD_USER_SETTINGS = (
+    "task",
+    "decode",
+    "labels",
+    "resize",
+    "crop_share",
+    "bit_depth",
+    "image",
+    "toolchain_python",
+    "timeout",
+    "memory",
+)
+"""What the commands that use a finished build may set."""

@@ -1,5 +1,6 @@
 """The interface of a backend, and what it is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -7,8 +8,11 @@ from typing import Protocol
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.calibration.samples import Samples
 from npuflow.graph.prepared import Prepared
+from npuflow.host.runtime import Processing
+from npuflow.ir.runtime import Runner, Session
 from npuflow.progress import Progress
 from npuflow.report import Report
+from npuflow.report.accuracy import AccuracySource
 from npuflow.request import ModelRequest, Request
 
 JOB_FOLDER = "job"
@@ -24,8 +28,36 @@ class StagedModel:
     estimate: Estimate
     samples: Samples
     artifacts: dict[str, str]
+    has_task: bool
+    """Its outputs can be decoded, so its results can be scored and drawn."""
 
 
-class Backend(Protocol):
+@dataclass(frozen=True)
+class FinishedModel:
+    """One model of a build whose files are all there."""
+
+    folder: Path
+    report: Report
+    processing: Processing
+    float_model: Callable[[], Session]
+
+    def file(self, role: str) -> Path | None:
+        name = self.report.artifacts.get(role)
+        return self.folder / name if name and (self.folder / name).is_file() else None
+
+
+class RunsModels(Protocol):
+    @property
+    def name(self) -> AccuracySource: ...
+
+    @property
+    def is_slow(self) -> bool:
+        """It takes seconds for each sample."""
+
+    def runner(self, model: FinishedModel, progress: Progress) -> Runner | None:
+        """What runs the quantized model; None when the build lacks the file that this needs."""
+
+
+class Backend(RunsModels, Protocol):
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
         """Quantize and compile the models, writing the results into `folder`."""

@@ -1,44 +1,51 @@
 """Stage the calibration samples on disk once, so that both backends read the very same arrays."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy
 
-from npuflow.calibration.arrays import ArrayReader, Loader
-from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
-from npuflow.calibration.images import ImageFormat, UnreadableError, device_mode, is_image_shape
-from npuflow.errors import InputError, suggest
-from npuflow.findings.fixed_point import BLANK_SAMPLES
+from npuflow.calibration.source import Sample, SampleSource, readable_samples
+from npuflow.errors import InputError
+from npuflow.findings.entry import Fix
+from npuflow.findings.fixed_point import ADVISED_SAMPLES, BLANK_SAMPLES, SHALLOW_IMAGES
 from npuflow.ir.graph import Array, Graph
-from npuflow.ir.runtime import Feed
-from npuflow.options import ONLY_INPUT, CalibrationOptions
+from npuflow.ir.runtime import Feed, Session
+from npuflow.options import CalibrationOptions
+from npuflow.parallel import usable_cores
 from npuflow.progress import Event, Progress
 from npuflow.report import Calibration, Finding
-from npuflow.store.input_log import InputLog
-from npuflow.text import dimensions, listing, short_path
+from npuflow.text import listing
 
-SYNTHETIC_SAMPLES = 8
-
-Candidate = tuple[Path | None, Loader]
+_ENOUGH_TO_HOLD_OUT = 8
+_USUALLY_HELD_OUT = 32
+_MOST_FOR_SNR = 64
+_MOST_DECODERS = 4
+_SHALLOW_BITS = 14  # a 16-bit picture that uses no more than this is nearly black
 
 
 @dataclass
 class Samples:
+    """The staged ones are the NPU model's inputs. Those held out stay in their files."""
+
     folder: Path
     inputs: Sequence[str]
     summary: Calibration
+    source: SampleSource
+    head: Session | None
     peaks: dict[str, float]
     """The largest magnitude that each input saw."""
+    rows: list[int] = field(default_factory=list)
+    held_out: list[int] = field(default_factory=list)
+    """Both hold rows of the source. Every stretch from the start of `held_out` is spread over the whole set."""
+    bits_used: int | None = None
 
     def __len__(self) -> int:
-        return self.summary.samples
+        return len(self.rows)
 
     def file(self, index: int, position: int) -> Path:
         return self.folder / f"{index:06d}_{position}.npy"
@@ -46,53 +53,93 @@ class Samples:
     def feed(self, index: int) -> Feed:
         return {name: np.load(self.file(index, position)) for position, name in enumerate(self.inputs)}
 
+    def npu_feed(self, sample: Sample) -> Feed:
+        feed = sample.feed | (self.head.run(sample.feed) if self.head else {})
+        return {name: feed[name] for name in self.inputs}
+
+    def readable(self, rows: Iterable[int]) -> Iterator[tuple[int, Sample]]:
+        # Arrays are read in order, because a compressed file cannot go back.
+        threads = min(_MOST_DECODERS, usable_cores()) if self.source.pictures([0]) else 1
+        return readable_samples(self.source.load, rows, self.summary.skipped, threads)
+
     def findings(self) -> list[Finding]:
         blank = [name for name, peak in self.peaks.items() if not peak]
-        return [BLANK_SAMPLES.finding(inputs=listing(blank))] if blank else []
+        findings = [BLANK_SAMPLES.finding(inputs=listing(blank))] if blank else []
+        if self.bits_used and self.bits_used <= _SHALLOW_BITS:
+            depth = max(8, self.bits_used + self.bits_used % 2)
+            findings.append(
+                SHALLOW_IMAGES.finding(depth=depth, fix=Fix(f"Add --bit-depth {depth}.", {"bit_depth": depth}))
+            )
+        return findings
 
 
 def stage_samples(
-    graph: Graph, options: CalibrationOptions, folder: Path, inputs: InputLog, progress: Progress
+    source: SampleSource,
+    npu: Graph,
+    head: Graph | None,
+    options: CalibrationOptions,
+    folder: Path,
+    held_out: int,
+    progress: Progress,
 ) -> Samples:
+    """`held_out` says how many samples to keep out of calibration. They do not depend on the seed."""
     summary = Calibration(synthetic=not options.calib, samples=0)
-    samples = Samples(folder, graph.inputs, summary, dict.fromkeys(graph.inputs, 0.0))
+    session = Session(head.to_model()) if head else None
+    samples = Samples(folder, npu.inputs, summary, source, session, dict.fromkeys(npu.inputs, 0.0))
+    samples.held_out = spread_over(len(source), held_out)
     folder.mkdir(parents=True)
     digest = hashlib.sha256()
-
-    def store(index: int, arrays: list[Array]) -> None:
-        for position, (name, array) in enumerate(zip(graph.inputs, arrays, strict=False)):
-            exact = np.ascontiguousarray(array, graph.dtype(name)).reshape(graph.static_shape(name))
-            _save(samples.file(index, position), exact)
-            digest.update(exact.data)
-            samples.peaks[name] = max(samples.peaks[name], float(exact.max()), -float(exact.min()))
-
-    # One sample is stored while the next is decoded.
-    storing: Future[None] | None = None
-    with ExitStack() as stack, ThreadPoolExecutor(1) as writer:
-        columns = _candidates(graph, options, inputs, stack) if options.calib else _synthetic(graph, options)
-        total = min(len(columns[0]), options.max_samples)
-        for row in _picked(len(columns[0]), options):
-            if summary.samples == total:
-                break
-            progress(Event("calibrate", "reading samples", summary.samples, total))
-            arrays = _load_row([column[row] for column in columns], summary.skipped)
-            if storing:
-                storing.result()
-            storing = writer.submit(store, summary.samples, arrays)
-            summary.samples += bool(arrays)
-        if storing:
-            storing.result()
-    if not summary.samples:
+    rest = sorted(set(range(len(source))) - set(samples.held_out))
+    shuffled = np.random.default_rng(options.seed).permutation(rest).tolist()
+    total = min(len(rest), options.max_samples)
+    # The seeded choice in file order, then others to stand in for unreadable ones.
+    for rows in (sorted(shuffled[:total]), shuffled[total:], samples.held_out[::-1]):
+        wanted = 1 if rows and rows[0] in samples.held_out else total
+        for row, sample in islice(samples.readable(rows), max(0, wanted - len(samples))):
+            progress(Event("calibrate", "reading samples", len(samples), total))
+            for position, (name, array) in enumerate(samples.npu_feed(sample).items()):
+                _save(samples.file(len(samples), position), array)
+                digest.update(array.data)
+                samples.peaks[name] = max(samples.peaks[name], float(array.max()), -float(array.min()))
+            samples.rows.append(row)
+            if sample.bits_used is not None:
+                samples.bits_used = max(samples.bits_used or 0, sample.bits_used)
+    if not samples.rows:
         raise InputError(f"No usable calibration sample. {listing(summary.skipped) or 'The arrays are empty'}.")
-    files = [path for column in columns for path, _ in column if path]
-    as_given = bool(files) and all(path.suffix.lower() in ARRAY_SUFFIXES for path in files)
-    images = [name for name in graph.inputs if is_image_shape(graph.static_shape(name))]
-    keys = {"norm", "mean", "std", "color", "resize", "embed_norm"} if images else set()
-    summary.preprocessing = options.model_dump(mode="json", include=keys | {"seed", "max_samples"})
-    summary.preprocessing |= {"image_inputs": images, "arrays_taken_as_given": as_given}
-    summary.device_mode = device_mode(options) if images else None
+    samples.held_out = [row for row in samples.held_out if row not in samples.rows]
+    summary.calibrated = len(samples)
+    summary.held_out = len(samples.held_out)
+    summary.samples = min(options.max_samples, summary.calibrated + summary.held_out)
+    summary.preprocessing = options.model_dump(mode="json", include={"seed", "max_samples"})
+    if first := next(iter(source.preprocessing.values()), None):
+        summary.preprocessing |= first.model_dump(include={"norm", "mean", "std", "color", "resize"})
+        summary.preprocessing["embed_norm"] = options.embed_norm
+        summary.device_mode = first.device_mode
+    summary.preprocessing["image_inputs"] = [name for name in source.formats if name in npu.inputs]
+    summary.preprocessing["arrays_taken_as_given"] = source.arrays_as_given
     summary.sha256 = digest.hexdigest()
     return samples
+
+
+def count_to_hold_out(available: int, max_samples: int, for_agreement: int | None) -> int:
+    """Files beyond `max_samples` come free. Agreement wants up to `for_agreement`, and takes a third of a small set."""
+    if available < _ENOUGH_TO_HOLD_OUT:
+        return 0
+    unused = available - max_samples
+    if for_agreement is None:
+        return max(min(unused, _MOST_FOR_SNR), min(8, max(2, available // 8)))
+    spare = min(available - ADVISED_SAMPLES, available // 3)
+    return min(for_agreement, max(unused, spare, min(available // 3, _USUALLY_HELD_OUT)))
+
+
+def spread_over(count: int, wanted: int) -> list[int]:
+    """Evenly spaced rows, ordered so that the first few are spread out too."""
+    rows = (
+        [(2 * index + 1) * count // (2 * wanted) for index in range(min(wanted, count))]
+        if wanted < count
+        else list(range(count))
+    )
+    return [rows[index] for index in sorted(range(len(rows)), key=lambda index: f"{index:032b}"[::-1])]
 
 
 def _save(path: Path, array: Array) -> None:
@@ -100,81 +147,3 @@ def _save(path: Path, array: Array) -> None:
     with path.open("wb") as file:
         npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
         file.write(array.data)
-
-
-def _picked(count: int, options: CalibrationOptions) -> Iterator[int]:
-    """The seeded choice in file order, then the rest, to stand in for unreadable ones."""
-    shuffled = np.random.default_rng(options.seed).permutation(count).tolist()
-    yield from sorted(shuffled[: options.max_samples])
-    yield from shuffled[options.max_samples :]
-
-
-def _load_row(row: list[Candidate], skipped: list[str]) -> list[Array]:
-    arrays = []
-    for path, load in row:
-        try:
-            arrays.append(load())
-        except UnreadableError as error:
-            skipped.append(f"{short_path(path or Path())} ({error})")
-            return []
-    return arrays
-
-
-def _candidates(graph: Graph, options: CalibrationOptions, inputs: InputLog, stack: ExitStack) -> list[list[Candidate]]:
-    for name in options.calib.keys() - {ONLY_INPUT, *graph.inputs}:
-        hint = suggest(name, graph.inputs) or f" Its inputs are {', '.join(graph.inputs)}."
-        raise InputError(f"--calib names {name!r}, which is not an input of the model.{hint}")
-    columns = []
-    for name in graph.inputs:
-        shape = graph.static_shape(name)
-        reader = stack.enter_context(closing(ArrayReader()))
-        column: list[Candidate] = []
-        images = ImageFormat(shape, graph.dtype(name), options) if is_image_shape(shape) else None
-        for file in _files_for(name, graph, options, inputs):
-            if file.suffix.lower() in ARRAY_SUFFIXES:
-                inputs.watch([file])
-                column += [(file, load) for load in reader.loaders(file, name, shape, graph.inputs)]
-            elif images:
-                column.append((file, partial(images.load, file, inputs)))
-            else:
-                raise InputError(f"Input {name!r} is {dimensions(shape)}, not an image. Give it .npy or .npz arrays.")
-        columns.append(column)
-    if len({len(column) for column in columns}) > 1:
-        counts = ", ".join(f"{len(column)} for {name!r}" for name, column in zip(graph.inputs, columns, strict=True))
-        raise InputError(f"The inputs need the same number of calibration samples, but there are {counts}.")
-    return columns
-
-
-def _files_for(name: str, graph: Graph, options: CalibrationOptions, inputs: InputLog) -> list[Path]:
-    if name in options.calib:
-        return sample_files(options.calib[name], inputs)
-    if shared := options.calib.get(ONLY_INPUT):
-        if len(set(graph.inputs) - options.calib.keys()) == 1:
-            return sample_files(shared, inputs)
-        # One path serves several inputs through a folder or .npy file for each, or .npz arrays named after them.
-        files = sample_files(shared, inputs)
-        own = [file for file in files if file == shared / f"{name}.npy" or file.is_relative_to(shared / name)]
-        if own or all(file.suffix.lower() == ".npz" for file in files):
-            return own or files
-    flags = " ".join(f"--calib {each}=PATH" for each in graph.inputs)
-    raise InputError(f"There is no calibration data for input {name!r}. Give each input its own: {flags}")
-
-
-def _synthetic(graph: Graph, options: CalibrationOptions) -> list[list[Candidate]]:
-    def make(name: str, position: int, index: int) -> Array:
-        random = np.random.default_rng([options.seed, position, index])
-        shape = graph.static_shape(name)
-        dtype = graph.dtype(name)
-        if not is_image_shape(shape):
-            return random.standard_normal(shape) if dtype.kind == "f" else random.integers(0, 2, shape)
-        form = ImageFormat(shape, dtype, options)
-        # Patches under grain: plain noise would average out in the first layers.
-        patches = random.integers(0, 192, (8, 8, form.channels))
-        rows, columns = (np.arange(size) * 8 // size for size in (form.rows, form.columns))
-        grain = random.integers(0, 65, (form.rows, form.columns, form.channels))
-        return form.normalize(patches[rows][:, columns] + grain)
-
-    return [
-        [(None, partial(make, name, position, index)) for index in range(SYNTHETIC_SAMPLES)]
-        for position, name in enumerate(graph.inputs)
-    ]

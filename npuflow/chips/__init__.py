@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from npuflow.chips.device_modes import DEVICE_MODES
 from npuflow.chips.kdp520 import KDP520
 from npuflow.chips.kdp530 import KDP530
 from npuflow.chips.kdp630 import KDP630
@@ -16,9 +17,6 @@ __all__ = ["CHIPS", "DEFAULT_CHIP", "DEVICE_MODES", "FASTEST_CHIP", "Chip", "chi
 CHIPS.update({chip.name: chip for chip in (KDP520, KDP720, KDP530, KDP630, KDP730)})
 DEFAULT_CHIP = KDP720
 FASTEST_CHIP = KDP730  # on every network in Kneron's table; it has the most operators too
-
-# The device's own image normalizations: gain and offset applied to a pixel, and the radix they feed.
-DEVICE_MODES = {"kneron": (1 / 256, -0.5, 8), "tensorflow": (1 / 127.5, -1.0, 7), "yolo": (1 / 255, 0.0, 7)}
 
 
 def find_chip(name: str | int) -> Chip:

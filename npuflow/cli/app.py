@@ -12,6 +12,7 @@ from npuflow.cli import (
     compile,
     diff,
     doctor,
+    eval,
     example,
     export,
     inspect,
@@ -50,6 +51,7 @@ def _root(
 for module in (
     compile,
     check,
+    eval,
     prepare,
     export,
     report,

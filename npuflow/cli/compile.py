@@ -35,7 +35,7 @@ def command(
 
     gates = take_gates(flags)
     chip = find_chip(target)
-    shared = given(flags)
+    shared = given(flags | {"max_drop": gates.max_drop})
     entries: list[dict[str, Any]] = [{"path": model} for model in models]
     fresh = [entry for entry in entries if not entry["path"].lower().endswith(".nef")]
     _deal_out(shared.pop("model_id", []), "model_id", fresh)

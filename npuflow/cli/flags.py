@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection
+from enum import StrEnum
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -25,6 +26,21 @@ Out = Annotated[
     Path | None,
     typer.Option("--out", "-o", metavar="DIR", help="The output folder; by default one in npuflow-out."),
 ]
+
+
+class RunsOn(StrEnum):
+    FLOAT = "float"
+    SIMULATOR = "simulator"
+    TOOLCHAIN = "toolchain"
+    DEVICE = "device"
+
+
+On = Annotated[
+    RunsOn | None,
+    typer.Option(case_sensitive=False, show_default=False, help="What runs the model; by default what built it."),
+]
+Build = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder that `compile` wrote.")]
+BuildModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which model, when the build has several.")]
 Json = Annotated[bool, typer.Option("--json", help="One JSON document on stdout, everything else on stderr.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and every CPU node.")]
 
@@ -33,12 +49,13 @@ _PANELS: dict[type[Settings], str] = {
     settings.PixelOptions: "Preprocessing",
     settings.GraphOptions: "Model",
     settings.CalibrationOptions: "Calibration",
+    settings.ScoreOptions: "Accuracy",
     settings.PrecisionOptions: "Precision",
     settings.QuantizeOptions: "Quantization",
     settings.NefOptions: "NEF",
     settings.RunOptions: "Toolchain",
 }
-_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes")
+_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input")
 _METAVARS = {
     "input_shape": "SHAPE",
     "calib": "PATH",
@@ -68,7 +85,7 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
 
     def decorate(command: Command) -> Command:
         for name, field in kind.model_fields.items():
-            if only and name not in only:
+            if (only and name not in only) or name == "max_drop":  # that one is among the gates
                 continue
             flag = name.replace("_", "-")
             panel = next(title for group, title in _PANELS.items() if name in group.model_fields)
@@ -109,6 +126,7 @@ def with_gates(command: Command) -> Command:
     )
     for name, kind, metavar in (
         ("min_fps", str, "FPS"),
+        ("max_drop", str, "POINTS"),
         ("fail_on", str, "SEVERITY"),
         ("waive", list[str], "ID"),
     ):
@@ -136,7 +154,7 @@ def with_formats(*names: str) -> Callable[[Command], Command]:
 
 def take_gates(flags: dict[str, Any]) -> Gates:
     """Remove the gates from a command's flags."""
-    values = {name: flags.pop(name) or None for name in ("min_fps", "fail_on", "waive")}
+    values = {name: flags.pop(name) or None for name in ("min_fps", "max_drop", "fail_on", "waive")}
     return parse_options(Gates, values | {"max_cpu_nodes": 0 if flags.pop("fail_on_cpu") else None})
 
 

@@ -1,6 +1,5 @@
 """`build`: every model for every target, cached and gated."""
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
@@ -10,11 +9,12 @@ from typing import Any
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.errors import InputError, ToolchainUnavailableError
 from npuflow.nightly.baseline import load_baseline
-from npuflow.nightly.jobs import BuildContext, Runner, preview, run_job
+from npuflow.nightly.jobs import BuildContext, JobRunner, preview, run_job
 from npuflow.nightly.local import LocalRunner
 from npuflow.nightly.manifest_writer import ManifestWriter
 from npuflow.nightly.plan import PlannedJob, load_plan
 from npuflow.options import RunOptions, parse_options
+from npuflow.parallel import usable_cores
 from npuflow.progress import Event, Progress, silent
 from npuflow.report import Provenance
 from npuflow.report.build import JobResult, Manifest
@@ -60,17 +60,16 @@ def build(
     return writer.manifest
 
 
-def _runner(scheduler: str | None, jobs: int | None, memory: int | None) -> tuple[Runner, int]:
+def _runner(scheduler: str | None, jobs: int | None, memory: int | None) -> tuple[JobRunner, int]:
     if scheduler:
         from npuflow.nightly.cluster import ClusterRunner
 
         cluster = ClusterRunner(scheduler)
         return cluster, jobs or cluster.slots
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return LocalRunner(memory), min(jobs or 1, cores)
+    return LocalRunner(memory), min(jobs or 1, usable_cores())
 
 
-def _identify(jobs: list[PlannedJob], runner: Runner, dry_run: bool, progress: Progress) -> list[Identity | None]:
+def _identify(jobs: list[PlannedJob], runner: JobRunner, dry_run: bool, progress: Progress) -> list[Identity | None]:
     """Every toolchain is identities before any job starts."""
     identities: dict[object, Identity | None] = {}
     keys = []

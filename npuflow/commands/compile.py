@@ -31,6 +31,7 @@ def compile(
 
 
 def compile_request(request: Request, out: str | Path | None, gates: Gates, progress: Progress) -> Report:
+    gates = gates.model_copy(update={"max_drop": request.options.max_drop})
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
     words = [*(("--out", out) if out else ()), *gates.flags()]

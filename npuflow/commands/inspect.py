@@ -5,8 +5,9 @@ from pathlib import Path
 from npuflow.readers.nef.container import read_nef
 from npuflow.report import Report
 from npuflow.review.findings import review
+from npuflow.review.verdict import add_verdicts
 
 
 def inspect(nef: str | Path) -> Report:
     """What is in a NEF, and whether it will load."""
-    return review(read_nef(Path(nef)))
+    return add_verdicts(review(read_nef(Path(nef))))

@@ -13,6 +13,7 @@ from npuflow.readers.files import read_paths
 from npuflow.report import Report
 from npuflow.review.command_line import CommandLine, attach_commands
 from npuflow.review.findings import review, sort_findings
+from npuflow.review.verdict import add_verdicts, verdict_of
 from npuflow.sources import find_source
 from npuflow.store.input_log import InputLog
 
@@ -38,6 +39,8 @@ def read_report(
             review(run)
         if command_line:
             attach_commands(run, command_line)
+        if not run.verdict:
+            add_verdicts(run)
     return runs[0] if len(runs) == 1 else _several(runs)
 
 
@@ -60,6 +63,7 @@ def _several(runs: list[Report]) -> Report:
             finding.model_copy(update={"message": f"Run {number} ({about}): {finding.message}"}) for finding in errors
         ]
     sort_findings(report)
+    report.verdict = report.verdict or verdict_of(report)
     return report
 
 

@@ -79,4 +79,26 @@ INPUT_RADIX = Entry(
 NARROW_INPUT = Fix(
     "Prepare frames on the host, or keep the input at 8 bits with --input-width int8.", {"input_width": "int8"}
 )
-SCALE_ARRAYS = "Arrays are not scaled: save them as the device would feed them, and name that mode with --norm."
+SCALE_ARRAYS = (
+    "Arrays are not scaled: save them as the device would feed them, and name that mode with --norm. "
+    "If they are no images, add --input-kind array."
+)
+
+
+SHALLOW_IMAGES = Entry(
+    "bit-depth", "warning", "The images are 16-bit files whose values fit in {depth} bits, so they turn nearly black."
+)
+OUTPUT_SATURATES = Entry(
+    "output-saturates",
+    "warning",
+    "In the simulator, {count} cannot reach the highest values of the float model: {examples}.",
+)
+WIDE_OUTPUTS = Fix("Give the outputs 16 bits, whose range covers nearly every value.", {"output_width": "int16"})
+FULL_RANGES = Fix(
+    "Cover every value with the ranges, and compare the accuracy, because all other layers get coarser.",
+    {"percentage": 1.0},
+)
+NOT_AN_IMAGE = (
+    "If the arrays are no images, say so with --input-kind array. If they are, "
+    "add --embed-norm and save them as the device would feed them."
+)

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from npuflow.errors import InputError
-from npuflow.graph.inputs import is_channel_last
 from npuflow.ir.builder import Builder, namer_for
-from npuflow.ir.graph import Array, Graph
+from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import Feed
 from npuflow.options import GraphOptions
+from npuflow.preprocessing import METADATA_KEY, channel_terms, is_channel_last, resolve_preprocessing, scaling_of
 
 # Turns a feed for the changed model into the one that gives the same results in the original.
 Adapter = Callable[[Feed], Feed]
@@ -47,41 +47,39 @@ def make_channels_first(graph: Graph) -> tuple[Graph, Adapter]:
     return graph, lambda feed: feed | {name: feed[name].transpose(_TO_NHWC).copy() for name in names}
 
 
-def per_channel(values: list[float] | None, default: float, channels: int, flag: str) -> Array:
-    if values and len(values) not in (1, channels):
-        raise InputError(f"{flag} has {len(values)} values, but the input has {channels} channels.")
-    return np.broadcast_to(np.array(values or [default], np.float32), channels)
-
-
 def embed_normalization(graph: Graph, options: GraphOptions) -> tuple[Graph, Adapter]:
     """Normalize in a node of its own: folded into the first Conv, it would also shift the zero padding."""
-    if channel_last_inputs(graph):
+    images = resolve_preprocessing(options, graph.input_shapes, graph.metadata)
+    if images.keys() & channel_last_inputs(graph):
         raise InputError("--embed-norm needs NCHW inputs, as the device feeds them. Add --channels-first.")
-    shapes = {name: graph.static_shape(name) for name in graph.inputs}
-    images = {name: shape[1] for name, shape in shapes.items() if len(shape) == 4 and shape[1] in (1, 3, 4)}
     if not images or any(graph.dtype(name).kind != "f" for name in images):
         raise InputError("--embed-norm needs a float image input of 1, 3 or 4 channels.")
-    if not (options.mean or options.std or options.color == "bgr" or options.norm == "none"):
-        raise InputError("--embed-norm has nothing to embed. Give --mean and --std.")
     terms = {}
-    for name, channels in images.items():
-        deviation = per_channel(options.std, 1, channels, "--std")
-        gain = (255 if options.norm == "none" else 1) / deviation  # `none` is then fed as x/255
-        offset = -per_channel(options.mean, 0, channels, "--mean") / deviation
-        order = [2, 1, 0, 3][:channels] if options.color == "bgr" and channels > 1 else list(range(channels))
+    for name, preprocessing in images.items():
+        if not preprocessing.embedded:
+            continue
+        channels = graph.static_shape(name)[1]
+        order, pixel_gain, pixel_offset = map(np.array, zip(*channel_terms(preprocessing, channels), strict=True))
+        fed_gain, fed_offset = scaling_of(preprocessing.device_mode)
+        gain = (pixel_gain / fed_gain).astype(np.float32)
+        offset = (pixel_offset - gain * fed_offset).astype(np.float32)
         build = Builder(namer_for(graph), graph.opset, f"{name}_norm", name)
-        if order == sorted(order):
+        if order.tolist() == sorted(order):
             build.batch_norm(name, gain, offset, channels)
         else:
             weights = (np.eye(channels)[order] * gain[:, None])[:, :, None, None]
             build.add("Conv", name, build.constant(weights), build.constant(offset), kernel_shape=[1, 1])
         graph = _prepended(graph, name, build)
         terms[name] = order, gain[:, None, None], offset[:, None, None]
+    if not terms:
+        raise InputError("--embed-norm has nothing to embed. Give --mean and --std.")
 
     def adapt(feed: Feed) -> Feed:
         return feed | {name: feed[name][:, order] * gain + offset for name, (order, gain, offset) in terms.items()}
 
-    return graph, adapt
+    # What the metadata said of the old inputs would be applied twice by whoever compiles the prepared model.
+    metadata = {key: value for key, value in graph.metadata.items() if key != METADATA_KEY}
+    return replace(graph, metadata=metadata), adapt
 
 
 def _prepended(graph: Graph, name: str, build: Builder) -> Graph:

@@ -9,6 +9,7 @@ from npuflow.graph.load import check_shape
 from npuflow.ir.graph import STANDARD_DOMAINS, Shape, declared_shape
 from npuflow.ir.operators import Trait, has_trait
 from npuflow.options import ONLY_INPUT
+from npuflow.preprocessing import is_channel_last
 from npuflow.text import command, dimensions
 
 
@@ -74,10 +75,6 @@ def name_shapes(given: Mapping[str, Sequence[int]], names: Sequence[str], label:
             raise InputError(f"{label} has no input {name!r}.{hint}")
         shapes[name or names[0]] = tuple(shape)
     return shapes
-
-
-def is_channel_last(shape: Shape) -> bool:
-    return len(shape) == 4 and shape[3] in (1, 3, 4) and shape[1] not in (1, 3, 4)
 
 
 def _with_batch_of_one(shape: Shape | None) -> Shape | None:

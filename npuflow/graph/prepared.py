@@ -18,6 +18,24 @@ class Prepared:
     rewrites: list[Rewrite]
     findings: list[Finding]
     adapters: list[Adapter] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict)
+    """What the user's model says of itself."""
+    head: Graph | None = None
+    """What the host runs before the NPU."""
+
+    @property
+    def tail(self) -> Graph | None:
+        return self.halves.tail if self.halves else None
+
+    @property
+    def takes(self) -> Graph:
+        """A graph of no nodes that has the inputs which samples are made for: those that any part reads."""
+        parts = list(filter(None, (self.head, self.npu, self.tail)))
+        made = {name for part in parts[:-1] for name in part.outputs if name not in part.inputs}
+        owners = {name: part for part in reversed(parts) for name in part.inputs if name not in made}
+        names = [name for name in dict.fromkeys([*self.whole.inputs, *owners]) if name in owners]
+        shapes = {name: owners[name].static_shape(name) for name in names}
+        return Graph([], names, [], {}, shapes, {name: owners[name].type(name) for name in names}, self.npu.opsets)
 
     @property
     def npu(self) -> Graph:

@@ -179,6 +179,10 @@ class Graph:
     def output_set(self) -> frozenset[str]:
         return frozenset(self.outputs)
 
+    @property
+    def input_shapes(self) -> dict[str, Shape]:
+        return {name: self.static_shape(name) for name in self.inputs}
+
     def shape(self, name: str) -> Shape | None:
         return self.constants[name].shape if name in self.constants else self.shapes.get(name)
 

@@ -1,6 +1,7 @@
 """Run models with onnxruntime, and decide whether two results are the same."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
 
 import numpy as np
 from onnx import ModelProto
@@ -15,8 +16,15 @@ class CannotRunError(NpuflowError):
     """onnxruntime refuses the model, as it does one with custom operators."""
 
 
+class Runner(Protocol):
+    """Takes named arrays and gives named arrays: float, fixed point, the toolchain's simulator, or a device."""
+
+    def run_all(self, feeds: Iterable[Feed]) -> Iterator[Feed]:
+        """One result for each feed. A runner that is slow to start may take every feed before it gives any result."""
+
+
 class Session:
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto | bytes) -> None:
         import onnxruntime  # `check` often runs nothing, and saves this import
 
         options = onnxruntime.SessionOptions()
@@ -29,19 +37,25 @@ class Session:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:
             self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=False
+                model if isinstance(model, bytes) else model.SerializeToString(),
+                options,
+                providers=["CPUExecutionProvider"],
+                enable_fallback=False,
             )
         except Exception as error:  # its errors share no base class
             raise CannotRunError(_cause(error)) from error
-        self._inputs = [value.name for value in self._session.get_inputs()]
+        self.inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [value.name for value in self._session.get_outputs()]
 
     def run(self, feed: Mapping[str, Array]) -> Feed:
         try:
-            results = self._session.run(None, {name: feed[name] for name in self._inputs})
+            results = self._session.run(None, {name: feed[name] for name in self.inputs})
         except Exception as error:
             raise CannotRunError(_cause(error)) from error
         return dict(zip(self._outputs, results, strict=True))
+
+    def run_all(self, feeds: Iterable[Feed]) -> Iterator[Feed]:
+        return map(self.run, feeds)
 
 
 def _cause(error: Exception) -> str:

@@ -1,13 +1,16 @@
 """Judge a job against an earlier build."""
 
+import math
 from collections import Counter
 from pathlib import Path
 
 from npuflow.errors import InputError
 from npuflow.nightly.config import Tolerance
+from npuflow.preprocessing import describe_scaling
 from npuflow.readers.stored import MANIFEST, load_stored
-from npuflow.report import GateResult, Report
+from npuflow.report import Accuracy, GateResult, Preprocessing, Report
 from npuflow.report.build import Figures, JobResult, Manifest
+from npuflow.review.accuracy import AGREEMENT_PER_POINT
 from npuflow.review.diff import cpu_node_keys
 from npuflow.text import listing, megabytes
 
@@ -23,7 +26,15 @@ def load_baseline(path: Path) -> Baseline:
 
 
 def good_figures(job: JobResult) -> dict[str, Figures]:
-    return job.last_good if job.status == "failed" else job.models
+    if job.status == "failed":
+        return job.last_good
+    settings = job.provenance.settings if job.provenance and len(job.models) == 1 else {}
+    for figures in job.models.values():
+        if figures.preprocessing is None and "norm" in settings:  # the first release kept it only among the settings
+            figures.preprocessing = [
+                Preprocessing(input="", **{key: settings[key] for key in ("norm", "mean", "std", "color")})
+            ]
+    return job.models
 
 
 def figures_of(report: Report) -> Figures:
@@ -32,6 +43,11 @@ def figures_of(report: Report) -> Figures:
         fps=report.performance.fps,
         snr_db=report.snr_db,
         snr_source=report.quantization.snr_source if report.quantization else None,
+        snr_margin_db=max((output.snr_margin_db or 0 for output in report.quantization.outputs), default=None)
+        if report.quantization
+        else None,
+        accuracy=report.accuracy and report.accuracy.model_copy(update={"per_class": [], "comparisons": []}),
+        preprocessing=report.preprocessing,
         ddr_bytes=report.memory.ddr_bytes,
         cpu_nodes=list(cpu_node_keys(report, {}).elements()),
     )
@@ -56,9 +72,28 @@ def compare_with_baseline(
     if new.fps is not None:
         message = f"FPS {old.fps:.4g} to {new.fps:.4g} ({new.fps / old.fps - 1:+.1%})" if old.fps else ""
         note("fps", new.fps >= old.fps * (1 - tolerance.fps), abs(new.fps - old.fps) > 1e-3 * old.fps, message)
+    same_measure = _same_measure(old.accuracy, new.accuracy)  # a task measure outranks the SNR
+    if old.accuracy and new.accuracy and same_measure:
+        note("accuracy", *_accuracy_change(old.accuracy, new.accuracy, tolerance.accuracy))
+    elif old.accuracy:
+        message = (
+            f"{old.accuracy.metric} was measured before, "
+            f"and now {new.accuracy.metric if new.accuracy else 'nothing'} is"
+        )
+        note("accuracy", new.accuracy is not None, True, message)
+    if old.preprocessing and new.preprocessing and (before := _pixel_values(old)) != (after := _pixel_values(new)):
+        # Only labels can show whether the new one is right: a model agrees with itself on any input.
+        shown_right = same_measure and bool(new.accuracy and new.accuracy.labelled)
+        note("preprocessing", shown_right, True, f"preprocessing changed from {before} to {after}")
     if old.snr_db is not None and new.snr_db is not None and old.snr_source == new.snr_source:
         drop = old.snr_db - new.snr_db
-        note("snr", drop <= tolerance.snr_db, abs(drop) >= 0.05, f"SNR {old.snr_db:.1f} to {new.snr_db:.1f} dB")
+        noise = math.hypot(old.snr_margin_db or 0, new.snr_margin_db or 0)
+        note(
+            "snr",
+            same_measure or drop <= tolerance.snr_db + noise,
+            abs(drop) >= 0.05,
+            f"SNR {old.snr_db:.1f} to {new.snr_db:.1f} dB",
+        )
     gained, lost = (
         list(Counter(left.cpu_nodes) - Counter(right.cpu_nodes)) for left, right in ((new, old), (old, new))
     )
@@ -68,3 +103,21 @@ def compare_with_baseline(
     if old.ddr_bytes and new.ddr_bytes and megabytes(old.ddr_bytes) != megabytes(new.ddr_bytes):
         changes.append(f"memory {megabytes(old.ddr_bytes)} to {megabytes(new.ddr_bytes)}")
     return gates, changes
+
+
+def _same_measure(old: Accuracy | None, new: Accuracy | None) -> bool:
+    return bool(old and new and (old.metric, old.source) == (new.metric, new.source))
+
+
+def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float) -> tuple[bool, bool, str]:
+    """Whether it passes, whether it is worth a line, and that line."""
+    same_data = old.data_sha256 == new.data_sha256
+    lost = old.fixed - new.fixed if same_data else new.drop - old.drop  # on other data only the drops compare
+    noise = math.hypot(old.drop_high - old.drop, new.drop_high - new.drop)
+    allowed = tolerance * (1 if new.labelled else AGREEMENT_PER_POINT[new.task]) + noise
+    message = f"{new.metric} {old.fixed:.1f} to {new.fixed:.1f}" + ("" if same_data else ", on other samples")
+    return lost <= allowed, abs(lost) >= 0.05, message
+
+
+def _pixel_values(figures: Figures) -> str:
+    return "; ".join(f"{item.color.upper()}, {describe_scaling(item)}" for item in figures.preprocessing or ())

@@ -23,6 +23,7 @@ from npuflow.stages.file_names import rename_data_files
 from npuflow.stages.provenance import model_files
 from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
+from npuflow.tasks.datasets.read import dataset_files
 from npuflow.text import megabytes, short_path
 
 MAX_PARCEL_BYTES = 2_000_000_000
@@ -152,7 +153,19 @@ def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path], inputs:
         for number, file in enumerate(sample_files(path, inputs)):
             send(calib[name] / (file.relative_to(path) if path.is_dir() else f"{number:07d}-{file.name}"), file)
     moved = replace(source, path=home / "model" / source.path.name, shown=source.label) if own else source
-    return replace(model, source=moved, options=options.model_copy(update={"weights": weights, "calib": calib}))
+    sent: dict[str, Any] = {"weights": weights, "calib": calib}
+    if options.labels:
+        sent["labels"] = send(home / "labels.txt", options.labels)
+    if options.own_decoder:
+        sent["decode"] = f"{send(home / 'decoder.py', options.own_decoder[0]).as_posix()}:{options.own_decoder[1]}"
+    if options.data:  # its files name each other, so their tree travels as it is
+        data = Path(os.path.abspath(options.data.expanduser()))
+        files = dataset_files(options.data, inputs)
+        top = Path(os.path.commonpath([data.parent, *files]))
+        for file in files:
+            send(home / "data" / file.relative_to(top), file)
+        sent["data"] = home / "data" / data.relative_to(top)
+    return replace(model, source=moved, options=options.model_copy(update=sent))
 
 
 def _unpack(files: Files, folder: Path) -> None:
@@ -186,6 +199,9 @@ def _rooted(request: Request, root: Path) -> Request:
         options = model.options
         paths = {
             "weights": options.weights and root / options.weights,
+            "labels": options.labels and root / options.labels,
+            "data": options.data and root / options.data,
+            "decode": str(root / str(options.decode)) if options.own_decoder else options.decode,
             "calib": {name: root / path for name, path in options.calib.items()},
         }
         moved = replace(source, path=root / source.path) if source.shown else source

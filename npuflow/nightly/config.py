@@ -73,6 +73,9 @@ class Tolerance(Settings):
     snr_db: float = Field(default=1.0, ge=0)
     """The dB of the baseline's SNR that may be lost."""
 
+    accuracy: float = Field(default=1.0, ge=0)
+    """The points of the baseline's accuracy that may be lost, beyond the noise of both measurements."""
+
 
 class Config(Level):
     """A models × targets build for `npuflow build`."""

@@ -27,7 +27,7 @@ from npuflow.store.input_log import InputLog
 from npuflow.store.output import OutputFolder
 
 
-class Runner(Protocol):
+class JobRunner(Protocol):
     def identify(self, options: RunOptions, progress: Progress, /) -> Identity | None: ...
     def make(self, request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]: ...
     def close(self) -> None: ...
@@ -38,7 +38,7 @@ class BuildContext:
     """What the jobs of one build share."""
 
     out: Path
-    runner: Runner
+    runner: JobRunner
     baseline: Baseline | None
     tolerance: Tolerance
 
@@ -50,7 +50,14 @@ def request_of(job: PlannedJob) -> Request:
                 f"{member.name} has no `calib`, and a NEF with synthetic calibration is not published. "
                 "Add `calib`, or `allow_synthetic_calibration: true`."
             )
-    models = [{"path": member.path, "name": member.name, **dict(member.options)} for member in job.members]
+    models = [
+        {
+            "path": member.path,
+            "name": member.name,
+            **{key: getattr(member.options, key) for key in member.options.model_fields_set},
+        }
+        for member in job.members
+    ]
     return make_request([*models, *job.nefs], job.chip, {}, job.name)
 
 
@@ -79,6 +86,7 @@ def run_job(job: PlannedJob, identity: Identity | None, context: BuildContext) -
         result.status = report.status
         result.cached = report.provenance.cached
         result.gates = report.gates
+        result.verdict = report.verdict
         result.message = next((stage.message for stage in report.stages if stage.status == "failed"), None)
         result.artifacts = {role: f"{job.folder}/{name}" for role, name in report.artifacts.items()}
         result.dir = result.artifacts["report"].rpartition("/")[0]

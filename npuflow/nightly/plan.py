@@ -16,7 +16,7 @@ from npuflow.request import assign_ids, check_options, check_shared
 from npuflow.review.gates import Gates
 from npuflow.text import plain_name
 
-_PATH_KEYS = ("weights", "key_file", "key_material")
+_PATH_KEYS = ("weights", "key_file", "key_material", "data", "labels")
 
 
 @dataclass(frozen=True)
@@ -138,6 +138,9 @@ class _Planner:
         values.pop("gates", None)
         values |= {key: self._path(values[key]) for key in _PATH_KEYS if values.get(key)}
         values["calib"] = {key: self._path(path) for key, path in values.get("calib", {}).items()}
+        if ".py:" in (values.get("decode") or "").lower():
+            values["decode"] = str(self._path(values["decode"]))
+        gates.setdefault("max_drop", values.get("max_drop"))
         if "/" in str(values.get("toolchain_python", "")):
             values["toolchain_python"] = self._path(values["toolchain_python"])
         if self._overrides.get("image"):

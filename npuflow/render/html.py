@@ -1,6 +1,9 @@
 """Self-contained pages: no network, and every name escaped."""
 
+import base64
+import re
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuflow.render import charts, summary
@@ -70,8 +73,19 @@ def _layer_columns(report: Report) -> dict[str, str]:
     return shown
 
 
-def report_page(report: Report) -> str:
-    return _environment().get_template("report.html").render(report=report)
+def report_page(report: Report, folder: Path | None = None, *, links: bool = True) -> str:
+    """With the `folder` that holds its artifacts, the page has their pictures in it and, with `links`, leads to them."""
+
+    def picture(name: str) -> str | None:
+        if folder is None or not re.fullmatch(r"pictures/[^/\\]+\.jpg", name) or not (folder / name).is_file():
+            return None
+        return "data:image/jpeg;base64," + base64.b64encode((folder / name).read_bytes()).decode()
+
+    return (
+        _environment()
+        .get_template("report.html")
+        .render(report=report, picture=picture, links=links and folder is not None)
+    )
 
 
 def diff_page(diff: Diff) -> str:

@@ -40,7 +40,8 @@ def report_markdown(report: Report) -> str:
         for run in report.runs
     ]
     return _document(
-        f"## {_text(summary.title(report))}: {summary.verdict(report)}",
+        f"## {_text(summary.title(report))}: {summary.status_text(report)}",
+        f"**{_text(report.verdict.summary)}**" if report.verdict else "",
         _bullets(summary.headline_rows(report)),
         _table(("Run", "Status", "FPS", "CPU nodes"), runs),
         _table(

@@ -1,6 +1,5 @@
 """Lines for a terminal: wrapped to its width, with nothing in a name able to steer it."""
 
-import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +9,6 @@ from rich.text import Text
 from npuflow.text import printable
 
 STYLES = {"good": "green", "info": "cyan", "warning": "yellow", "error": "red"}
-_COMMAND = re.compile(r"(?<=: )npuflow .*")
 
 
 class Screen:
@@ -25,14 +23,19 @@ class Screen:
         if self.lines and self.lines[-1].plain:
             self.lines.append(Text())
 
-    def paragraph(self, label: str, text: str, style: str = "", *, indent: int | None = None, most: int = 6) -> None:
+    def paragraph(
+        self,
+        label: str,
+        text: str,
+        style: str = "",
+        *,
+        indent: int | None = None,
+        most: int = 6,
+        command: str | None = None,
+    ) -> None:
         """A label with text hanging from it. A command gets a line of its own, unbroken, for pasting."""
         text = printable(text)
-        pasted = ""
         hang = " " * (len(label) if indent is None else indent)
-        if command := _COMMAND.search(text):
-            text = text[: command.start()]
-            pasted = command[0]
         wrapped = textwrap.wrap(
             text[: self.width * (most + 1)],
             self.width,
@@ -45,8 +48,8 @@ class Screen:
         self.line((label, style), (wrapped[0][cell_len(label) :], ""))
         for line in wrapped[1:]:
             self.line((line, ""))
-        if pasted:
-            self.line((hang + pasted, "bold"))
+        if command:
+            self.line((hang + command, "bold"))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
         """The first `left` columns are text, of which the widest gives way; the others are right-aligned."""

@@ -1,10 +1,13 @@
 """The wording of a report's headline figures, shared by every format."""
 
-from npuflow.report import Measures, Report
+from itertools import groupby
+
+from npuflow.preprocessing import describe_scaling
+from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from npuflow.review.diff import Change, Diff, Side
 from npuflow.review.totals import count_by_op, has_times, slowest
-from npuflow.text import megabytes, plural
+from npuflow.text import decibels, megabytes, plural
 
 _MEASURERS = {
     "toolchain": "from Kneron's toolchain",
@@ -39,7 +42,7 @@ def is_unsupported(report: Report) -> bool:
     return any(layer.placement == "unsupported" for layer in report.layers)
 
 
-def verdict(report: Report) -> str:
+def status_text(report: Report) -> str:
     words = {
         "simulated": "simulated, no NEF",
         "evaluated": "estimated" if report.source == "simulator" else "evaluated",
@@ -66,10 +69,13 @@ def headline_rows(report: Report) -> list[Row]:
             "Why",
             next((stage.message or stage.name for stage in report.stages if stage.status == "failed"), ""),
         ),
+        (_accuracy_label(report), _accuracy_text(report.accuracy)),
         ("FPS", _speed(report)),
         ("Memory", _memory(report)),
         ("CPU", _cpu(report)),
-        ("Precision", _accuracy(report)),
+        ("Task", _task(report.task)),
+        *(("Input", preprocessing_text(item, len(report.preprocessing) > 1)) for item in report.preprocessing),
+        ("Precision", _precision(report)),
         ("Cut", _cut(report)),
         (
             "Rewrote",
@@ -129,14 +135,79 @@ def _cpu(report: Report) -> str:
     return f"{where}; {megabytes(placement.crossing_bytes)} cross{share}"
 
 
-def _accuracy(report: Report) -> str:
+_SCORED_BY = {
+    "float": "float model only",
+    "simulator": "simulated",
+    "toolchain": "in the toolchain's simulator",
+    "device": "on the device",
+}
+_ORIGINS = {"given": "given", "model": "read from the model", "assumed": "assumed", "chosen": "chosen by --auto"}
+_TASK_ORIGINS = {
+    "given": "as given",
+    "metadata": "from the model's metadata",
+    "shapes": "from the shapes of its outputs",
+}
+
+
+def _accuracy_label(report: Report) -> str:
+    return "Agreement" if report.accuracy and not report.accuracy.labelled else "Accuracy"
+
+
+def _accuracy_text(accuracy: Accuracy | None) -> str:
+    if accuracy is None:
+        return ""
+    how = f"{plural(accuracy.samples, 'sample')}, {_SCORED_BY[accuracy.source]}"
+    if not accuracy.labelled:
+        spread = f"{100 - accuracy.drop_high:.1f} to {100 - accuracy.drop_low:.1f}"
+        return (
+            f"{accuracy.fixed:.1f} of 100 ({spread}) with the float model; {how}. This is {accuracy.metric}, "
+            "not accuracy, which needs --data."
+        )
+    others = "".join(f"; {item.name} {item.fixed:.1f}" for item in accuracy.other_metrics)
+    if accuracy.source == "float":
+        return f"{accuracy.metric} {accuracy.float:.1f}{others}; {how}"
+    loss = f"a loss of {accuracy.drop:.1f} points ({accuracy.drop_low:.1f} to {accuracy.drop_high:.1f})"
+    return f"{accuracy.metric} {accuracy.fixed:.1f} against {accuracy.float:.1f} in float, {loss}{others}; {how}"
+
+
+def _task(task: ModelTask | None) -> str:
+    if task is None:
+        return ""
+    parts = [
+        task.name,
+        task.decoder and f"{task.decoder} decoder",
+        task.classes and f"{task.classes:,} class{'es' * (task.classes > 1)}",
+    ]
+    return (
+        f"{', '.join(map(str, filter(None, parts)))} "
+        f"({_TASK_ORIGINS[task.origin]}){'. ' + task.note if task.note else ''}"
+    )
+
+
+def preprocessing_text(preprocessing: Preprocessing, named: bool = False) -> str:
+    resize = preprocessing.resize + (f" {preprocessing.crop_share:g}" if preprocessing.crop_share < 1 else "")
+    words = {"color": preprocessing.color.upper(), "scaling": describe_scaling(preprocessing), "resize": resize}
+    by_origin = groupby(words, lambda group: preprocessing.origins.get(group, "assumed"))
+    text = "; ".join(
+        f"{', '.join(words[group] for group in groups)} ({_ORIGINS[origin]})" for origin, groups in by_origin
+    )
+    return (
+        f"{preprocessing.input}: " * named + text + ("; normalized inside the model" if preprocessing.embedded else "")
+    )
+
+
+def verdict_tone(verdict: Verdict) -> str:
+    return {"good": "good", "unknown": "info", "doubtful": "warning", "broken": "error"}[verdict.state]
+
+
+def _precision(report: Report) -> str:
     quantization = report.quantization
     if quantization is None or not quantization.precision:
         return ""
     text = quantization.precision + (" (approximated)" if quantization.approximate else "")
     if report.snr_db is not None:
         who = "simulated" if quantization.snr_source == "simulator" else "by the toolchain"
-        text += f", SNR {report.snr_db:.1f} dB {who}"
+        text += f", SNR {decibels(report.snr_db)} dB {who}"
     if calibration := quantization.calibration:
         text += "; " + plural(calibration.samples, "synthetic sample" if calibration.synthetic else "sample")
         text += f", {calibration.held_out} held out" if calibration.held_out else ""

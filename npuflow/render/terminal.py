@@ -6,7 +6,7 @@ from npuflow.findings.model import HOTSPOT, MEMORY_OVER_LIMIT
 from npuflow.findings.toolchain import NO_NEF
 from npuflow.render import summary
 from npuflow.render.screen import STYLES, Screen
-from npuflow.report import Finding, GateResult, NefTensor, Report
+from npuflow.report import Finding, GateResult, NefTensor, Report, Verdict
 from npuflow.report.build import Manifest
 from npuflow.report.split import Split
 from npuflow.review.diff import Diff
@@ -18,7 +18,9 @@ _MOST_ROWS = 8
 
 
 def show_report(screen: Screen, report: Report, folder: Path | None = None, verbose: bool = False) -> None:
-    screen.paragraph("", f"{summary.title(report)}: {summary.verdict(report)}")
+    _verdict(screen, report.verdict, with_next_step=True)
+    screen.gap()
+    screen.paragraph("", f"{summary.title(report)}: {summary.status_text(report)}")
     screen.lines[-1].stylize(f"bold {STYLES[summary.tone(report)]}")
     comparing = bool(report.runs and report.name) and report.target is None
     for label, text in summary.headline_rows(report):
@@ -66,6 +68,20 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
         _files(screen, report, folder)
     for finding in NO_NEF.among(report.findings):
         screen.paragraph("", f"{finding.message} {finding.fix}")
+    _verdict(screen, report.verdict, with_next_step=False)
+
+
+def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -> None:
+    """It stands first for the reader, and last for the one who sees only the end of the output."""
+    if verdict is None:
+        return
+    screen.gap()
+    start = len(screen.lines)
+    screen.paragraph("", verdict.summary, most=4)
+    for line in screen.lines[start:]:
+        line.stylize(f"bold {STYLES[summary.verdict_tone(verdict)]}")
+    if with_next_step and verdict.next_step:
+        screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
 
 
 def _row(screen: Screen, label: str, text: str) -> None:
@@ -156,7 +172,11 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
 
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
     failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
-    fixes: set[str] = set()
+    fixes = {
+        finding.fix
+        for finding in findings
+        if report.verdict and finding.command and finding.command == report.verdict.command
+    }
     if findings:
         screen.gap()
     for finding in findings if verbose else findings[:_MOST_FINDINGS]:
@@ -169,7 +189,14 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
             most=4,
         )
         if finding.fix:
-            screen.paragraph("  Fix: ", "the same." if finding.fix in fixes else finding.fix, "dim", indent=4, most=4)
+            screen.paragraph(
+                "  Fix: ",
+                "as above." if finding.fix in fixes else finding.advice,
+                "dim",
+                indent=4,
+                most=4,
+                command=None if finding.fix in fixes else finding.command,
+            )
             fixes.add(finding.fix)
     if not verbose and (rest := findings[_MOST_FINDINGS:]):
         screen.paragraph(
@@ -196,7 +223,7 @@ def _files(screen: Screen, report: Report, folder: Path) -> None:
     if report.artifacts.get("report", "").count("/"):
         screen.paragraph("", f"The other files in {folder} are from an earlier run, not from this one.")
     if rerun := report.facts.get("rerun"):
-        screen.paragraph("", f"Run the same job again: {rerun}", indent=2)
+        screen.paragraph("", "Run the same job again:", indent=2, command=rerun)
 
 
 def show_diff(screen: Screen, diff: Diff) -> None:

@@ -1,5 +1,6 @@
 """The Report that every command ends in. This package imports nothing else of ours."""
 
+from npuflow.report.accuracy import Accuracy, Comparison, ModelTask, Preprocessing, Score, Verdict
 from npuflow.report.base import SCHEMA_VERSION, Document, Part
 from npuflow.report.device import Memory, Nef, NefModel, NefTensor
 from npuflow.report.graph import (
@@ -27,8 +28,10 @@ from npuflow.report.run import Finding, GateResult, InputFile, Performance, Prov
 
 __all__ = [
     "SCHEMA_VERSION",
+    "Accuracy",
     "Advice",
     "Calibration",
+    "Comparison",
     "CpuNode",
     "Cut",
     "Document",
@@ -39,6 +42,7 @@ __all__ = [
     "Layer",
     "Measures",
     "Memory",
+    "ModelTask",
     "Nef",
     "NefModel",
     "NefTensor",
@@ -49,12 +53,15 @@ __all__ = [
     "Placement",
     "PrecisionTrial",
     "Preparation",
+    "Preprocessing",
     "Provenance",
     "Quantization",
     "Report",
     "Rewrite",
+    "Score",
     "Segment",
     "Stage",
+    "Verdict",
     "Verification",
     "Violation",
 ]

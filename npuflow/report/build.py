@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from npuflow.report.accuracy import Accuracy, Preprocessing, Verdict
 from npuflow.report.base import Document, Part
 from npuflow.report.run import GateResult, Provenance
 
@@ -15,6 +16,10 @@ class Figures(Part):
     snr_source: str | None = None
     ddr_bytes: int | None = None
     cpu_nodes: list[str] = Field(default_factory=list)
+    snr_margin_db: float | None = None
+    accuracy: Accuracy | None = None
+    """Without its classes and pictures."""
+    preprocessing: list[Preprocessing] | None = None
 
 
 class JobResult(Part):
@@ -22,6 +27,7 @@ class JobResult(Part):
     target: str
     status: str
     """The report's status; `failed` also for a failed gate; `planned` in a dry run."""
+    verdict: Verdict | None = None
     cached: bool = False
     dir: str | None = None
     """Relative to the output folder."""

@@ -11,7 +11,9 @@ class Calibration(Part):
     synthetic: bool
     samples: int
     held_out: int = 0
-    """Samples that the simulator kept out of calibration and measured on."""
+    """Samples that were kept out of calibration and measured on. Files beyond `max_samples` are used for this too."""
+    calibrated: int | None = None
+    """The samples that the ranges came from."""
     skipped: list[str] = Field(default_factory=list)
     preprocessing: dict[str, Any] = Field(default_factory=dict)
     device_mode: str | None = None
@@ -28,6 +30,8 @@ class InputQuantization(Part):
 class OutputQuantization(Part):
     name: str
     snr_db: float | None = None
+    snr_margin_db: float | None = None
+    """How far other samples could move it: two standard errors."""
     cosine: float | None = None
     clipped: float | None = None
     step: float | None = None

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from npuflow.report.accuracy import Accuracy, ModelTask, Preprocessing, Verdict
 from npuflow.report.base import Document, Part
 from npuflow.report.device import Memory, Nef, NefModel
 from npuflow.report.graph import Advice, CpuNode, Cut, Layer, OpTotal, Placement, Preparation, Rewrite
@@ -53,6 +54,12 @@ class Finding(Part):
     """In a report of several runs: the model or chip that this is about."""
     waived: bool = False
 
+    @property
+    def advice(self) -> str:
+        """The fix without its command."""
+        fix = self.fix or ""
+        return fix.removesuffix(f": {self.command}") + "." if self.command else fix
+
 
 class GateResult(Part):
     gate: str
@@ -84,6 +91,11 @@ class Report(Document):
     """Who produced the figures."""
     name: str | None = None
     target: str | None = None
+    verdict: Verdict | None = None
+    """Null for another vendor's profile."""
+    accuracy: Accuracy | None = None
+    task: ModelTask | None = None
+    preprocessing: list[Preprocessing] = Field(default_factory=list)
     performance: Performance = Field(default_factory=Performance)
     stages: list[Stage] = Field(default_factory=list)
     findings: list[Finding] = Field(default_factory=list)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from npuflow.options import Settings
+from npuflow.options import PER_INPUT_KEYS, Settings
 from npuflow.report import Report
 from npuflow.text import command, dimensions
 
@@ -37,7 +37,9 @@ class CommandLine:
 
 
 def changed_settings(options: Settings) -> dict[str, Any]:
-    return options.model_dump(mode="json", exclude_defaults=True)
+    """A preprocessing default that was given is kept, because it overrules what a model says of itself."""
+    given = options.model_dump(mode="json", include=options.model_fields_set & set(PER_INPUT_KEYS), exclude_none=True)
+    return options.model_dump(mode="json", exclude_defaults=True) | given
 
 
 def setting_flags(settings: Mapping[str, Any]) -> list[str]:
@@ -53,6 +55,12 @@ def setting_flags(settings: Mapping[str, Any]) -> list[str]:
 
 def _values(key: str, value: Any) -> list[str]:
     """One text for each time that the flag is given."""
+    if key == "per_input":
+        return [
+            f"{name}.{own}={_values(own, item)[0]}"
+            for name, settings in value.items()
+            for own, item in settings.items()
+        ]
     if isinstance(value, dict):
         texts = {name: dimensions(item) if isinstance(item, list) else str(item) for name, item in value.items()}
         return [f"{name}={text}" if name else text for name, text in texts.items()]

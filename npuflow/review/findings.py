@@ -16,6 +16,7 @@ from npuflow.findings.model import (
     WEIGHTS_OVER_LIMIT,
 )
 from npuflow.report import CpuNode, Finding, NefTensor, Report
+from npuflow.review.accuracy import accuracy_findings, calm_proxies
 from npuflow.review.quantization import QUANTIZATION_CHECKS
 from npuflow.review.totals import count_by_op, op_totals, slowest
 from npuflow.text import listing, megabytes, plural
@@ -33,8 +34,9 @@ def review(report: Report) -> Report:
         tensor.device_modes = device_modes(tensor)
     report.op_totals = op_totals(report)
     present = {finding.id for finding in report.findings}
-    checks = (_cpu_fallback, _firmware, _memory, _flash, *QUANTIZATION_CHECKS, _hotspot)
+    checks = (_cpu_fallback, _firmware, _memory, _flash, accuracy_findings, *QUANTIZATION_CHECKS, _hotspot)
     report.findings += [finding for check in checks for finding in check(report) if finding.id not in present]
+    calm_proxies(report)
     sort_findings(report)
     return report
 
@@ -57,7 +59,7 @@ def device_modes(tensor: NefTensor) -> list[str] | None:
     if not tensor.radix:
         return None
     unscaled = all(abs(scale - 1) < 1e-6 for scale in tensor.scale)
-    return [mode for mode, (_, _, radix) in DEVICE_MODES.items() if unscaled and set(tensor.radix) == {radix}]
+    return [name for name, mode in DEVICE_MODES.items() if unscaled and set(tensor.radix) == {mode.radix}]
 
 
 def node_names(nodes: list[CpuNode]) -> list[str]:

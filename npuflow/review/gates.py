@@ -7,7 +7,8 @@ from pydantic import Field
 
 from npuflow.findings.fixed_point import SNR_UNREACHED
 from npuflow.options import Settings, Size, Word
-from npuflow.report import GateResult, Report
+from npuflow.report import Accuracy, GateResult, Report
+from npuflow.review.accuracy import AGREEMENT_PER_POINT
 from npuflow.review.command_line import setting_flags
 from npuflow.text import listing, megabytes, plural
 
@@ -19,6 +20,8 @@ class Gates(Settings):
     """Fail with more CPU nodes than this."""
     min_snr: float | None = None
     """Fail when an output's SNR is below this many dB."""
+    max_drop: float | None = Field(default=None, ge=0, le=100)
+    """Fail when quantizing clearly loses more than this many points of accuracy."""
     max_memory: Size = None
     """Fail when the model needs more device memory than this, such as 60MB."""
     fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
@@ -50,6 +53,8 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
     if gates.min_snr is not None:
         simulated = any(run.quantization and run.quantization.snr_source == "simulator" for run in runs)
         yield _at_least("min_snr", _marked("dB SNR", simulated), [run.snr_db for run in runs], gates.min_snr)
+    if gates.max_drop is not None:
+        yield from (_within_drop(run.accuracy, gates.max_drop) for run in runs)
     if gates.max_cpu_nodes is not None:
         counts = [run.cpu_node_count for run in runs]
         count = None if None in counts else max(filter(None, counts), default=0)
@@ -66,6 +71,23 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
         ids = dict.fromkeys(item.id for item in report.findings if item.severity in failing and not item.waived)
         message = f"findings: {listing(ids, 6)}" if ids else f"no {gates.fail_on} findings"
         yield GateResult(gate="fail_on", passed=not ids and report.status != "incomplete", message=message)
+
+
+def _within_drop(accuracy: Accuracy | None, limit: float) -> GateResult:
+    """It fails only when the whole interval lies beyond the limit, so that noise alone never fails a build."""
+    if accuracy is None:
+        return GateResult(
+            gate="max_drop", passed=False, message=f"loss of accuracy unknown, at most {limit:g} points allowed"
+        )
+    lost = _marked(accuracy.metric, accuracy.source == "simulator")
+    message = (
+        f"loses {accuracy.drop:.1f} points of {lost} ({accuracy.drop_low:.1f} to {accuracy.drop_high:.1f}), "
+        f"at most {limit:g} allowed"
+    )
+    if not accuracy.labelled:
+        limit *= AGREEMENT_PER_POINT[accuracy.task]
+        message += f", which is about {limit:g} of agreement"
+    return GateResult(gate="max_drop", passed=accuracy.drop_low <= limit, message=message)
 
 
 def _marked(what: str, estimated: bool) -> str:

@@ -1,6 +1,6 @@
 """Findings that follow from a report's calibration and fixed-point figures."""
 
-from npuflow.chips import CHIPS, DEVICE_MODES
+from npuflow.chips import DEVICE_MODES
 from npuflow.findings.entry import Fix
 from npuflow.findings.fixed_point import (
     ACCEPTABLE_SNR_DB,
@@ -11,11 +11,13 @@ from npuflow.findings.fixed_point import (
     LOW_SNR,
     NARROW_INPUT,
     NO_DEVICE_MODE,
+    NOT_AN_IMAGE,
     SCALE_ARRAYS,
     SKIPPED_SAMPLES,
     SYNTHETIC_CALIBRATION,
 )
 from npuflow.report import Finding, Report
+from npuflow.review.accuracy import more_exact
 from npuflow.text import decibels, listing, plural
 
 
@@ -37,12 +39,14 @@ def _device_input(report: Report) -> list[Finding]:
     """Whether the device's own image preparation can feed the model."""
     quantization = report.quantization
     calibration = quantization.calibration if quantization and report.status != "failed" else None
-    if quantization is None or calibration is None or "norm" not in calibration.preprocessing:
+    if quantization is None or calibration is None or not calibration.preprocessing.get("image_inputs"):
         return []
     mode = calibration.device_mode
     if mode is None:
-        return [NO_DEVICE_MODE.finding()]
-    fed = DEVICE_MODES[mode][2]
+        return [
+            NO_DEVICE_MODE.finding(fix=NOT_AN_IMAGE if calibration.preprocessing["arrays_taken_as_given"] else None)
+        ]
+    fed = DEVICE_MODES[mode].radix
     fix: Fix | str | None = None
     if quantization.settings.get("input_width") == "int16":
         fix = NARROW_INPUT
@@ -76,11 +80,10 @@ def _low_snr(report: Report) -> list[Finding]:
         return []
     noisy = sorted((layer for layer in report.layers if layer.own_snr_db is not None), key=lambda x: x.own_snr_db or 0)
     names = list(dict.fromkeys(layer.origin or layer.name for layer in noisy[:3]))
-    chip = CHIPS.get(report.target or "")
-    wider = f", or let --min-snr {ACCEPTABLE_SNR_DB} choose the precision" if chip and chip.has_int16 else ""
     layers = f" The noisiest layers: {', '.join(names)}." if names else ""
-    fix = f"Try --range-method mmse or --percentage 1.0{wider}."
-    return [LOW_SNR.finding(names, snr=decibels(snr), source=quantization.snr_source, layers=layers, fix=fix)]
+    return [
+        LOW_SNR.finding(names, snr=decibels(snr), source=quantization.snr_source, layers=layers, fix=more_exact(report))
+    ]
 
 
 QUANTIZATION_CHECKS = (_calibration, _device_input, _coarse_outputs, _low_snr)

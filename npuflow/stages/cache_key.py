@@ -1,11 +1,12 @@
 """A request's inputs, and the cache key that they and its settings give."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.calibration.files import sample_files
-from npuflow.options import SourceOptions
+from npuflow.options import PER_INPUT_KEYS, ScoreOptions, SourceOptions
 from npuflow.report import InputFile
 from npuflow.request import ModelRequest, Request
 from npuflow.sources import Source
@@ -13,6 +14,7 @@ from npuflow.stages.declarations import settings_read
 from npuflow.stages.provenance import input_files, model_files, versions
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
+from npuflow.tasks.datasets.read import dataset_files
 from npuflow.text import short_path
 
 
@@ -40,6 +42,9 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         settings["calib"] = {
             name: _samples_digest(path, inputs, fingerprint) for name, path in model.options.calib.items()
         }
+        settings |= _scoring_digests(model.options, inputs, fingerprint)
+        # A default that was given counts, because it overrules what a model says of itself.
+        settings["given"] = sorted(model.options.model_fields_set & set(PER_INPUT_KEYS))
         parts.append([model.name, model.id if identity else None, settings])
     # A key's digest could be searched for, and a callable's imports cannot be hashed.
     hashable = not request.options.encrypt and all(model.source.kind != "callable" for model in request.models)
@@ -59,6 +64,23 @@ def _model_digests(model: ModelRequest, inputs: InputLog, into: Fingerprint) -> 
     into.inputs += own.inputs
     into.model_files += own.model_files
     return [item.sha256 for item in own.inputs]
+
+
+def _scoring_digests(options: ScoreOptions, inputs: InputLog, into: Fingerprint) -> dict[str, object]:
+    digests: dict[str, object] = {}
+    if options.labels:
+        into.inputs += input_files("labels", [options.labels], inputs)
+        digests["labels"] = into.inputs[-1].sha256
+    if options.own_decoder:
+        into.inputs += input_files("decoder", [options.own_decoder[0]], inputs)
+        digests["decode"] = into.inputs[-1].sha256, options.own_decoder[1]
+    if options.data:
+        files = dataset_files(options.data, inputs)
+        home = len(os.path.commonpath(files)) if files else 0  # here names count: they tie labels to images
+        digests["data"] = digest = value_digest([(str(file)[home:], inputs.digest(file)) for file in files])
+        into.inputs.append(InputFile(role="data", path=short_path(options.data), sha256=digest))
+        into.data_files += files
+    return digests
 
 
 def _samples_digest(path: Path, inputs: InputLog, into: Fingerprint) -> str:

@@ -1,10 +1,19 @@
 """The settings that each stage reads. The cache key is made from these, so no list of settings is kept by hand."""
 
-from npuflow.options import CalibrationOptions, GraphOptions, NefOptions, PrecisionOptions, QuantizeOptions, Settings
+from npuflow.options import (
+    CalibrationOptions,
+    GraphOptions,
+    NefOptions,
+    PrecisionOptions,
+    QuantizeOptions,
+    ScoreOptions,
+    Settings,
+)
 
 STAGE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "prepare": (GraphOptions,),
     "calibrate": (CalibrationOptions,),
+    "score": (ScoreOptions,),
     "simulator": (PrecisionOptions, QuantizeOptions),
     "toolchain": (PrecisionOptions, QuantizeOptions, NefOptions),
 }
@@ -18,6 +27,7 @@ NOT_IN_THE_KEY = {
     "timeout": "It can only fail a run, and failures are not stored.",
     "memory": "It can only fail a run, and failures are not stored.",
     "threads": "It changes only how long quantizing takes.",
+    "max_drop": "It is a gate, and gates are applied to a cached result afresh.",
     "cache": "It turns the key off.",
     "key_file": "An encrypted NEF is never stored, and a key without encryption is refused.",
     "key_material": "An encrypted NEF is never stored, and a key without encryption is refused.",

@@ -69,7 +69,9 @@ class Preparer:
             inputs={name: list(npu.shape(name) or ()) for name in npu.inputs},
             outputs={name: list(npu.shape(name) or ()) for name in npu.outputs},
         )
-        return Prepared(graph, halves, preparation, rewrites, list(self._legal.findings), adapters)
+        return Prepared(
+            graph, halves, preparation, rewrites, list(self._legal.findings), adapters, self._legal.graph.metadata
+        )
 
     def verified(self, chip: Chip) -> Prepared:
         prepared = self.unverified(chip)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.backends.toolchain.interface import Identity
+from npuflow.findings.accuracy import SCORING_FAILED
 from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
 from npuflow.render.html import report_page
@@ -18,6 +19,7 @@ from npuflow.report import Report
 from npuflow.review.command_line import CommandLine, attach_commands
 from npuflow.review.findings import review_runs
 from npuflow.review.gates import Gates, apply_gates
+from npuflow.review.verdict import add_verdicts
 from npuflow.stages.cache_key import Fingerprint
 from npuflow.stages.file_names import names_data_files, rename_data_files
 from npuflow.stages.provenance import now, versions
@@ -60,7 +62,7 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
         gate(report, folder.staging)
         if task.page:
             report.artifacts["html"] = PAGE
-            (folder.staging / PAGE).write_text(report_page(report), encoding="utf-8")
+            (folder.staging / PAGE).write_text(report_page(report, folder.staging), encoding="utf-8")
         return folder.publish(report)
 
 
@@ -73,7 +75,7 @@ def conclude(report: Report, settings: Sequence[dict[str, Any]], command_line: C
     review_runs(report, lambda run: run.name if report.target else run.target)
     if command_line:
         attach_commands(report, command_line)
-    return report
+    return add_verdicts(report)
 
 
 def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progress) -> Report | None:
@@ -123,4 +125,7 @@ def _is_settled(report: Report) -> bool:
     doubtful = any(
         check and (check.not_verified or False in (check.float_matches, check.bie_matches_nef)) for check in checks
     )
-    return report.passed and not doubtful
+    unscored = any(
+        run.task and run.accuracy is None and SCORING_FAILED.among(run.findings) for run in (report, *report.runs)
+    )
+    return report.passed and not doubtful and not unscored

@@ -2,17 +2,26 @@
 
 from pathlib import Path
 
-from npuflow.backends.base import StagedModel
+from npuflow.backends.base import FinishedModel, StagedModel
 from npuflow.backends.several_models import combine_reports
 from npuflow.backends.simulator.assessment import assess
-from npuflow.backends.simulator.planning import plan_precision
+from npuflow.backends.simulator.planning import plan_precision, write_simulated
 from npuflow.findings.toolchain import NO_NEF
+from npuflow.ir.runtime import Runner, Session
 from npuflow.progress import Progress
 from npuflow.report import Report, Stage
+from npuflow.report.accuracy import AccuracySource
 from npuflow.request import Request
 
 
 class SimulatorBackend:
+    name: AccuracySource = "simulator"
+    is_slow = False
+
+    def runner(self, model: FinishedModel, progress: Progress) -> Runner | None:
+        file = model.file("simulated")
+        return Session(file.read_bytes()) if file else None
+
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
         report = combine_reports(request, [_simulate(model, folder, progress) for model in models])
         report.findings.append(NO_NEF.finding(verify=" --verify was not run." if request.options.verify else ""))
@@ -37,6 +46,5 @@ def _simulate(staged: StagedModel, folder: Path, progress: Progress) -> Report:
                 layer.own_snr_db = error.own_snr_db
                 layer.cosine = error.cosine
                 layer.clipped = error.clipped
-        report.artifacts["simulated"] = f"{model.name}.simulated.onnx"
-        (folder / report.artifacts["simulated"]).write_bytes(measurement.graph.to_model().SerializeToString())
+    report.artifacts |= write_simulated(plan, folder, model.name)
     return report

@@ -1,6 +1,7 @@
 """Choose the precision and look for lost ranges. Both backends start from this."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from npuflow.backends.base import StagedModel
 from npuflow.backends.simulator.estimate import Estimate
@@ -8,13 +9,15 @@ from npuflow.backends.simulator.fixed_point.precision import choose_precision, m
 from npuflow.backends.simulator.fixed_point.ranges import percentage_16b
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation, input_radixes
 from npuflow.findings.fixed_point import SIMULATION_FAILED, SNR_UNREACHED
+from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError
 from npuflow.options import QuantizeOptions
 from npuflow.progress import Progress
 from npuflow.report import Finding, Quantization
 from npuflow.text import decibels
 
-_SAMPLES_FOR_A_GLANCE = 2
+_SAMPLES_FOR_A_GLANCE = 2  # enough to see a lost range
+_SAMPLES_FOR_A_LIKENESS = 16  # enough for a simulated model to compare a device with
 
 
 @dataclass
@@ -24,6 +27,8 @@ class PrecisionPlan:
     quantization: Quantization
     findings: list[Finding]
     measurement: Measurement | None = None
+    simulated: Graph | None = None
+    """The NPU model with the rounding in it."""
 
 
 def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) -> PrecisionPlan:
@@ -34,12 +39,15 @@ def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) ->
     plan = PrecisionPlan(
         estimate, Quantization(precision=options.precision, calibration=samples.summary), samples.findings()
     )
+    glance = _SAMPLES_FOR_A_LIKENESS if staged.has_task else _SAMPLES_FOR_A_GLANCE
     measure = measure or options.min_snr is not None
     try:
-        simulation = Simulation(estimate, samples, options, progress, most=None if measure else _SAMPLES_FOR_A_GLANCE)
+        simulation = Simulation(estimate, samples, options, progress, most=None if measure else glance)
         if measure:
             _measure(plan, simulation, options)
-        plan.findings += simulation.collapse(plan.estimate.bits)
+        plan.findings += simulation.range_findings(plan.estimate.bits)
+        if measure or staged.has_task:
+            plan.simulated = simulation.quantized(plan.estimate.bits)
     except CannotRunError as error:
         plan.findings.append(SIMULATION_FAILED.finding(cause=error))
     widths = plan.estimate.bits.widths
@@ -73,5 +81,12 @@ def _measure(plan: PrecisionPlan, simulation: Simulation, options: QuantizeOptio
     quantization.precision = choice.precision
     quantization.outputs = choice.measurement.outputs
     quantization.snr_source = "simulator"
-    assert quantization.calibration
-    quantization.calibration.held_out = len(simulation.held_out)
+
+
+def write_simulated(plan: PrecisionPlan, folder: Path, name: str) -> dict[str, str]:
+    """Write the fixed-point ONNX, if there is one, and return it as an artifact."""
+    if plan.simulated is None:
+        return {}
+    file = f"{name}.simulated.onnx"
+    (folder / file).write_bytes(plan.simulated.to_model().SerializeToString())
+    return {"simulated": file}

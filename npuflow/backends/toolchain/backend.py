@@ -3,11 +3,12 @@
 import shutil
 from pathlib import Path
 
-from npuflow.backends.base import JOB_FOLDER, StagedModel
+from npuflow.backends.base import JOB_FOLDER, FinishedModel, StagedModel
 from npuflow.backends.several_models import combine_reports, estimated_memory
 from npuflow.backends.simulator.assessment import assess
-from npuflow.backends.simulator.planning import PrecisionPlan, plan_precision
+from npuflow.backends.simulator.planning import PrecisionPlan, plan_precision, write_simulated
 from npuflow.backends.toolchain import job as jobs
+from npuflow.backends.toolchain.bie_runner import BieRunner
 from npuflow.backends.toolchain.interface import Toolchain
 from npuflow.backends.toolchain.job import Job, JobModel
 from npuflow.backends.toolchain.nef_check import check_nef
@@ -15,10 +16,14 @@ from npuflow.backends.toolchain.results import add_nef, model_report
 from npuflow.backends.toolchain.running import Outcome, run_job
 from npuflow.backends.toolchain.secret import MODES, Secret, load_secret
 from npuflow.findings.model import TOO_MANY_INPUTS
+from npuflow.ir.runtime import Runner
 from npuflow.options import Options
 from npuflow.progress import Event, Progress
 from npuflow.report import Memory, Report, Stage
+from npuflow.report.accuracy import AccuracySource
 from npuflow.request import Request
+from npuflow.review.findings import review
+from npuflow.review.verdict import breaking_findings
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest, files_below, named_files, value_digest
 from npuflow.text import megabytes
@@ -30,9 +35,17 @@ _QUANTIZE_RECIPE = "0.1.0"
 
 
 class ToolchainBackend:
+    name: AccuracySource = "toolchain"
+    is_slow = True
+
     def __init__(self, toolchain: Toolchain, options: Options) -> None:
         self._toolchain = toolchain
+        self._options = options
         self._secret = load_secret(MODES.get(options.encrypt or ""), options.key_file, options.key_material)
+
+    def runner(self, model: FinishedModel, progress: Progress) -> Runner | None:
+        bie = model.file("bie")
+        return BieRunner(self._toolchain, model, bie, self._options, progress) if bie else None
 
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
         return _build(request, models, self._toolchain, self._secret, folder, progress)
@@ -52,6 +65,9 @@ def _build(
     options = request.options
     (home / "models").mkdir(parents=True)
     plans = [plan_precision(item, progress, measure=False) for item in staged]
+    for item, plan in zip(staged, plans, strict=True):
+        item.artifacts |= write_simulated(plan, folder, item.request.name)
+        _warn_if_already_broken(item, plan, progress)
     job = Job(
         platform=str(request.chip.number),
         timeout=options.timeout,
@@ -120,10 +136,19 @@ def _beyond_the_chip(request: Request, staged: list[StagedModel], progress: Prog
             report.stages = [Stage(name="prepare", phase="prepare", status="failed", message=message)]
             return report
     needed = _estimated(staged).ddr_bytes
-    if needed and chip.memory_limit and needed > chip.memory_limit:
+    if len(staged) > 1 and needed and chip.memory_limit and needed > chip.memory_limit:
         message = f"Estimated memory: {megabytes(needed)} of {megabytes(chip.memory_limit)}. Compiling anyway."
         progress(Event("prepare", message, notice=True))
     return None
+
+
+def _warn_if_already_broken(staged: StagedModel, plan: PrecisionPlan, progress: Progress) -> None:
+    """The user may prefer to stop now, and not after the toolchain's minutes or hours."""
+    predicted = assess(staged.request.name, staged.prepared, plan.estimate, advise=False)
+    predicted.findings += plan.findings
+    for cause in breaking_findings(review(predicted))[:1]:
+        message = f"The simulator expects this build to be broken. {cause.message} {cause.fix or ''} Compiling anyway."
+        progress(Event("prepare", message, notice=True))
 
 
 def _job_model(index: int, staged: StagedModel, plan: PrecisionPlan, folder: Path) -> JobModel:

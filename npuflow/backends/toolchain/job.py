@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -55,6 +55,8 @@ class JobModel(Part):
 
 
 class Job(Document):
+    action: Literal["build", "infer"] = "build"
+    """`infer` runs the BIE of the one model on its samples."""
     platform: str
     timeout: float
     models: list[JobModel]

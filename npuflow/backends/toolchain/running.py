@@ -60,20 +60,33 @@ def run_job(
     secret: Secret | None,
     progress: Progress,
 ) -> Outcome:
-    job.write(folder)
-    progress(Event("toolchain", toolchain.identity.label))
-    limits = Limits(job.timeout, memory)
-    with log.open("wb") as file:
-        transcript = Transcript(file, secret, [model.name for model in job.models], progress)
-        ending = toolchain.run(folder, limits, secret, transcript)
-        transcript.finish()
-    logging.getLogger(__name__).debug("The job %s ended: %s", job.to_dict(), ending)
+    ending, sections = execute_job(toolchain, job, folder, log, memory, secret, progress)
     outcome = Outcome(folder / RESULTS, {})
     _redact(outcome.results, secret)
     with suppress(OSError, ValueError):
         outcome.record = dict(json.loads((outcome.results / "result.json").read_bytes()))
-    _find_failure(outcome, job, ending, limits, _read_sections(log, transcript.sections))
+    _find_failure(outcome, job, ending, Limits(job.timeout, memory), _read_sections(log, sections))
     return outcome
+
+
+def execute_job(
+    toolchain: Toolchain,
+    job: Job,
+    folder: Path,
+    log: Path,
+    memory: int | None,
+    secret: Secret | None,
+    progress: Progress,
+) -> tuple[Ending, list[Section]]:
+    """Run the job, and say how it ended and where each stage starts in its log."""
+    job.write(folder)
+    progress(Event("toolchain", toolchain.identity.label))
+    with log.open("wb") as file:
+        transcript = Transcript(file, secret, [model.name for model in job.models], progress)
+        ending = toolchain.run(folder, Limits(job.timeout, memory), secret, transcript)
+        transcript.finish()
+    logging.getLogger(__name__).debug("The job %s ended: %s", job.to_dict(), ending)
+    return ending, transcript.sections
 
 
 def read_results(paths: list[Path]) -> Run:

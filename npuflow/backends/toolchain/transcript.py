@@ -9,6 +9,7 @@ from npuflow.backends.toolchain.secret import Redactor, Secret
 from npuflow.progress import Event, Progress
 
 _MARK = re.compile(rb"\[npuflow\] (\w+) started(?: model=(\d{1,3}))?(?:: (\w{1,20}))?\r?\n")
+_COUNT = re.compile(rb"\[npuflow\] (\w+) (\d{1,9})/(\d{1,9})\r?\n")
 _MARK_BYTES = 80
 _DETAIL_SECONDS = 0.1
 
@@ -51,6 +52,9 @@ class Transcript:
                 self.sections.append(Section(mark[1].decode(), model, start + mark.start()))
                 about = self._names[model] if model is not None and len(self._names) > max(1, model) else ""
                 self._progress(Event(mark[1].decode(), (mark[3] or b"").decode() or about))
+        for count in _COUNT.finditer(data, end):
+            end = count.end()
+            self._progress(Event(count[1].decode(), "in the toolchain", int(count[2]), int(count[3])))
         self._tail = data[end:][-_MARK_BYTES:]
         last = re.split(rb"[\r\n]", data[end:][-300:].strip())[-1]
         if (

@@ -133,11 +133,14 @@ def require_file(path: object, what: str, since: float) -> str:
     return str(path)
 
 
-def load_samples(model: dict[str, Any], position: int, count: int) -> list[Any]:
+def load_sample(model: dict[str, Any], index: int, position: int) -> Any:
     import numpy
 
-    folder = os.path.join(HOME, model["calibration"])
-    return [numpy.load(os.path.join(folder, f"{index:06d}_{position}.npy")) for index in range(count)]
+    return numpy.load(os.path.join(HOME, model["calibration"], f"{index:06d}_{position}.npy"))
+
+
+def load_samples(model: dict[str, Any], position: int, count: int) -> list[Any]:
+    return [load_sample(model, index, position) for index in range(count)]
 
 
 def optimize(model: dict[str, Any], folder: str, record: Record) -> str:
@@ -301,6 +304,27 @@ def simulate(job: dict[str, Any], index: int, simulator: str) -> None:
     numpy.savez(os.path.join(OUT, place, simulator + ".npz"), **arrays)
 
 
+def infer(job: dict[str, Any]) -> None:
+    """One file for each sample, which appears only when it is whole."""
+    import ktc
+    import numpy
+
+    model = job["models"][0]
+    record = Record()
+    keywords = {
+        "bie_file": shutil.copy(os.path.join(HOME, model["bie"]), WORK),
+        "input_names": model["inputs"],
+        "reordering": model["outputs"],
+        "platform": int(job["platform"]),
+    }
+    for index in range(model["samples"]):
+        print(f"\n[npuflow] score {index}/{model['samples']}", flush=True)
+        values = [load_sample(model, index, position) for position in range(len(model["inputs"]))]
+        outputs = record.call(ktc.kneron_inference, [values], keywords, strict=False)
+        numpy.savez(os.path.join(WORK, "outputs.npz"), *(numpy.asarray(output, numpy.float32) for output in outputs))
+        os.replace(os.path.join(WORK, "outputs.npz"), os.path.join(OUT, f"{index:06d}.npz"))
+
+
 def run_child(arguments: list[str], secret: str, deadline: float) -> int:
     """The child's exit code as a shell would give it. Whatever it started ends with it."""
     command = [sys.executable, "-u", os.path.abspath(__file__), *arguments]
@@ -358,7 +382,7 @@ def supervise(job: dict[str, Any]) -> int:
         record.data["version"] = file.read(200).strip()
     record.save()
     try:
-        code = run_child(["build"], secret, deadline)
+        code = run_child([job.get("action", "build")], secret, deadline)
         for index, model in enumerate(job["models"]):
             for simulator in SIMULATORS if model["verify"] and not code else ():
                 mark("verify", "started", index, simulator)
@@ -372,14 +396,17 @@ def supervise(job: dict[str, Any]) -> int:
             os.remove(os.path.join(WORK, "key"))
 
 
+ACTIONS = {"build": build, "infer": infer}
+
+
 def main(arguments: list[str]) -> int:
     job = load_json(os.path.join(HOME, "job.json"))
     if not arguments:
         return supervise(job)
-    if arguments[0] == "build":
-        build(job)
-    else:
+    if arguments[0] == "simulate":
         simulate(job, int(arguments[1]), arguments[2])
+    else:
+        ACTIONS[arguments[0]](job)
     return 0
 
 

@@ -26,3 +26,17 @@ for (const table of document.querySelectorAll("table.sortable")) {
     }
   });
 }
+
+
+for (const button of document.querySelectorAll("button.copy")) {
+  button.addEventListener("click", async () => {
+    const code = button.previousElementSibling;
+    getSelection().selectAllChildren(code); // where the clipboard is closed to the page, the user can still copy
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
+    }
+  });
+}

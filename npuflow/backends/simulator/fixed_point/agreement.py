@@ -1,7 +1,7 @@
 """How closely one tensor follows another, summed over samples."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,8 @@ class Agreement:
     noise: float = 0
     other: float = 0
     product: float = 0
+    per_sample: list[tuple[float, float]] = field(default_factory=list)
+    """The signal and the noise of each."""
 
     def add(self, exact: Array, approximate: Array) -> None:
         left, right = (np.asarray(values, np.float64).ravel() for values in (exact, approximate))
@@ -27,8 +29,9 @@ class Agreement:
             right = np.nan_to_num(right[usable], posinf=0, neginf=0)
         error = left - right
         # Not np.dot: its threads would keep spinning on the cores that onnxruntime needs.
-        self.signal += float(np.einsum("i,i", left, left))
-        self.noise += float(np.einsum("i,i", error, error))
+        self.per_sample.append((float(np.einsum("i,i", left, left)), float(np.einsum("i,i", error, error))))
+        self.signal += self.per_sample[-1][0]
+        self.noise += self.per_sample[-1][1]
         self.other += float(np.einsum("i,i", right, right))
         self.product += float(np.einsum("i,i", left, right))
 
@@ -37,6 +40,15 @@ class Agreement:
         if not self.signal:
             return None
         return min(EXACT_DB, 10 * math.log10(self.signal / self.noise)) if self.noise else EXACT_DB
+
+    @property
+    def margin_db(self) -> float | None:
+        """Two standard errors of the SNR, from how much the samples differ."""
+        count = len(self.per_sample)
+        if count < 2 or not self.signal or not self.noise:
+            return None
+        spread = sum((noise / self.noise - signal / self.signal) ** 2 for signal, noise in self.per_sample)
+        return 2 * 10 / math.log(10) * math.sqrt(spread * count / (count - 1))
 
     @property
     def cosine(self) -> float | None:

@@ -5,15 +5,23 @@ from collections.abc import Mapping
 import numpy as np
 
 from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics
-from npuflow.findings.fixed_point import RANGE_COARSE, RANGE_COLLAPSE, SLICES_LOST
+from npuflow.findings.fixed_point import (
+    FULL_RANGES,
+    OUTPUT_SATURATES,
+    RANGE_COARSE,
+    RANGE_COLLAPSE,
+    SLICES_LOST,
+    WIDE_OUTPUTS,
+)
 from npuflow.graph.host_part import score_tensors
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
 from npuflow.report import Finding
-from npuflow.text import listing
+from npuflow.text import listing, plural
 
 _FEWEST_SCORE_LEVELS = 8  # between 0 and 1
 _LOST_SHARE = 0.25
+_SATURATED = 0.85
 
 
 def find_collapse(
@@ -70,3 +78,25 @@ def _lost_slices(node: Node, name: str, envelope: Array, step: float) -> Finding
         if size > 1 and envelope.size >= 16 * size and lost >= _LOST_SHARE * size:
             return SLICES_LOST.finding([node.origin], lost=lost, size=size, name=name, axis=axis, step=step)
     return None
+
+
+def find_saturation(
+    graph: Graph, statistics: Mapping[str, Statistics], grids: Mapping[str, Grid], can_widen: bool
+) -> list[Finding]:
+    """Outputs whose range ends well below their highest values. The rare high ones are the scores that matter."""
+    reaches = {
+        name: (grids[name].coarsest * grids[name].limit, highest)
+        for name in graph.outputs
+        if name in grids and name in statistics and (highest := statistics[name].highest)
+    }
+    short = {name: (top, highest) for name, (top, highest) in reaches.items() if top < _SATURATED * highest}
+    if not short:
+        return []
+    worst = sorted(short, key=lambda name: short[name][0] / short[name][1])
+    examples = listing(f"{name} stops at {short[name][0]:.2g} of {short[name][1]:.2g}" for name in worst)
+    nodes = [graph.producers[name].origin for name in worst]
+    return [
+        OUTPUT_SATURATES.finding(
+            nodes, count=plural(len(short), "output"), examples=examples, fix=WIDE_OUTPUTS if can_widen else FULL_RANGES
+        )
+    ]

@@ -56,7 +56,9 @@ def round_to(values: Array, steps: Array, limit: int) -> Array:
 def _round(build: Builder, graph: Graph, source: str, like: str, grid: Grid) -> str:
     rank = len(graph.static_shape(like))
     steps = grid.steps.reshape((-1,) + (1,) * (rank - 2) if grid.steps.size > 1 else ())
-    whole = build.add("Round", build.add("Mul", source, build.constant(1 / steps)))
+    factor, addend = grid.device_steps or (1 / steps, 0)
+    scaled = build.add("Mul", source, build.constant(factor))
+    whole = build.add("Round", build.add("Add", scaled, build.constant(addend)) if addend else scaled)
     return build.add("Mul", build.clip(whole, -grid.limit - 1, grid.limit), build.constant(steps))
 
 

@@ -25,6 +25,8 @@ class Statistics:
     """Each channel's largest magnitude; one entry for a tensor without channels."""
     relative: Array
     """A sample of magnitudes, sorted, each as a share of its channel's peak; for an output, of the whole tensor's."""
+    highest: float | None = None
+    """For an output: its largest value, with its sign."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Grid:
 
     steps: Array
     limit: int
+    device_steps: tuple[float, float] | None = None
+    """For an input that the device prepares: the factor and the addend that give its byte."""
 
     @property
     def coarsest(self) -> float:
@@ -55,6 +59,7 @@ def collect(
     count = max(64, min(_VALUES_KEPT, _VALUES_IN_ALL // max(1, len(shapes))) // len(indices))
     peaks: dict[str, Array] = {}
     envelopes: dict[str, Array] = {}
+    tops: dict[str, float] = {}
     width = {name: min(count, math.prod(shape)) for name, shape in shapes.items()}
     values = {name: np.empty((len(indices), size), np.float32) for name, size in width.items()}
     channels = {name: np.empty((len(indices), size), np.int16) for name, size in width.items()}
@@ -68,12 +73,13 @@ def collect(
             channels[name][row] = channel_of(positions[name], shape)
         for name in shapes.keys() & outputs.keys():
             envelopes[name] = np.fmax(envelopes.get(name, 0), np.abs(outputs[name]))
+            tops[name] = max(tops.get(name, -math.inf), float(np.nanmax(outputs[name])))
     statistics = {}
     for name in shapes:
         sample = np.abs(np.nan_to_num(values.pop(name), posinf=0, neginf=0)).ravel()
         own = peaks[name][channels.pop(name).ravel()]
         shares = sample / np.maximum(peaks[name].max() if name in graph.output_set else own, 1e-30)
-        statistics[name] = Statistics(peaks[name], np.sort(shares))
+        statistics[name] = Statistics(peaks[name], np.sort(shares), tops.get(name))
     return statistics, envelopes
 
 

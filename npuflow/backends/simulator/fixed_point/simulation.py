@@ -1,26 +1,33 @@
 """Calibrate once, then measure any precision on samples that calibration did not see."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.simulator.fixed_point.agreement import Agreement
-from npuflow.backends.simulator.fixed_point.collapse import find_collapse
+from npuflow.backends.simulator.fixed_point.collapse import find_collapse, find_saturation
 from npuflow.backends.simulator.fixed_point.probe import Probe, channel_of, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
 from npuflow.calibration.samples import Samples
+from npuflow.chips import DEVICE_MODES
 from npuflow.ir.graph import Graph
 from npuflow.ir.operators import Trait
+from npuflow.ir.runtime import Feed
 from npuflow.options import QuantizeOptions
 from npuflow.progress import Event, Progress
 from npuflow.report import Finding, InputQuantization, OutputQuantization
 
-_ENOUGH_TO_HOLD_OUT = 8
-_MOST_HELD_OUT = 8
+_FEWEST_MEASURED = 8
+_FEWEST_FOR_SMALL_OUTPUTS = 32  # one odd sample decides the SNR of a few class scores
+_SMALL_OUTPUT = 10_000
+_MOST_MEASURED = 64
+_GOOD_MARGIN_DB = 1.0
 _VALUES_COMPARED = 8192  # for each layer and sample; outputs are compared whole
 
 
@@ -34,8 +41,6 @@ class LayerError:
 
 @dataclass
 class Measurement:
-    graph: Graph
-    """With the rounding in it."""
     inputs: list[InputQuantization]
     outputs: list[OutputQuantization]
     layers: dict[str, LayerError]
@@ -68,11 +73,7 @@ class Simulation:
         self._options = options
         self._progress = progress
         graph = estimate.graph
-        count = len(samples)
-        held = min(_MOST_HELD_OUT, max(2, count // 8)) if count >= _ENOUGH_TO_HOLD_OUT and not most else 0
-        self.held_out = [(2 * index + 1) * count // (2 * held) for index in range(held)]  # spread over the set
-        calibrating = [index for index in range(count) if index not in self.held_out]
-        self._measuring = self.held_out or calibrating[:4]
+        calibrating = list(range(len(samples)))
         stored = [
             name
             for group in estimate.groups
@@ -85,8 +86,23 @@ class Simulation:
         chosen = calibrating[:: max(1, len(calibrating) // most)][:most] if most else calibrating
         self._statistics, self._envelopes = collect(graph, watched, samples, chosen, progress)
 
-    def collapse(self, bits: BitPlan) -> list[Finding]:
-        return find_collapse(self._estimate.graph, self._statistics, self._envelopes, self._grids(bits))
+    def range_findings(self, bits: BitPlan) -> list[Finding]:
+        graph = self._estimate.graph
+        grids = self._grids(bits)
+        lost = find_collapse(graph, self._statistics, self._envelopes, grids)
+        can_widen = self._estimate.chip.has_int16 and bits.edge("output") < 16
+        return lost or find_saturation(graph, self._statistics, grids, can_widen)
+
+    def quantized(self, bits: BitPlan) -> Graph:
+        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits)
+        return replace(graph, metadata=graph.metadata | {"npuflow": "fixed-point simulation; not for the toolchain"})
+
+    def _measuring(self) -> Iterator[Feed]:
+        """Samples that calibration did not see, or where there are none, a few that it did."""
+        held_out = self._samples.readable(self._samples.held_out[:_MOST_MEASURED])
+        if first := next(held_out, None):
+            return (self._samples.npu_feed(sample) for _, sample in chain([first], held_out))
+        return map(self._samples.feed, range(min(4, len(self._samples))))
 
     def measure(self, bits: BitPlan) -> Measurement:
         graph = self._estimate.graph
@@ -100,9 +116,14 @@ class Simulation:
         own: dict[str, Agreement] = defaultdict(Agreement)
         whole: dict[str, Agreement] = defaultdict(Agreement)
         clipped: dict[str, float] = defaultdict(float)
-        for done, index in enumerate(self._measuring):
-            self._progress(Event("quantize", "measuring the error", done, len(self._measuring)))
-            feed = self._samples.feed(index)
+        fewest = _FEWEST_FOR_SMALL_OUTPUTS if sum(map(graph.size, graph.outputs)) < _SMALL_OUTPUT else _FEWEST_MEASURED
+        count = 0
+        for index, feed in enumerate(self._measuring()):
+            noisiest = min(whole.values(), key=lambda agreement: agreement.snr_db or 0, default=Agreement())
+            if index >= fewest and (noisiest.margin_db or 0) < _GOOD_MARGIN_DB:
+                break
+            self._progress(Event("quantize", "measuring the error"))
+            count += 1
             where = draw_positions(shapes, _VALUES_COMPARED, (1, index))
             twinned = {twins[name]: where[name] for name in twins.keys() & shapes}
             exact_outputs, exact, _ = exact_probe.run(feed, where | twinned)
@@ -113,13 +134,18 @@ class Simulation:
                 total[name].add(exact[name], round_to(unrounded[raw[name]], steps, grid.limit))
                 own[name].add(exact[name], round_to(exact[twins.get(name, name)], steps, grid.limit))
                 beyond = np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)
-                clipped[name] += float(beyond.mean()) / len(self._measuring)
+                clipped[name] += float(beyond.mean())
             for name, values in exact_outputs.items():
                 if isinstance(values, np.ndarray):
                     whole[name].add(values, fixed_outputs[name])
+        clipped = {name: share / count for name, share in clipped.items()}
         outputs = [
             OutputQuantization(
-                name=name, snr_db=whole[name].snr_db, cosine=whole[name].cosine, clipped=clipped.get(name)
+                name=name,
+                snr_db=whole[name].snr_db,
+                snr_margin_db=whole[name].margin_db,
+                cosine=whole[name].cosine,
+                clipped=clipped.get(name),
             )
             for name in graph.outputs
         ]
@@ -134,10 +160,7 @@ class Simulation:
             )
             for name in shapes
         }
-        described = replace(
-            fixed, metadata=graph.metadata | {"npuflow": "fixed-point simulation; not for the toolchain"}
-        )
-        return Measurement(described, input_radixes(graph, self._samples, bits), outputs, layers)
+        return Measurement(input_radixes(graph, self._samples, bits), outputs, layers)
 
     def _is_real(self, name: str) -> bool:
         graph = self._estimate.graph
@@ -146,17 +169,25 @@ class Simulation:
     def _grids(self, bits: BitPlan) -> dict[str, Grid]:
         graph = self._estimate.graph
         placements = self._estimate.placements
-        grids = {
-            name: input_grid(self._samples.peaks[name], bits.edge("input"))
-            for name in graph.inputs
-            if self._is_real(name)
-        }
+        grids = {name: _input_grid(self._samples, name, bits) for name in graph.inputs if self._is_real(name)}
         for name in self._stored:
             node = graph.producers[name]
             shared = name in graph.output_set
             width = bits.edge("output") if shared else bits.data(node) if placements[node].on_npu else bits.edge("cpu")
             grids[name] = grid_for(self._statistics[name], width, self._options, shared=shared)
         return grids
+
+
+def _input_grid(samples: Samples, name: str, bits: BitPlan) -> Grid:
+    """Where the device can prepare the frame, its integer steps take the place of plain rounding."""
+    grid = input_grid(samples.peaks[name], bits.edge("input"))
+    form = None if samples.source.arrays_as_given or samples.head else samples.source.formats.get(name)
+    mode = DEVICE_MODES.get(form.device_mode or "") if form else None
+    return (
+        replace(grid, device_steps=mode.byte_terms())
+        if mode and (grid.radix, bits.edge("input")) == (mode.radix, 8)
+        else grid
+    )
 
 
 def input_radixes(graph: Graph, samples: Samples, bits: BitPlan) -> list[InputQuantization]:

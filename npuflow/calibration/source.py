@@ -1,0 +1,176 @@
+"""The samples that the user's files hold, or synthetic ones. Each is loaded only when it is needed."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from npuflow.calibration.arrays import ArrayReader, Loader
+from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
+from npuflow.calibration.images import image_format, read_picture
+from npuflow.errors import InputError, suggest
+from npuflow.host.runtime import Framing, ImageFormat, UnreadablePictureError
+from npuflow.ir.graph import Array, Graph
+from npuflow.ir.runtime import Feed
+from npuflow.options import ONLY_INPUT, CalibrationOptions
+from npuflow.parallel import map_ahead
+from npuflow.report import Preprocessing
+from npuflow.store.input_log import InputLog
+from npuflow.text import dimensions, short_path
+
+SYNTHETIC_SAMPLES = 8
+
+
+@dataclass
+class Sample:
+    feed: Feed
+    path: Path | None = None
+    """The picture that it was made from, if it was."""
+    framing: Framing | None = None
+    bits_used: int | None = None
+    """For a 16-bit picture whose depth was not given."""
+
+
+class SkippedSampleError(Exception):
+    """Its message is the file's name, then the cause in brackets."""
+
+
+class SampleSource:
+    """A sample has one array for each input of the graph."""
+
+    def __init__(
+        self, graph: Graph, options: CalibrationOptions, preprocessing: Mapping[str, Preprocessing], inputs: InputLog
+    ) -> None:
+        self.graph = graph
+        self.preprocessing = preprocessing
+        self.formats = {
+            name: image_format(own, graph.static_shape(name), graph.dtype(name).name)
+            for name, own in preprocessing.items()
+        }
+        self._options = options
+        self._inputs = inputs
+        self._readers = {name: ArrayReader() for name in graph.inputs}
+        self._array_files: list[Path] = []
+        self._array_lock = threading.Lock()
+        for name in options.calib.keys() - {ONLY_INPUT, *graph.inputs}:
+            hint = suggest(name, graph.inputs) or f" Its inputs are {', '.join(graph.inputs)}."
+            raise InputError(f"--calib names {name!r}, which is not an input of the model.{hint}")
+        self._columns = {name: self._column(name) if options.calib else self._synthetic(name) for name in graph.inputs}
+        if len({len(column) for column in self._columns.values()}) > 1:
+            counts = ", ".join(f"{len(column)} for {name!r}" for name, column in self._columns.items())
+            raise InputError(f"The inputs need the same number of calibration samples, but there are {counts}.")
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values())))
+
+    @property
+    def arrays_as_given(self) -> bool:
+        return bool(self._options.calib) and not self.pictures(range(len(self)))
+
+    def pictures(self, rows: Iterable[int]) -> list[Path]:
+        entries = (column[row] for row in rows for column in self._columns.values())
+        return [entry for entry in entries if isinstance(entry, Path)]
+
+    def files(self, rows: Iterable[int]) -> list[Path]:
+        """The files that these rows may be read from."""
+        return [*self.pictures(rows), *self._array_files]
+
+    def array_rows(self, rows: Sequence[int]) -> Sequence[int]:
+        """A picture is a sample by itself; in a file of arrays the row says which one is meant."""
+        return rows if self._array_files else ()
+
+    def load(self, row: int) -> Sample:
+        sample = Sample({})
+        for name, column in self._columns.items():
+            entry = column[row]
+            if isinstance(entry, Path):
+                own = load_picture(entry, name, self.formats[name], self._inputs)
+                sample = replace(sample if sample.path else own, feed=sample.feed | own.feed)
+            else:
+                with self._array_lock:
+                    sample.feed[name] = np.ascontiguousarray(entry(), self.graph.dtype(name)).reshape(
+                        self.graph.static_shape(name)
+                    )
+        return sample
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+    def _column(self, name: str) -> list[Path | Loader]:
+        shape = self.graph.static_shape(name)
+        column: list[Path | Loader] = []
+        for file in _files_for(name, self.graph, self._options, self._inputs):
+            if file.suffix.lower() in ARRAY_SUFFIXES:
+                self._inputs.watch([file])
+                self._array_files.append(file)
+                column += self._readers[name].loaders(file, name, shape, self.graph.inputs)
+            elif name in self.formats:
+                column.append(file)
+            else:
+                raise InputError(f"Input {name!r} is {dimensions(shape)}, not an image. Give it .npy or .npz arrays.")
+        return column
+
+    def _synthetic(self, name: str) -> list[Path | Loader]:
+        def make(index: int) -> Array:
+            random = np.random.default_rng([self._options.seed, self.graph.inputs.index(name), index])
+            shape = self.graph.static_shape(name)
+            if name not in self.formats:
+                return (
+                    random.standard_normal(shape)
+                    if self.graph.dtype(name).kind == "f"
+                    else random.integers(0, 2, shape)
+                )
+            form = self.formats[name]
+            # Patches under grain: plain noise would average out in the first layers.
+            patches = random.integers(0, 192, (8, 8, form.channels))
+            rows, columns = (np.arange(size) * 8 // size for size in (form.rows, form.columns))
+            grain = random.integers(0, 65, (form.rows, form.columns, form.channels))
+            return np.asarray(form.normalize((patches[rows][:, columns] + grain).astype(np.uint8)))
+
+        return [partial(make, index) for index in range(SYNTHETIC_SAMPLES)]
+
+
+def readable_samples(
+    load: Callable[[int], Sample], rows: Iterable[int], skipped: list[str], threads: int = 1
+) -> Iterator[tuple[int, Sample]]:
+    """The samples of these rows, loaded ahead. An unreadable one is added to `skipped` and passed over."""
+
+    def attempt(row: int) -> tuple[int, Sample | SkippedSampleError]:
+        try:
+            return row, load(row)
+        except SkippedSampleError as error:
+            return row, error
+
+    for row, loaded in map_ahead(attempt, rows, threads):
+        if isinstance(loaded, Sample):
+            yield row, loaded
+        elif str(loaded) not in skipped:
+            skipped.append(str(loaded))
+
+
+def load_picture(path: Path, input_name: str, form: ImageFormat, inputs: InputLog) -> Sample:
+    try:
+        picture = read_picture(path, form.bit_depth, inputs)
+    except UnreadablePictureError as error:
+        raise SkippedSampleError(f"{short_path(path)} ({error})") from error
+    pixels, framing = form.fit(picture)
+    return Sample({input_name: form.normalize(pixels)}, path, framing, picture.info.get("bits_used"))
+
+
+def _files_for(name: str, graph: Graph, options: CalibrationOptions, inputs: InputLog) -> list[Path]:
+    if name in options.calib:
+        return sample_files(options.calib[name], inputs)
+    if shared := options.calib.get(ONLY_INPUT):
+        if len(set(graph.inputs) - options.calib.keys()) == 1:
+            return sample_files(shared, inputs)
+        # One path serves several inputs through a folder or .npy file for each, or .npz arrays named after them.
+        files = sample_files(shared, inputs)
+        own = [file for file in files if file == shared / f"{name}.npy" or file.is_relative_to(shared / name)]
+        if own or all(file.suffix.lower() == ".npz" for file in files):
+            return own or files
+    flags = " ".join(f"--calib {each}=PATH" for each in graph.inputs)
+    raise InputError(f"There is no calibration data for input {name!r}. Give each input its own: {flags}")

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import npuflow
+from npuflow.cli.flags import Build, BuildModel, Json, On, Verbose, given, take_gates, with_gates, with_settings
+from npuflow.cli.output import finish_report, gates_hold, progress_display
+from npuflow.options import BUILD_USER_SETTINGS, Options
+from npuflow.review.gates import apply_gates
+
+
+@with_gates
+@with_settings(Options, only=(*BUILD_USER_SETTINGS, "score_samples", "cache"))
+def command(
+    build: Build,
+    data: Annotated[
+        Path, typer.Option(metavar="PATH", help="Labelled data: a data.yaml, COCO JSON, list file or folder.")
+    ],
+    on: On = None,
+    model: BuildModel = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page with the pictures that differ most.")
+    ] = None,
+    as_json: Json = False,
+    verbose: Verbose = False,
+    **flags: Any,
+) -> None:
+    """Measure a finished build's accuracy on labelled data."""
+    gates = take_gates(flags)
+    with progress_display() as progress:
+        report = npuflow.eval(
+            build, data, on=on and on.value, model=model, html=html, progress=progress, **given(flags)
+        )
+    finish_report(report, as_json, verbose, gates_hold(apply_gates(report, gates)))

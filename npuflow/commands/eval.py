@@ -1,0 +1,96 @@
+"""`eval`: score a finished build on labelled data."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from npuflow.errors import NpuflowError
+from npuflow.findings.accuracy import (
+    ACCURACY_LOSS,
+    BETTER_PREPROCESSING,
+    DATA_NOTE,
+    SCORED_ON_CALIBRATION,
+    SCORING_FAILED,
+    TOO_LITTLE_TO_SCORE,
+    UNKNOWN_TASK,
+)
+from npuflow.findings.files import EARLIER_NEF, FOREIGN_NEF
+from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES
+from npuflow.options import BUILD_USER_SETTINGS, Options, parse_options
+from npuflow.progress import Progress, silent
+from npuflow.render.html import report_page
+from npuflow.report import Report
+from npuflow.stages.finished_build import (
+    OpenBuild,
+    backend_for,
+    check_keywords,
+    command_line_of,
+    open_build,
+    runner_for,
+)
+from npuflow.stages.score import score_into
+from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES, read_labelled
+from npuflow.stages.sequence import conclude
+from npuflow.store.files import write_text
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.pictures import PICTURES
+
+# What an earlier scoring said is replaced, and the proxies are weighed again.
+_REPLACED = {
+    entry.id
+    for entry in (
+        ACCURACY_LOSS,
+        BETTER_PREPROCESSING,
+        UNKNOWN_TASK,
+        TOO_LITTLE_TO_SCORE,
+        SCORED_ON_CALIBRATION,
+        DATA_NOTE,
+        LOW_SNR,
+        FOREIGN_NEF,
+        EARLIER_NEF,
+    )
+}
+
+
+def eval(
+    build: str | Path,
+    data: str | Path,
+    *,
+    on: str | None = None,
+    model: str | None = None,
+    html: str | Path | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Report:
+    """The build's report with a new accuracy and verdict. The build's folder is left as it is."""
+    settings = parse_options(Options, check_keywords(options, (*BUILD_USER_SETTINGS, "score_samples", "cache")))
+    inputs = InputLog()
+    opened = open_build(Path(build), model, settings, inputs)
+    backend = backend_for(on, opened, settings, progress)
+    most = settings.score_samples or (TOOLCHAIN_SAMPLES if backend and backend.is_slow else None)
+    labelled = read_labelled(opened.host, Path(data), most, inputs)
+    report = _without_earlier_scoring(opened)
+    report.findings += labelled.findings(opened.host.processing.description.get("calibration_images", ()), inputs)
+    runner = runner_for(backend, opened, progress) if backend else None
+    with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch:
+        source = backend.name if backend else "float"
+        score_into(
+            report, opened.host, labelled.samples, runner, source, Path(scratch), inputs, settings.cache, progress
+        )
+        if report.accuracy is None:
+            raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
+        conclude(report, [], command_line_of(opened.whole, report))
+        if html:
+            write_text(Path(html), report_page(report, Path(scratch), links=False))
+    report.artifacts.pop(PICTURES, None)
+    report.accuracy.comparisons = []
+    return report
+
+
+def _without_earlier_scoring(opened: OpenBuild) -> Report:
+    report = opened.model.report.model_copy(deep=True, update={"accuracy": None, "gates": [], "nef": opened.whole.nef})
+    report.provenance.cached = False
+    report.findings = [finding for finding in report.findings if finding.id not in _REPLACED]
+    for finding in OUTPUT_SATURATES.among(report.findings):
+        finding.severity = OUTPUT_SATURATES.severity
+    return report

@@ -1,0 +1,1 @@
+"""The small runtime that scoring and `run` use, and that `package` ships as `infer.py`."""

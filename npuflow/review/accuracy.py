@@ -1,0 +1,55 @@
+"""What a report's accuracy means."""
+
+from npuflow.chips import CHIPS
+from npuflow.findings.accuracy import ACCURACY_LOSS, AGREEMENT_LOSS, FINDS_NOTHING, TOO_LITTLE_TO_SCORE
+from npuflow.findings.entry import Fix
+from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES, RANGE_COLLAPSE
+from npuflow.findings.model import CUT
+from npuflow.report import Accuracy, Finding, Report
+
+_NOTICEABLE_LOSS = 2.0  # points, with labels
+_NOISE_FLOOR = 0.5
+# Agreement counts every change and accuracy only the harmful ones, so the same damage costs more points of it.
+AGREEMENT_PER_POINT = {"classify": 1.5, "detect": 2.5, "segment": 2.5}
+_RUINED_SHARE = 1 / 3
+
+
+def loses_accuracy(accuracy: Accuracy) -> bool:
+    scale = 1 if accuracy.labelled else AGREEMENT_PER_POINT[accuracy.task]
+    return accuracy.drop > _NOTICEABLE_LOSS * scale and accuracy.drop_low > _NOISE_FLOOR
+
+
+def is_ruined(accuracy: Accuracy) -> bool:
+    return loses_accuracy(accuracy) and accuracy.drop > _RUINED_SHARE * accuracy.float
+
+
+def shown_to_be_fine(report: Report) -> bool:
+    """A task measure outranks the proxies, unless there is reason to doubt the measure itself."""
+    doubted = TOO_LITTLE_TO_SCORE.among(report.findings) or FINDS_NOTHING.among(report.findings)
+    accuracy = report.accuracy
+    return accuracy is not None and accuracy.source != "float" and not loses_accuracy(accuracy) and not doubted
+
+
+def accuracy_findings(report: Report) -> list[Finding]:
+    accuracy = report.accuracy
+    if accuracy is None or not loses_accuracy(accuracy):
+        return []
+    entry = ACCURACY_LOSS if accuracy.labelled else AGREEMENT_LOSS
+    figures = accuracy.model_dump(include={"drop", "metric", "float", "fixed"})
+    return [entry.finding(low=accuracy.drop_low, high=accuracy.drop_high, fix=more_exact(report), **figures)]
+
+
+def more_exact(report: Report) -> Fix:
+    """The next thing to try for a quantized model that is too far from the float one."""
+    if cut := next((finding for finding in RANGE_COLLAPSE.among(report.findings) if finding.settings), None):
+        return Fix(CUT.text, cut.settings)
+    chip = CHIPS.get(report.target or "")
+    if chip and chip.has_int16 and report.quantization and report.quantization.precision != "int16":
+        return Fix("Compute in 16 bits, which is slower.", {"precision": "int16"})
+    return Fix("Calibrate on more samples like those that the device will see, or retrain with quantization in mind.")
+
+
+def calm_proxies(report: Report) -> None:
+    if shown_to_be_fine(report):
+        for finding in (*LOW_SNR.among(report.findings), *OUTPUT_SATURATES.among(report.findings)):
+            finding.severity = "info"

@@ -1,0 +1,225 @@
+"""Open a finished build's folder, from this release or an earlier one, wherever it has been moved."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+from onnx import ModelProto
+
+from npuflow.backends.base import FinishedModel, RunsModels
+from npuflow.backends.simulator.backend import SimulatorBackend
+from npuflow.backends.toolchain.backend import ToolchainBackend
+from npuflow.backends.toolchain.locate import locate, toolchain_python, wanted_image
+from npuflow.calibration.source import SampleSource
+from npuflow.errors import InputError, file_errors, suggest
+from npuflow.findings.accuracy import UNKNOWN_TASK
+from npuflow.graph.cut import Halves
+from npuflow.graph.prepared import Prepared
+from npuflow.host.runtime import FORMAT_VERSION, HostError, Processing, load_function
+from npuflow.ir.graph import Graph
+from npuflow.ir.runtime import Runner, Session
+from npuflow.options import PER_INPUT_KEYS, CalibrationOptions, Options, TaskOptions, parse_options
+from npuflow.preprocessing import resolve_preprocessing
+from npuflow.progress import Progress
+from npuflow.readers.stored import load_stored
+from npuflow.report import Preparation, Report
+from npuflow.report.accuracy import AccuracySource
+from npuflow.review.command_line import CommandLine
+from npuflow.stages.recognize import HostSide, learn_host_side
+from npuflow.store.files import value_digest
+from npuflow.store.input_log import InputLog
+from npuflow.store.output import REPORT
+from npuflow.tasks.recognize import Recognition
+
+
+@dataclass(frozen=True)
+class OpenBuild:
+    whole: Report
+    """For all the models of the NEF."""
+    model: FinishedModel
+    host: HostSide
+
+
+def open_build(folder: Path, model_name: str | None, options: Options, inputs: InputLog) -> OpenBuild:
+    """Of `options`, the task, the decoder, the labels and the resizing overrule the build's, where they were given."""
+    folder = folder.parent if folder.name == REPORT else folder
+    if not (folder / REPORT).is_file():
+        raise InputError(
+            f"{folder} has no {REPORT}. Name the folder that `npuflow compile` wrote, or one job's folder of a build."
+        )
+    whole = load_stored(Report, folder / REPORT)
+    report = _choose_model(whole, model_name)
+    if report.quantization is None or report.quantization.calibration is None:
+        raise InputError(
+            f"{folder} holds no quantized model: its status is {report.status}. Make one with `npuflow compile`."
+        )
+    files = _Files(folder, whole, report)
+    given = options.model_fields_set
+    if "description" in report.artifacts and not given & set(TaskOptions.model_fields):
+        host = _stored_host_side(files, report)
+    else:
+        host = _host_side_from_models(files, report, options, inputs)
+    for name, form in host.processing.formats.items():
+        host.processing.formats[name] = replace(
+            form, **options.model_dump(include=given & {"resize", "crop_share", "bit_depth"})
+        )
+    for item in host.preprocessing if "resize" in given else ():
+        item.resize = options.resize
+        item.origins["resize"] = "given"
+    for item in host.processing.description["inputs"]:
+        item["image"] = item["image"] and asdict(host.processing.formats[item["name"]])
+    report.task = host.recognition.task
+    report.preprocessing = host.preprocessing
+    for role in ("simulated", "bie"):
+        if (folder / report.artifacts.get(role, "")).is_file():
+            files.read(role)
+    return OpenBuild(whole, FinishedModel(folder, report, host.processing, host.float_model), host)
+
+
+def _choose_model(whole: Report, name: str | None) -> Report:
+    runs = {str(run.name): run for run in whole.runs or [whole]}
+    if name is None and len(runs) == 1:
+        return next(iter(runs.values()))
+    if name not in runs:
+        raise InputError(f"This build holds the models {', '.join(runs)}. Choose one with --model NAME.")
+    return runs[name]
+
+
+@dataclass(frozen=True)
+class _Files:
+    folder: Path
+    whole: Report
+    report: Report
+
+    def read(self, role: str) -> bytes | None:
+        """An artifact's bytes, checked against the report. None when the build never had one."""
+        name = self.report.artifacts.get(role)
+        if name is None:
+            return None
+        if name != Path(name).name or not (self.folder / name).is_file():
+            raise InputError(
+                f"{self.folder} lacks {name}, which its report lists. Copy the whole folder, or compile again."
+            )
+        with file_errors("read", self.folder / name):
+            data = (self.folder / name).read_bytes()
+        expected = self.whole.checksums.get(f"{self.report.name}.{role}" if self.whole.runs else role)
+        if expected and role != "decoder" and hashlib.sha256(data).hexdigest() != expected:
+            raise InputError(f"{self.folder / name} has changed since it was built. Copy it again, or compile again.")
+        return data
+
+    def graph(self, role: str) -> Graph | None:
+        data = self.read(role)
+        return None if data is None else Graph.from_model(ModelProto.FromString(data))
+
+
+def _stored_host_side(files: _Files, report: Report) -> HostSide:
+    description = json.loads(files.read("description") or b"{}")
+    if description.get("schema_version") != FORMAT_VERSION:
+        raise InputError(f"{files.folder} was made by a newer npuflow. Upgrade npuflow to use it.")
+    parts = {role: files.read(role) for role in ("head", "model", "tail", "decoder")}
+    head, tail = (Session(data) if data else None for data in (parts["head"], parts["tail"]))
+    try:
+        decode = (
+            load_function(parts["decoder"], description["decoder"].rpartition(":")[2], report.artifacts["decoder"])
+            if parts["decoder"]
+            else None
+        )
+    except HostError as error:
+        raise InputError(str(error)) from error
+    digests = [hashlib.sha256(data or b"").hexdigest() for data in parts.values()]
+    why_not = next(iter(UNKNOWN_TASK.among(report.findings)), None)
+    return HostSide(
+        Processing(description, head, tail, decode),
+        cache(lambda: Session(parts["model"] or b"")),
+        lambda: value_digest(description, digests),
+        Recognition(report.task, description["layout"], why_not),
+        report.preprocessing,
+        description.get("aliases", ()),
+        parts["decoder"],
+    )
+
+
+def _host_side_from_models(files: _Files, report: Report, options: Options, inputs: InputLog) -> HostSide:
+    """The first release wrote no description, and a new --task or --decode needs another look at the outputs."""
+    npu, head, tail = map(files.graph, ("model", "head", "tail"))
+    if npu is None:
+        raise InputError(f"{files.folder} has no prepared model. Compile again.")
+    prepared = Prepared(
+        npu, Halves(npu, tail) if tail else None, Preparation(), [], [], metadata=npu.metadata, head=head
+    )
+    settings = report.provenance.settings
+    calibration = parse_options(
+        CalibrationOptions, {key: settings.get(key) for key in (*PER_INPUT_KEYS, "embed_norm", "per_input")}
+    )
+    preprocessing = {item.input: item for item in report.preprocessing} or resolve_preprocessing(
+        calibration, prepared.takes.input_shapes, {}
+    )
+    with closing(SampleSource(prepared.takes, calibration, preprocessing, inputs)) as source:
+        host = learn_host_side(str(report.name), prepared, source, options, inputs)
+    if stored := files.read("description"):
+        description = host.processing.description
+        for key, value in json.loads(stored).items():
+            if key in ("labels", "calibration_images"):
+                description[key] = description.get(key) or value
+    return host
+
+
+def backend_for(where: str | None, build: OpenBuild, options: Options, progress: Progress) -> RunsModels | None:
+    """None stands for the float model. Unless told, a build runs on what made it."""
+    chosen = where or ("toolchain" if build.model.file("bie") else "simulator")
+    if chosen not in get_args(AccuracySource):
+        raise InputError(f"Bad --on: choose one of {', '.join(get_args(AccuracySource))}, not {chosen!r}.")
+    if chosen == "float":
+        return None
+    if chosen == "simulator":
+        return SimulatorBackend()
+    if not build.model.file("bie"):
+        raise InputError(
+            f"{build.model.folder} has no BIE, because the toolchain did not build it. Use --on simulator."
+        )
+    made_with = (
+        build.whole.provenance.image if not (build.whole.provenance.image_digest or "").startswith("ktc:") else None
+    )
+    image = options.image or (None if toolchain_python(options) or wanted_image(options) else made_with)
+    toolchain = locate(options.model_copy(update={"backend": "toolchain", "image": image}), progress)
+    assert toolchain
+    return ToolchainBackend(toolchain, options)
+
+
+def runner_for(backend: RunsModels, build: OpenBuild, progress: Progress) -> Runner:
+    runner = backend.runner(build.model, progress)
+    if runner is None:
+        raise InputError(
+            f"{build.model.folder} has no simulated model. Use --on toolchain or --on float, "
+            "or compile with --backend simulator."
+        )
+    return runner
+
+
+def check_keywords(options: Mapping[str, Any], allowed: Sequence[str]) -> Mapping[str, Any]:
+    for key in options.keys() - set(allowed):
+        raise InputError(f"The setting {key!r} does not apply to a finished build.{suggest(key, allowed)}")
+    return options
+
+
+def command_line_of(whole: Report, report: Report) -> CommandLine | None:
+    """The command that made a stored report of one model, as far as the report shows it."""
+    model = next((item.path for item in whole.provenance.inputs if item.role == "model"), None)
+    if whole.runs or model is None:
+        return None
+    known = {
+        key: value
+        for key, value in report.provenance.settings.items()
+        if key in Options.model_fields and key != "model_id"
+    }
+    return CommandLine({str(report.name): (model, parse_options(Options, changed_from_default(known)))})
+
+
+def changed_from_default(settings: Mapping[str, Any]) -> dict[str, Any]:
+    defaults = Options().model_dump(mode="json")
+    return {key: value for key, value in settings.items() if value != defaults[key]}

@@ -1,0 +1,101 @@
+"""The stage that learns what a model's outputs mean, by running it once."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from npuflow.calibration.source import SampleSource, readable_samples
+from npuflow.errors import InputError, file_errors
+from npuflow.findings.accuracy import UNKNOWN_TASK
+from npuflow.graph.prepared import Prepared
+from npuflow.host.runtime import HostError, Processing, load_function
+from npuflow.ir.runtime import CannotRunError, Feed, Session
+from npuflow.options import TaskOptions
+from npuflow.report import Preprocessing
+from npuflow.store.files import value_digest
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.class_names import names_in_metadata, read_labels
+from npuflow.tasks.description import describe_model
+from npuflow.tasks.recognize import ModelEvidence, Recognition, recognize
+from npuflow.tasks.scoring import run_samples
+
+
+@dataclass
+class HostSide:
+    """What the host does around one model, and the float model to compare with."""
+
+    processing: Processing
+    float_model: Callable[[], Session]
+    """Made when it is first needed."""
+    identity: Callable[[], str]
+    """A digest of all that decides the float model's results."""
+    recognition: Recognition
+    preprocessing: list[Preprocessing]
+    aliases: Sequence[str] = ()
+    decoder_source: bytes | None = None
+
+
+def learn_host_side(
+    name: str, prepared: Prepared, source: SampleSource, options: TaskOptions, inputs: InputLog
+) -> HostSide:
+    labels = read_labels(options.labels, inputs) if options.labels else names_in_metadata(prepared.metadata)
+    float_model = cache(lambda: Session(prepared.npu.to_model()))
+    recognition = Recognition(None)
+    description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
+    processing = Processing(description)
+    decoder_source, decode = _own_decoder(options, inputs)
+    if options.task != "none":
+        try:
+            head, tail = (graph and Session(graph.to_model()) for graph in (prepared.head, prepared.tail))
+            first = islice(readable_samples(source.load, range(len(source)), []), 1)
+            for _, _, outputs in run_samples(Processing(description, head, tail), float_model(), first):
+                size = next(((form.rows, form.columns) for form in source.formats.values()), None)
+                recognition = recognize(ModelEvidence(outputs, size, prepared.metadata, labels), options)
+            description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
+            processing = Processing(description, head, tail, decode)
+        except CannotRunError as error:
+            recognition = Recognition(
+                None, why_not=UNKNOWN_TASK.finding(cause=f"onnxruntime cannot run the model ({error})")
+            )
+    classes = recognition.task and recognition.task.classes
+    if options.labels and classes and classes != len(labels):
+        raise InputError(f"{options.labels} has {len(labels)} names, and the model has {classes} classes.")
+
+    def identity() -> str:
+        graphs = filter(None, (prepared.head, prepared.npu, prepared.tail))
+        parts = [*(graph.to_model().SerializeToString() for graph in graphs), decoder_source or b""]
+        return value_digest(description, [hashlib.sha256(part).hexdigest() for part in parts])
+
+    aliases = names_in_metadata(prepared.metadata, "npuflow.aliases")
+    description["aliases"] = aliases
+    return HostSide(
+        processing, float_model, identity, recognition, list(source.preprocessing.values()), aliases, decoder_source
+    )
+
+
+def _own_decoder(options: TaskOptions, inputs: InputLog) -> tuple[bytes | None, Callable[[Feed], Any] | None]:
+    if not options.own_decoder:
+        return None, None
+    path, function = options.own_decoder
+    with file_errors("read the decoder", path):
+        source = inputs.read_bytes(path)
+    try:
+        return source, load_function(source, function, str(path))
+    except HostError as error:
+        raise InputError(str(error)) from error
+
+
+def write_description(host: HostSide, folder: Path) -> dict[str, str]:
+    """Write what `run`, `eval` and `package` need, and return it as artifacts."""
+    name = host.processing.description["name"]
+    artifacts = {"description": f"{name}.model.json"}
+    (folder / artifacts["description"]).write_text(json.dumps(host.processing.description, indent=1), encoding="utf-8")
+    if host.decoder_source is not None:
+        artifacts["decoder"] = f"{name}.decoder.py"
+        (folder / artifacts["decoder"]).write_bytes(host.decoder_source)
+    return artifacts

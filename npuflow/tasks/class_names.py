@@ -1,0 +1,34 @@
+"""The names of a model's classes, from its metadata or the user's file."""
+
+import ast
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from npuflow.errors import InputError
+from npuflow.store.input_log import InputLog
+from npuflow.text import read_text
+
+_MAX_CHARACTERS = 4_000_000
+
+
+def names_in_metadata(metadata: Mapping[str, str], key: str = "names") -> list[str]:
+    """Ultralytics writes a Python dict, and others JSON. Metadata that is neither holds no names."""
+    text = metadata.get(key, "")[:_MAX_CHARACTERS]
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError, KeyError):
+            names = parse(text)
+            if isinstance(names, dict):
+                by_number = {int(number): name for number, name in names.items()}
+                names = [by_number[number] for number in range(len(by_number))]
+            return [str(name) for name in names] if isinstance(names, list) else []
+    return []
+
+
+def read_labels(path: Path, inputs: InputLog) -> list[str]:
+    inputs.watch([path])
+    names = [line.strip() for line in read_text(path).strip("\n").split("\n")]
+    if not any(names) or "\0" in "".join(names):
+        raise InputError(f"{path} holds no class names. Write one a line, in the model's order.")
+    return names

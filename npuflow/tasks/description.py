@@ -1,0 +1,44 @@
+"""`model.json`: all that the host needs to know to feed a model and to read its outputs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from npuflow.host.runtime import FORMAT_VERSION, ImageFormat
+from npuflow.ir.graph import Graph
+from npuflow.tasks.recognize import Recognition
+
+Description = dict[str, Any]
+
+
+def describe_model(
+    name: str,
+    takes: Graph,
+    npu: Graph,
+    formats: Mapping[str, ImageFormat],
+    recognition: Recognition,
+    labels: Sequence[str],
+) -> Description:
+    """`takes` is the graph that has the user's inputs; with a head, they differ from the NPU's."""
+
+    def tensors(graph: Graph, names: Sequence[str]) -> list[dict[str, Any]]:
+        return [
+            {"name": name, "shape": list(graph.shape(name) or (-1,)), "dtype": graph.dtype(name).name} for name in names
+        ]
+
+    inputs = tensors(takes, takes.inputs)
+    for item in inputs:
+        item["image"] = asdict(formats[item["name"]]) if item["name"] in formats else None
+    task = recognition.task
+    return {
+        "schema_version": FORMAT_VERSION,
+        "name": name,
+        "task": task and task.name,
+        "decoder": task and task.decoder,
+        "classes": task and task.classes,
+        "layout": recognition.layout,
+        "inputs": inputs,
+        "npu_inputs": tensors(npu, npu.inputs),
+        "npu_outputs": tensors(npu, npu.outputs),
+        "labels": list(labels),
+    }

@@ -1,0 +1,242 @@
+"""Accuracy in each task's own terms. A tally keeps a few numbers for each sample, so that it can be resampled."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from npuflow.host.runtime import Result, overlaps
+from npuflow.ir.graph import Array
+from npuflow.report.accuracy import TaskName
+
+_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
+_RESAMPLES = 200
+_RESAMPLED_AT_ONCE = 20_000  # resamples × samples
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Truth:
+    """One sample's labels, in the form of a result."""
+
+    result: Result
+    crowd: Array | None = None
+
+
+class Tally(Protocol):
+    @property
+    def metric(self) -> str: ...
+
+    def add(self, result: Result, truth: Truth) -> None: ...
+
+    def __len__(self) -> int: ...
+
+    def points(self, weights: Array) -> Array:
+        """The score out of 100 for each row of weights, which say how often each sample counts."""
+
+    def other_metrics(self) -> dict[str, float]: ...
+
+    def per_class(self) -> dict[int, float]: ...
+
+
+def points_of(tally: Tally) -> float:
+    return float(tally.points(np.ones((1, len(tally))))[0])
+
+
+def paired_margin(first: Tally, second: Tally) -> float:
+    """Half the 95% interval of the difference, by a bootstrap in which both see the same samples."""
+    count = len(first)
+    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(np.float32)
+    batches = np.array_split(weights, min(_RESAMPLES, -(-weights.size // _RESAMPLED_AT_ONCE)))
+    differences = np.concatenate([first.points(batch) - second.points(batch) for batch in batches])
+    # Samples that all agree give no spread at all, yet the next one might differ.
+    return math.hypot(Z_95 * float(differences.std()), 50 / count)
+
+
+class TopOne:
+    metric = "top-1"
+
+    def __init__(self) -> None:
+        self._ranks: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self._ranks)
+
+    def add(self, result: Result, truth: Truth) -> None:
+        places = np.flatnonzero(result.class_ids == truth.result.class_ids[0])
+        self._ranks.append(int(places[0]) if places.size else len(result.class_ids) + 5)
+
+    def points(self, weights: Array) -> Array:
+        return np.asarray(100 * (weights * (np.array(self._ranks) == 0)).sum(axis=1) / weights.sum(axis=1))
+
+    def other_metrics(self) -> dict[str, float]:
+        return {"top-5": 100 * float(np.mean(np.array(self._ranks) < 5))}
+
+    def per_class(self) -> dict[int, float]:
+        return {}
+
+
+class TopOneAgreement(TopOne):
+    """Each choice counts with the float model's own probability for it, so swapping a near tie costs little."""
+
+    metric = "top-1 agreement"
+    _TELLING_CONFIDENCE = 0.3  # below this, the scores are no probabilities, and only the same class counts
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._credits: list[tuple[float, float]] = []
+
+    def add(self, result: Result, truth: Truth) -> None:
+        super().add(result, truth)
+        believed = truth.result
+        self._credits.append((believed.scores[believed.class_ids == result.class_ids[0]].sum(), believed.scores[0]))
+
+    def points(self, weights: Array) -> Array:
+        earned, possible = np.array(self._credits).T
+        if possible.mean() < self._TELLING_CONFIDENCE:
+            return super().points(weights)
+        return np.asarray(100 * (weights * earned).sum(axis=1) / (weights * possible).sum(axis=1))
+
+    def other_metrics(self) -> dict[str, float]:
+        return {"same top-1": 100 * float(np.mean(np.array(self._ranks) == 0))}
+
+
+class AveragePrecision:
+    """COCO's measure. pycocotools cannot resample and keeps every box, so the tests check this one against it."""
+
+    def __init__(self, metric: str = "mAP", thresholds: Array = _IOU_THRESHOLDS, *, pooled: bool = False) -> None:
+        """With `pooled`, all classes share one curve, which is steadier on few pictures."""
+        self.metric = metric
+        self._thresholds = thresholds
+        self._pooled = pooled
+        self._detections: list[tuple[Array, Array, Array]] = []
+        self._objects: list[Array] = []
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    @property
+    def object_count(self) -> int:
+        return sum(map(len, self._objects))
+
+    def add(self, result: Result, truth: Truth) -> None:
+        objects = truth.result
+        crowd = np.zeros(len(objects.class_ids), bool) if truth.crowd is None else truth.crowd
+        ious = overlaps(result.boxes.astype(float), objects.boxes.astype(float), crowd)
+        ious *= result.class_ids[:, None] == objects.class_ids
+        outcomes = np.zeros((len(ious), len(self._thresholds)), np.int8)  # 1 is a hit, and -1 lies in a crowd
+        taken = np.zeros((len(self._thresholds), len(crowd)), bool)
+        levels = np.arange(len(self._thresholds))
+        for index in np.flatnonzero(ious.max(axis=1, initial=0) >= self._thresholds[0]):
+            free = np.where(taken | crowd, 0, ious[index])
+            best = free.argmax(axis=1)
+            hit = free[levels, best] >= self._thresholds
+            taken[levels[hit], best[hit]] = True
+            outcomes[index] = np.where(hit, 1, -1 * (ious[index][crowd].max(initial=0) >= self._thresholds))
+        keep_classes = not self._pooled
+        self._detections.append((result.scores, result.class_ids.astype(np.int32) * keep_classes, outcomes))
+        self._objects.append(objects.class_ids[~crowd] * keep_classes)
+
+    def points(self, weights: Array) -> Array:
+        return self._mean(self._by_class(weights), len(weights))
+
+    def other_metrics(self) -> dict[str, float]:
+        at_half = {key: value[:, :1] for key, value in self._by_class(np.ones((1, len(self)))).items()}
+        return {} if self._pooled else {"mAP50": float(self._mean(at_half, 1)[0])}
+
+    def per_class(self) -> dict[int, float]:
+        by_class = {} if self._pooled else self._by_class(np.ones((1, len(self))))
+        return {class_id: 100 * float(values.mean()) for class_id, values in by_class.items()}
+
+    @staticmethod
+    def _mean(by_class: dict[int, Array], rows: int) -> Array:
+        table = np.array([values.mean(axis=1) for values in by_class.values()]).reshape(-1, rows)
+        return np.asarray(100 * np.nansum(table, axis=0) / np.maximum(1, np.isfinite(table).sum(axis=0)))
+
+    def _by_class(self, weights: Array) -> dict[int, Array]:
+        """For each class, the precision for each row of weights and each threshold; NaN where a row has no object."""
+        scores, classes, outcomes = map(np.concatenate, zip(*self._detections, strict=True))
+        samples = np.repeat(np.arange(len(self)), [len(own[0]) for own in self._detections])
+        object_classes = np.concatenate(self._objects)
+        object_samples = np.repeat(np.arange(len(self)), list(map(len, self._objects)))
+        by_class = {}
+        for class_id in np.unique(object_classes):
+            own = np.flatnonzero(classes == class_id)
+            own = own[np.argsort(-scores[own], kind="stable")]
+            objects = weights[:, object_samples[object_classes == class_id]].sum(axis=1, keepdims=True, dtype=float)
+            precisions = _precisions(weights[:, samples[own]], outcomes[own], np.maximum(objects, 1))
+            by_class[int(class_id)] = np.where(objects > 0, precisions, np.nan)
+        return by_class
+
+
+def _precisions(weights: Array, outcomes: Array, objects: Array) -> Array:
+    """The mean, over 101 recalls, of the best precision at that recall or beyond. Only hits can be the best."""
+    seen = np.cumsum(weights, axis=1, dtype=float)
+    precisions = np.zeros((len(weights), outcomes.shape[1]))
+    for level, column in enumerate(outcomes.T):
+        hits = np.flatnonzero(column == 1)
+        if not hits.size:
+            continue
+        counted = seen[:, hits]
+        if (column < 0).any():
+            counted = counted - np.cumsum(weights * (column < 0), axis=1)[:, hits]
+        right = np.cumsum(weights[:, hits], axis=1, dtype=float)
+        best = np.maximum.accumulate((right / np.maximum(counted, 1))[:, ::-1], axis=1)[:, ::-1]
+        reached = np.searchsorted(_RECALLS, right / objects, side="right")
+        precisions[:, level] = (best * np.diff(reached, axis=1, prepend=0)).sum(axis=1) / len(_RECALLS)
+    return precisions
+
+
+class MeanIou:
+    """A negative class in the truth marks a pixel that does not count."""
+
+    def __init__(self, metric: str = "mIoU", least_share: float = 0) -> None:
+        """Classes with less than `least_share` of the pixels are left out of the mean."""
+        self.metric = metric
+        self._least_share = least_share
+        self._counts: list[Array] = []
+
+    def __len__(self) -> int:
+        return len(self._counts)
+
+    def add(self, result: Result, truth: Truth) -> None:
+        counted = (truth.result.mask >= 0) & (result.mask >= 0)
+        true = truth.result.mask[counted]
+        given = result.mask[counted]
+        size = int(max(true.max(initial=0), given.max(initial=0))) + 1
+        self._counts.append(
+            np.array([np.bincount(part, minlength=size) for part in (true[true == given], true, given)], np.int32)
+        )
+
+    def points(self, weights: Array) -> Array:
+        ious = self._ious(weights)
+        return np.asarray(100 * np.nansum(ious, axis=1) / np.maximum(1, np.isfinite(ious).sum(axis=1)))
+
+    def other_metrics(self) -> dict[str, float]:
+        right, true, _ = sum(counts.sum(axis=1, dtype=float) for counts in self._counts)  # type: ignore[misc]
+        return {"pixel accuracy": 100 * float(right / max(true, 1))}
+
+    def per_class(self) -> dict[int, float]:
+        return {
+            index: 100 * float(iou)
+            for index, iou in enumerate(self._ious(np.ones((1, len(self))))[0])
+            if np.isfinite(iou)
+        }
+
+    def _ious(self, weights: Array) -> Array:
+        size = max(counts.shape[1] for counts in self._counts)
+        table = np.array([np.pad(counts, ((0, 0), (0, size - counts.shape[1]))) for counts in self._counts], float)
+        right, true, given = np.einsum("ws,spc->pwc", weights, table)
+        union = true + given - right
+        present = union > self._least_share * true.sum(axis=1, keepdims=True)
+        return np.where(present, right / np.maximum(union, 1), np.nan)
+
+
+def new_tally(task: TaskName, *, labelled: bool) -> Tally:
+    if task == "classify":
+        return TopOne() if labelled else TopOneAgreement()
+    if task == "detect":
+        return AveragePrecision() if labelled else AveragePrecision("box agreement", _IOU_THRESHOLDS[:5], pooled=True)
+    return MeanIou() if labelled else MeanIou("mask agreement", least_share=0.005)

@@ -1,0 +1,35 @@
+"""The pictures on which the float and the quantized model differ most, for the report's page."""
+
+from pathlib import Path
+
+from npuflow.calibration.images import read_picture
+from npuflow.host.runtime import draw
+from npuflow.report import Comparison
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.scoring import Differing, Scorer
+from npuflow.tasks.truth import SURE_SCORE
+from npuflow.text import short_path
+
+PICTURES = "pictures"
+_LONGEST_SIDE = 560
+
+
+def draw_comparisons(
+    scorer: Scorer, differing: list[Differing], folder: Path, name: str, inputs: InputLog
+) -> list[Comparison]:
+    comparisons = []
+    for number, item in enumerate(differing, 1):
+        sample = scorer.samples.load(item.row)
+        if not sample.path or not sample.framing:
+            continue
+        picture = read_picture(sample.path, next(iter(scorer.processing.formats.values())).bit_depth, inputs)
+        files = [f"{PICTURES}/{name}-{number}-{side}.jpg" for side in ("float", "fixed")]
+        (folder / PICTURES).mkdir(exist_ok=True)
+        for file, result in zip(files, (item.exact, item.quantized), strict=True):
+            drawn = draw(
+                picture, result if result.boxes is None else result.above(SURE_SCORE), scorer.processing, sample.framing
+            )
+            drawn.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+            drawn.save(folder / file, quality=80)
+        comparisons.append(Comparison(input=short_path(sample.path), float_picture=files[0], fixed_picture=files[1]))
+    return comparisons

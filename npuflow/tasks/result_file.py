@@ -1,0 +1,27 @@
+"""Results kept in a file and read back in order, so that memory does not grow with their number."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from npuflow.host.runtime import Result
+
+
+def write_result(file: IO[bytes], row: int, result: Result) -> None:
+    packed = io.BytesIO()
+    np.savez(packed, **{name: value for name, value in vars(result).items() if value is not None})
+    data = zlib.compress(packed.getbuffer(), 1)
+    file.write(struct.pack("<QQ", row, len(data)) + data)
+
+
+def stored_results(path: Path) -> Iterator[tuple[int, Result]]:
+    with path.open("rb") as file:
+        while header := file.read(16):
+            row, size = struct.unpack("<QQ", header)
+            with np.load(io.BytesIO(zlib.decompress(file.read(size)))) as arrays:
+                yield row, Result(**arrays)
