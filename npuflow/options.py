@@ -154,7 +154,7 @@ class SourceOptions(Settings):
     input_shape: Shapes = Field(default_factory=dict)
     """An input's shape, as NAME=1x3x224x224. Repeat it for several inputs."""
     weights: Path | None = None
-    """Weights for a module:callable source."""
+    """Weights for a timm or module:callable source."""
     trust_pickle: bool = False
     """Load pickled Python objects, which can run any code."""
 

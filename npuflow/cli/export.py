@@ -18,7 +18,9 @@ class Exported(Document):
 def command(
     source: Annotated[
         str,
-        typer.Argument(help=".pt2, TorchScript, module:callable, Ultralytics weights, TFLite or a SavedModel."),
+        typer.Argument(
+            help=".pt2, TorchScript, module:callable, timm:NAME, hf:NAME, Ultralytics weights, TFLite or a SavedModel."
+        ),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The ONNX file to write.")],
     as_json: Json = False,

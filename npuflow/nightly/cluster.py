@@ -20,7 +20,7 @@ from npuflow.progress import Progress
 from npuflow.report import Report
 from npuflow.request import ModelRequest, Request
 from npuflow.stages.file_names import rename_data_files
-from npuflow.stages.provenance import model_files
+from npuflow.stages.provenance import on_disk, source_files
 from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.datasets.read import dataset_files
@@ -141,10 +141,10 @@ def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path], inputs:
         paths[name.as_posix()] = path
         return name
 
-    source = model.source
     options = model.options
+    source = on_disk(model.source, options, inputs)
     weights = options.weights and send(home / "weights" / options.weights.name, options.weights)
-    own = [path for path in model_files(source, options, inputs) if path != options.weights]
+    own = [path for path in source_files(source, options, inputs) if path != options.weights]
     for path in own:
         send(home / "model" / os.path.relpath(path, source.path.parent), path)
     calib = {}

@@ -14,6 +14,7 @@ from npuflow.nightly.yaml_file import Location, YamlFile, load_yaml
 from npuflow.options import Options, parse_options
 from npuflow.request import assign_ids, check_options, check_shared
 from npuflow.review.gates import Gates
+from npuflow.sources import HUB_PREFIXES
 from npuflow.text import plain_name
 
 _PATH_KEYS = ("weights", "key_file", "key_material", "data", "labels")
@@ -77,7 +78,7 @@ class _Planner:
         entries: dict[str, ModelEntry] = {}
         units: list[tuple[Location, str, list[ModelEntry], Group | None]] = []
         for index, entry in enumerate(config.models):
-            name = entry.name or Path(entry.path.replace("\\", "/")).stem
+            name = entry.name or _default_name(entry.path)
             if entries.setdefault(name, entry) is not entry:
                 self._fault(("models", index), f"the name {name!r} is used twice. Give each model its own `name`.")
             elif name not in grouped:
@@ -150,15 +151,28 @@ class _Planner:
         values["verify"] = values.get("verify") or (checked.min_snr is not None and values["backend"] == "toolchain")
         options = parse_options(Options, values | dict(self._overrides))
         check_options(options, chip)
-        module = ":" in entry.path and "/" not in entry.path.replace("\\", "/") and ".py:" not in entry.path
-        path = entry.path if module else str(self._path(entry.path))
+        path = self._model_path(entry.path)
         return Member(name, path, options, checked, allow_synthetic, _overridden_gates(entry, group, chip))
+
+    def _model_path(self, given: str) -> str:
+        if given.startswith(HUB_PREFIXES):
+            prefix, _, name = given.partition(":")
+            return f"hf:{self._path(name)}" if prefix == "hf" and name and self._path(name).is_dir() else given
+        module = ":" in given and "/" not in given.replace("\\", "/") and ".py:" not in given
+        return given if module else str(self._path(given))
 
     def _path(self, path: str | Path) -> Path:
         return self._file.path.parent / os.path.expanduser(str(path).replace("\\", "/"))
 
     def _fault(self, location: Location, message: str) -> None:
         self.faults.append(f"{self._file.where(location)}: {message}")
+
+
+def _default_name(given: str) -> str:
+    given = given.replace("\\", "/")
+    if given.startswith(HUB_PREFIXES):
+        return Path(given.partition(":")[2]).name  # what follows a dot here is a tag, not a suffix
+    return Path(given).stem
 
 
 def _overridden_gates(entry: ModelEntry, group: Group | None, chip: Chip) -> tuple[str, ...]:

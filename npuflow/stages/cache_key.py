@@ -47,7 +47,7 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         settings["given"] = sorted(model.options.model_fields_set & set(PER_INPUT_KEYS))
         parts.append([model.name, model.id if identity else None, settings])
     # A key's digest could be searched for, and a callable's imports cannot be hashed.
-    hashable = not request.options.encrypt and all(model.source.kind != "callable" for model in request.models)
+    hashable = not request.options.encrypt and all(model.source.can_be_hashed for model in request.models)
     if hashable and request.options.cache and inputs.is_consistent():
         fingerprint.key = value_digest("result", versions(), identity and identity.digest, parts)
     return fingerprint

@@ -10,7 +10,7 @@ from npuflow.errors import InputError
 from npuflow.options import SourceOptions
 from npuflow.progress import Event, Progress
 from npuflow.sources import Source
-from npuflow.stages.provenance import model_files
+from npuflow.stages.provenance import model_files, on_disk
 from npuflow.store.input_log import InputLog
 
 
@@ -21,8 +21,8 @@ def as_onnx(
     """An ONNX file for any source, with a line on how it was made."""
     if source.kind == "nef":
         raise InputError(f"{source.label} is already compiled. Look into it with `npuflow inspect`.")
-    if options.weights and source.kind not in ("callable", "pickle"):
-        raise InputError(f"--weights goes with a module:callable source; {source.label} has its own.")
+    if options.weights and source.kind not in ("callable", "pickle", "timm", "hub", "hub-folder"):
+        raise InputError(f"--weights goes with a timm or module:callable source; {source.label} has its own.")
     if source.kind == "onnx":
         yield source.path, []
         return
@@ -33,9 +33,10 @@ def as_onnx(
         path = Path(folder) / "model.onnx"
         own = options.only(SourceOptions)
         try:
-            child.call("npuflow.graph.frameworks.convert:convert", source, own, path)
+            child.call("npuflow.graph.frameworks.convert:convert", on_disk(source, options, inputs), own, path)
         except ChildDiedError as error:
             raise InputError(f"Cannot export {source.label}: {error}.") from error
         finally:
             child.stop()
-        yield path, [f"Exported from {source.kind}, with the framework's own results"]
+        origin = "Hugging Face" if source.kind in ("hub", "hub-folder") else source.kind
+        yield path, [f"Exported from {origin}, with the framework's own results"]

@@ -1,6 +1,7 @@
 """What went into a run."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from npuflow._version import __version__
 from npuflow.errors import file_errors
+from npuflow.graph.frameworks import hub_files
 from npuflow.options import SourceOptions
 from npuflow.report import InputFile
 from npuflow.sources import Source
@@ -29,10 +31,28 @@ def now() -> str:
 
 
 def model_files(source: Source, options: SourceOptions, inputs: InputLog) -> list[Path]:
-    """Every file that the model is read from, the main one first."""
+    """Every file that the model depends on, the main one first."""
+    source = on_disk(source, options, inputs)
+    libraries = hub_files.library_files(source.path, source.label) if source.kind == "hub-folder" else []
+    return source_files(source, options, inputs) + libraries
+
+
+def on_disk(source: Source, options: SourceOptions, inputs: InputLog) -> Source:
+    """A repository as the folder that it is downloaded to, so that the key and the export see the same files."""
+    if source.kind != "hub":
+        return source
+    kind = "hub config" if options.weights else "hub config and weights"
+    files = inputs.listing(kind, source.path, lambda _: hub_files.download(source.attribute, options, source.label))
+    return replace(source, kind="hub-folder", path=files[0].parent, shown=source.label)
+
+
+def source_files(source: Source, options: SourceOptions, inputs: InputLog) -> list[Path]:
+    """The files that a model on disk is read from, the main one first."""
     if source.kind == "saved-model":
         return inputs.listing("saved model", source.path, files_below)
     files = [source.path] if source.path.is_file() else []
+    if source.kind == "hub-folder":
+        files = hub_files.folder_files(source.path, options, source.label)
     if source.kind == "onnx":
         files += inputs.listing(SIDE_FILES, source.path, _side_files)
     return files + ([options.weights] if options.weights else [])

@@ -11,6 +11,10 @@ _INSTALL = {
     "safetensors.torch": "pip install safetensors",
     "tensorflow": "pip install tensorflow tf2onnx",
     "tf2onnx": "pip install tensorflow tf2onnx",
+    "huggingface_hub": "pip install timm transformers onnxscript",
+    "huggingface_hub.utils": "pip install timm transformers onnxscript",
+    "timm": "pip install timm onnxscript",
+    "transformers": "pip install transformers timm onnxscript",
     "ultralytics": "pip install ultralytics",
 }
 

@@ -6,16 +6,17 @@ import onnx
 
 from npuflow.errors import InputError, NpuflowError, one_line
 from npuflow.graph.floats import refuse_quantized
-from npuflow.graph.frameworks import from_tensorflow, from_torch
+from npuflow.graph.frameworks import from_hub, from_tensorflow, from_torch
 from npuflow.ir.runtime import Session, first_difference
 from npuflow.options import SourceOptions
 from npuflow.sources import Source
 
 _TOLERANCE = 1e-3  # two frameworks order their sums differently
+_ROUTES = {"tflite": from_tensorflow, "saved-model": from_tensorflow, "timm": from_hub, "hub-folder": from_hub}
 
 
 def convert(source: Source, options: SourceOptions, out: Path) -> None:
-    route = from_tensorflow if source.kind in ("tflite", "saved-model") else from_torch
+    route = _ROUTES.get(source.kind, from_torch)
     try:
         inputs, expected = route.convert(source, options, out)
     except NpuflowError:

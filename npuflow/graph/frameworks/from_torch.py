@@ -24,7 +24,7 @@ Example = tuple[list[Array], list[Array]]
 def convert(source: Source, options: SourceOptions, out: Path) -> Example:
     """Write the ONNX, and return inputs with the framework's own outputs for them."""
     if source.kind == "pickle" and not options.trust_pickle:
-        raise _needs_trust(source.path)
+        raise needs_trust(source.path)
     if not options.trust_pickle:
         os.environ["TORCH_FORCE_WEIGHTS_ONLY_LOAD"] = "1"  # binds every torch.load, PyTorch's own too
     torch = require("torch")
@@ -34,12 +34,12 @@ def convert(source: Source, options: SourceOptions, out: Path) -> Example:
             return _from_program(torch, source, options, out)
         if source.kind == "pickle" and "ultralytics" in pickled_modules(source.path):
             return _from_ultralytics(torch, source, options, out)
-        return _from_module(torch, _load_module(torch, source, options), source, options, out)
+        return from_module(torch, _load_module(torch, source, options), source, options, out)
     except pickle.UnpicklingError as error:
-        raise _needs_trust(options.weights or source.path) from error
+        raise needs_trust(options.weights or source.path) from error
 
 
-def _needs_trust(path: Path) -> InputError:
+def needs_trust(path: Path) -> InputError:
     what = "Ultralytics weights, which are" if "ultralytics" in pickled_modules(path) else "a checkpoint with"
     return InputError(
         f"{path} is {what} pickled Python objects. Loading them can run any code; if you trust the file, add "
@@ -62,7 +62,7 @@ def _load_module(torch: Any, source: Source, options: SourceOptions) -> Any:
             "module:callable --weights FILE."
         )
     if options.weights:
-        module.load_state_dict(_state(torch, options.weights, options.trust_pickle))
+        module.load_state_dict(load_state(torch, options.weights, options.trust_pickle))
     return module.float()
 
 
@@ -79,7 +79,7 @@ def _call(torch: Any, source: Source) -> Any:
     return found if isinstance(found, torch.nn.Module) else found()
 
 
-def _state(torch: Any, path: Path, trusted: bool) -> Any:
+def load_state(torch: Any, path: Path, trusted: bool) -> Any:
     if path.suffix.lower() == ".safetensors":
         return require("safetensors.torch").load_file(path)
     state = torch.load(path, map_location="cpu", weights_only=not trusted)
@@ -92,7 +92,7 @@ def _state(torch: Any, path: Path, trusted: bool) -> Any:
     return {key.removeprefix("module.") if wrapped else key: value for key, value in state.items()}
 
 
-def _from_module(torch: Any, module: Any, source: Source, options: SourceOptions, out: Path) -> Example:
+def from_module(torch: Any, module: Any, source: Source, options: SourceOptions, out: Path) -> Example:
     if not options.input_shape:
         raise InputError(
             f"{source.label} does not say its input's size. Add, with your own:\n--input-shape 1x3x224x224"
@@ -118,7 +118,7 @@ def _from_module(torch: Any, module: Any, source: Source, options: SourceOptions
 
 def _from_program(torch: Any, source: Source, options: SourceOptions, out: Path) -> Example:
     if holds_python_objects(source.path) and not options.trust_pickle:
-        raise _needs_trust(source.path)
+        raise needs_trust(source.path)
     require("onnxscript")
     with source.path.open("rb") as file:
         program = torch.export.load(file)
