@@ -57,3 +57,17 @@ def test_a_named_cut_takes_along_what_else_crosses():
     assert_same_results(model, report)
     with pytest.raises(npuflow.InputError, match="Did you mean 'second'"):
         npuflow.prepare(model, 720, "out", cut="secnod")
+
+
+@pytest.mark.parametrize(("channels", "is_cut"), [(1, True), (2, False)])
+def test_the_host_gets_at_most_2_percent_of_the_work(channels, is_cut):
+    """Each channel of the last convolution is about 1.5% of the work."""
+    model = save(
+        "a = Conv(x, w) b = Softplus(a) y = Conv(b, v, bias)",
+        "float[1,64,8,8] x",
+        w=(64, 64, 1, 1),
+        v=(channels, 64, 1, 1),
+        bias=[0.5] * channels,
+    )
+    report = npuflow.check(model, 720, cut="auto")
+    assert (report.cut is not None, not report.cpu_nodes) == (is_cut, is_cut)

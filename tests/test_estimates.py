@@ -23,7 +23,12 @@ def test_published_fps_and_cpu_nodes(name, reference, shared):
     for row in rows:
         run = runs[row["target"]]
         assert bool(run.cpu_nodes) == (row["has_cpu_nodes"] == "yes")
-        assert run.performance.fps_low <= float(row["fps"]) <= run.performance.fps_high
+        # The stated range comes from these very networks, so it would widen to fit any error. This limit is fixed.
+        error = abs(run.performance.fps / float(row["fps"]) - 1)
+        assert error <= 0.15
+        assert run.performance.fps_high / run.performance.fps_low <= 1.6
+        # A fit does better on a network that it saw. If it does not, the stored errors are another time model's.
+        assert error <= abs(fit_of(CHIPS[row["target"]]).left_out_errors[name]) + 0.01
     if name in MEMORY_ON_520:
         assert runs["kdp520"].memory.ddr_bytes == pytest.approx(MEMORY_ON_520[name], rel=0.25)
 
@@ -44,7 +49,11 @@ def test_time_ranking_and_memory_follow_the_logs(name, target, log, reference, s
     assert {layer.bound for layer in ours.layers} >= {"compute", "memory"}
 
 
-def test_left_out_errors_meet_the_target():
+def test_left_out_errors_meet_the_target(shared):
+    """The errors are stored ones. The test of the published figures holds them to what the code computes."""
+    rows = csv.DictReader((shared / "models/fps.csv").read_text().splitlines())
+    stored = {(name, chip.name) for chip in CHIPS.values() for name in fit_of(chip).left_out_errors}
+    assert stored == {(row["model"], row["target"]) for row in rows}
     errors = [abs(error) for chip in CHIPS.values() for error in fit_of(chip).left_out_errors.values()]
     assert statistics.median(errors) <= 0.1
     assert sum(error <= 0.3 for error in errors) >= 0.9 * len(errors)

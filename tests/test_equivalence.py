@@ -1,0 +1,87 @@
+"""What counts as the same result, which every rewrite and simplification is held to."""
+
+import numpy as np
+import pytest
+
+import npuflow
+from npuflow.graph import legalize
+from npuflow.graph.rewrites import driver
+from npuflow.ir.runtime import first_difference
+from tests.support import build_model, finding, save
+
+
+def difference(expected, actual, *tolerance):
+    return first_difference({"y": np.array(expected)}, {"y": np.array(actual)}, *tolerance)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1.0, 1e6])
+def test_a_value_may_move_by_a_thousandth_of_itself(size):
+    assert difference([size, -size], [size * 1.0009, -size]) is None
+    assert difference([size, -size], [size * 1.0012, -size])
+
+
+@pytest.mark.parametrize("size", [1e-6, 1.0, 1e6])
+def test_a_zero_may_move_by_a_ten_thousandth_of_a_typical_value(size):
+    assert difference([2 * size, 0, 0, 0], [2 * size, 0.9e-4 * size, 0, 0]) is None
+    assert difference([2 * size, 0, 0, 0], [2 * size, 1.1e-4 * size, 0, 0])
+
+
+def test_a_caller_may_widen_the_tolerance():
+    assert difference([1.0], [1.05], 1e-2) is None
+    assert difference([1.0], [1.15], 1e-2)
+
+
+def test_one_float_in_a_thousand_is_a_difference():
+    message = difference([3.0] * 1000, [3.0] * 999 + [2.5])
+    assert message == "output 'y' moved by up to 0.5, where a typical value is 3"
+
+
+@pytest.mark.parametrize("kind", [np.int64, np.uint8, bool])
+def test_one_integer_in_a_hundred_may_differ(kind):
+    assert difference(np.zeros(300, kind), (np.arange(300) < 3).astype(kind)) is None
+    assert difference(np.zeros(300, kind), (np.arange(300) < 4).astype(kind))
+
+
+def test_integers_are_never_merely_close():
+    assert difference([100_000], [100_001])
+    assert difference([100_000], [99_999])
+
+
+def test_values_that_are_not_finite_must_stay_and_hide_nothing():
+    assert difference([np.nan, np.inf], [np.nan, np.inf]) is None
+    assert "up to inf" in difference([1.0, 1], [1, np.nan])
+    assert "typical value is 0" in difference([np.nan], [1.0])
+    assert "up to 1," in difference([np.inf, 1], [np.inf, 2])
+
+
+def test_a_lost_output_and_another_shape_are_differences():
+    assert first_difference({"y": np.ones(2)}, {"z": np.ones(2)}) == "output 'y' is gone"
+    assert difference([1.0, 1], [[1.0, 1]]) == "output 'y' has shape (1, 2), not (2,)"
+    assert difference([1.0], [1.0, 1]) == "output 'y' has shape (2,), not (1,)"
+
+
+def test_outputs_that_are_not_numbers_do_not_end_the_comparison():
+    others = {"labels": np.array(["cat"], object), "sequence": [np.ones(1)], "same": np.ones(1)}
+    assert first_difference(others, others) is None
+    assert "'y' moved" in first_difference(others | {"y": np.ones(1)}, others | {"y": np.zeros(1)})
+
+
+@pytest.mark.parametrize(("gain", "kept"), [(1.0001, True), (1.005, False)])
+def test_a_rewrite_that_is_half_a_percent_off_is_undone(gain, kept, monkeypatch):
+    def nearly(context):
+        """Abs as a LeakyRelu"""
+        context.build.add("LeakyRelu", context.source, alpha=-gain)
+        return context.replaces()
+
+    monkeypatch.setitem(driver.REWRITES, "Abs", (nearly,))
+    assert [item.applied for item in npuflow.prepare(save("y = Abs(x)"), 720, "out").rewrites] == [kept]
+
+
+def test_a_simplification_that_is_half_a_percent_off_is_dropped(monkeypatch):
+    def nearly(_, model):
+        model.graph.initializer[0].CopyFrom(build_model("y = Mul(x, k)", k=2.01).graph.initializer[0])
+        return model
+
+    monkeypatch.setattr(legalize, "_call_native", nearly)
+    report = npuflow.prepare(save("i = Identity(x) y = Mul(i, k)", k=2.0), 720, "out")
+    assert "moved" in finding(report, "simplifier-failed").message
