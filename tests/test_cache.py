@@ -84,6 +84,13 @@ def test_a_damaged_entry_is_a_miss_and_is_dropped(name, content):
     assert not entry("key").exists()
 
 
+def test_a_stray_file_among_the_entries_stops_nothing():
+    store("key")
+    entry("stray").write_text("not a folder")
+    assert not Cache().has("stray")
+    assert "key" in keys(Cache().prune(0))
+
+
 def test_only_an_unchanged_model_is_linked_from_an_earlier_output():
     names = ("same.nef", "changed.nef", "other.nef", "link.nef", "absent.nef", "report.json")
     Cache().save("key", dict.fromkeys(names, "saved"), "result", "label")

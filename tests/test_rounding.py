@@ -17,13 +17,13 @@ from npuflow.ir.runtime import Session
 from npuflow.options import QuantizeOptions
 from tests.support import build_model, run_model, save
 
-# One row for each output channel. The second is a hundred times smaller, so it needs a step of its own.
-WEIGHTS = np.array([[127, 10.4, -20.6], [-1.27, 0.304, 0.006]])
-WEIGHTS_IN_8_BITS = np.array([[127, 10, -21], [-1.27, 0.3, 0.01]])
+# One row for each output channel. The second is a thousand times smaller, so it needs a step of its own.
+WEIGHTS = np.array([[127, 10.4, -20.6], [-0.127, 0.0304, 0.0006]])
+WEIGHTS_IN_8_BITS = np.array([[127, 10, -21], [-0.127, 0.03, 0.001]])
 
 
 def graph_of(body, inputs, **constants):
-    return Graph.from_model(build_model(body, inputs, **constants)).inferred()
+    return Graph.from_model(build_model(body, inputs, f"{inputs.partition('[')[0]}[] y", **constants)).inferred()
 
 
 def run(graph, x):
@@ -79,6 +79,12 @@ def test_a_bias_is_kept_and_a_channel_of_zeros_stays_zero():
     graph = graph_of("y = Gemm<transB=1>(x, w, b)", "float[1,2] x", w=[[0.0, 0], [127, 0.6]], b=[0.123, 0.5])
     rounded, _ = quantized_graph(graph, {}, BitPlan(Widths()))
     np.testing.assert_allclose(run(rounded, [[0, 1]]), [[0.123, 1.5]], rtol=1e-6)
+
+
+def test_integer_weights_are_left_alone():
+    graph = graph_of("y = MatMul(x, w)", "int64[1,2] x", w=[[1000], [1]])
+    rounded, _ = quantized_graph(graph, {}, BitPlan(Widths()))
+    assert Session(rounded.to_model()).run({"x": np.array([[0, 1]])})["y"].tolist() == [[1]]
 
 
 def test_only_weighted_layers_get_a_lone_twin():
@@ -145,6 +151,14 @@ def test_a_tensor_of_zeros_still_has_a_step():
 )
 def test_percentage_is_the_share_of_values_that_fit(bits, settings, kept):
     assert ranges_of([1000], np.arange(1, 1001) / 1000, bits, **settings) == pytest.approx([kept])
+
+
+@pytest.mark.parametrize("percentage", [0.8, 1])
+def test_an_outputs_step_comes_from_the_values_that_calibration_saw(percentage):
+    np.save("samples.npy", np.tile(np.linspace(0, 1, 400, dtype=np.float32).reshape(1, 1, 20, 20), (4, 1, 1, 1)))
+    model = save("y = Conv(x, w)", "float[1,1,20,20] x", w=[[[[-50.0]]]])
+    report = npuflow.compile(model, 720, "out", calib="samples.npy", percentage=percentage)
+    assert report.quantization.outputs[0].step == pytest.approx(50 * percentage / 127, rel=0.01)
 
 
 @pytest.mark.parametrize("outlier_factor", [0.1, 1, 10])
