@@ -185,7 +185,7 @@ def _decode_yolov5(outputs: Feed, layout: Mapping[str, Any], least: float) -> tu
 def _decode_yolox(outputs: Feed, layout: Mapping[str, Any], least: float) -> tuple[Array, Array]:
     table = _table(outputs, layout)
     kept = table[:, 4] > least
-    cells, strides = (part[kept] for part in yolo_grid(*layout["size"], layout["strides"]))
+    cells, strides = (part[kept] for part in yolo_grid(layout["size"][0], layout["size"][1], layout["strides"]))
     table = table[kept]
     centred = np.concatenate([table[:, :2] + cells, np.exp(np.minimum(table[:, 2:4], 10))], axis=1) * strides
     return _corners(centred), table[:, 5:] * table[:, 4:5]
@@ -480,7 +480,7 @@ def draw(picture: Image.Image, result: Result, processing: Processing, framing: 
     if result.mask is not None:
         mask = processing.mask_in_picture(result.mask, framing)
         tinted = (np.asarray(canvas) + np.array(_PALETTE)[mask % len(_PALETTE)]) // 2
-        canvas = Image.fromarray(np.where(mask[..., None] > 0, tinted, canvas).astype(np.uint8))
+        canvas = Image.fromarray(np.where(mask[..., None] > 0, tinted, np.asarray(canvas)).astype(np.uint8))
         areas = np.bincount(mask[mask > 0])
         captions = [(class_id, processing.label(class_id)) for class_id in np.argsort(-areas)[:5] if areas[class_id]]
     pen = ImageDraw.Draw(canvas)

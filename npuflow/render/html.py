@@ -74,7 +74,7 @@ def _layer_columns(report: Report) -> dict[str, str]:
 
 
 def report_page(report: Report, folder: Path | None = None, *, links: bool = True) -> str:
-    """With the `folder` that holds its artifacts, the page has their pictures in it and, with `links`, leads to them."""
+    """With the `folder` of its artifacts, the page holds their pictures and, with `links`, leads to them."""
 
     def picture(name: str) -> str | None:
         if folder is None or not re.fullmatch(r"pictures/[^/\\]+\.jpg", name) or not (folder / name).is_file():

@@ -33,7 +33,7 @@ _FEWEST_OBJECTS = 5
 def float_scorer(
     host: HostSide, samples: ScoringSet, inputs: InputLog, use_cache: bool, progress: Progress
 ) -> Iterator[tuple[Scorer, list[Finding]]]:
-    """A scorer that has the float model's results, from the cache if they are there; and doubts of the preprocessing."""
+    """A scorer that has the float model's results, cached if possible, and any doubts about the preprocessing."""
     with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch:
         folder = Path(scratch)
         scorer = Scorer(host.processing, samples, folder / _FLOAT_RESULTS, progress)
