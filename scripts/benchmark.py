@@ -18,6 +18,14 @@ from onnx import helper, numpy_helper
 from PIL import Image
 from reference import make_models, parser
 
+from npuflow.ir.runtime import Session
+from npuflow.options import Options
+from npuflow.progress import silent
+from npuflow.stages.finished_build import open_build
+from npuflow.stages.scoring_sets import read_labelled
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.scoring import Scorer
+
 BIN = Path(sys.executable).parent
 MATRIX = ("mobilenet_v2", "resnet18_dynamo", "shufflenet_v2_x1_0", "tiny_yolov3")
 TARGETS = ["kdp520", "kdp720", "kdp530", "kdp630", "kdp730"]
@@ -122,7 +130,7 @@ def check(shared: Path) -> None:
 
 def simulate(shared: Path) -> None:
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    flags = "-t", 720, "--backend", "simulator", "--no-cache", "--calib"
+    flags = "-t", 720, "--backend", "simulator", "--no-cache", "--task", "none", "--calib"
     few, many = (npuflow("compile", model, *flags, pictures(count), memory=True) for count in (32, 320))
     theirs = measure(sys.executable, "-c", ONNXRUNTIME, model, "images32", memory=True)
     figures = f"{few.seconds:.1f} s and {theirs.seconds:.1f} s ({theirs.megabytes:.0f} MB)"
@@ -136,13 +144,84 @@ def simulate(shared: Path) -> None:
     )
 
 
+def scoring(shared: Path) -> None:
+    """In one process, so that only the scoring and the bare inferences are timed."""
+    trained = shared / "trained"
+    flags = "-t", 720, "--backend", "simulator", "--cut", "auto", "--resize", "letterbox", "--max-samples", 8
+    npuflow(
+        "compile",
+        trained / "yolov5n.onnx",
+        *flags,
+        "--score-samples",
+        4,
+        "--calib",
+        trained / "coco128/images/train2017",
+        "-o",
+        "out",
+    )
+    opened = open_build(Path("out"), None, Options(), InputLog())
+    samples = read_labelled(opened.host, trained / "coco128/data.yaml", None, InputLog()).samples
+    processing = opened.host.processing
+    exact = opened.host.float_model()
+    fixed = Session(opened.model.file("simulated").read_bytes())
+    feed = samples.load(0).feed
+
+    def infer(session: Session) -> float:
+        started = time.perf_counter()
+        for _ in samples.rows:
+            processing.after_npu(feed, session.run(feed))
+        return time.perf_counter() - started
+
+    bare = [infer(exact), infer(fixed)]
+    scorer = Scorer(processing, samples, Path("float.bin"), silent)
+    started = time.perf_counter()
+    scorer.run_float(exact)
+    scorer.score(fixed, "simulator")
+    whole = time.perf_counter() - started
+    show("scoring 128 images against its inferences", f"{whole:.1f} s and {sum(bare):.1f} s", whole / sum(bare), 1.3)
+    show("a fixed-point inference against float", f"{bare[1]:.1f} s and {bare[0]:.1f} s", bare[1] / bare[0], 1.5)
+
+
+def scoring_memory(shared: Path) -> None:
+    coco = shared / "trained/coco128"
+    flags = "-t", 720, "--backend", "simulator", "--norm", "tensorflow", "--cut", "auto", "-o", "out"
+    npuflow("compile", shared / "trained/ultraface_rfb320.onnx", *flags)
+    images = sorted((coco / "images/val2017").iterdir())
+    used = []
+    for count in (128, 5000):
+        for kind in ("images", "labels"):
+            Path(f"data{count}/{kind}").mkdir(parents=True)
+        for index in range(count):
+            Path(f"data{count}/images/{index}.jpg").symlink_to(images[index % len(images)])
+            Path(f"data{count}/labels/{index}.txt").write_text("0 0.5 0.5 0.2 0.2")
+        used.append(npuflow("eval", "out", "--data", f"data{count}", memory=True).megabytes)
+    show(
+        "peak memory of eval on 5,000 images against 128",
+        f"{used[1]:.0f} MB and {used[0]:.0f} MB",
+        used[1] / used[0],
+        1.25,
+    )
+
+
 def overhead(shared: Path) -> None:
     if not (engine := os.environ.get("NPUFLOW_TEST_ENGINE")):
         print("overhead: not measured; it needs the stand-in, see docs/development.md")
         return
     os.environ["DOCKER_HOST"] = f"unix://{engine}/engine.sock"
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    flags = "-t", 720, "--backend", "toolchain", "--image", "localhost/standin", "--no-cache", "--calib", pictures(100)
+    flags = (
+        "-t",
+        720,
+        "--backend",
+        "toolchain",
+        "--image",
+        "localhost/standin",
+        "--no-cache",
+        "--task",
+        "none",
+        "--calib",
+        pictures(100),
+    )
     theirs = onnxsim(model)
     ours = npuflow("compile", model, *flags, memory=True)
     figures = f"{ours.seconds:.1f} s ({ours.megabytes:.0f} MB) and {theirs:.2f} s"
@@ -191,7 +270,7 @@ def logs(shared: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (check, simulate, overhead, rebuild, logs)}
+    parts = {part.__name__: part for part in (check, simulate, scoring, scoring_memory, overhead, rebuild, logs)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     chosen = arguments.parse_args()

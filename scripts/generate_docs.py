@@ -85,12 +85,14 @@ def settings() -> str:
     order = (
         options.GraphOptions,
         options.CalibrationOptions,
+        options.ScoreOptions,
+        options.GoalOptions,
         options.PrecisionOptions,
         options.QuantizeOptions,
         options.NefOptions,
         options.RunOptions,
     )
-    fields = ((name, field) for group in order for name, field in group.model_fields.items())
+    fields = {name: field for group in order for name, field in group.model_fields.items()}.items()
     rows = (
         (
             f"`{name}`",

@@ -6,8 +6,10 @@ from PIL import Image
 
 import npuflow
 from npuflow.calibration.samples import stage_samples
+from npuflow.calibration.source import SampleSource
 from npuflow.ir.graph import Graph
 from npuflow.options import Options
+from npuflow.preprocessing import resolve_preprocessing
 from npuflow.progress import silent
 from npuflow.report import Quantization, Report
 from npuflow.review.findings import review
@@ -21,9 +23,9 @@ ORANGE = (255, 102, 0)
 def stage(tmp_path_factory):
     def run(inputs="float[1,3,8,8] x", **options):
         graph = Graph.from_model(build_model("y = Identity(x)", inputs))
-        return stage_samples(
-            graph, Options(**options), tmp_path_factory.mktemp("samples") / "staged", InputLog(), silent
-        )
+        settings = Options(**options)
+        source = SampleSource(graph, settings, resolve_preprocessing(settings, graph.input_shapes, {}), InputLog())
+        return stage_samples(source, graph, None, settings, tmp_path_factory.mktemp("samples") / "staged", 0, silent)
 
     return run
 

@@ -31,6 +31,8 @@ OTHER_VALUES = {
     "wide_nodes": ["conv"],
     "min_snr": 20, "range_method": "mmse", "percentage_16b": 1, "quantize_mode": "post-sigmoid", "model_id": 7,
     "model_version": "2", "input_format": "4W4C8B", "tiling": "deep-search", "encrypt": "efuse",
+    "input_kind": "array", "per_input": "x.norm=none", "interpolation": "bicubic", "bit_depth": 10, "task": "none",
+    "decode": "ssd", "labels": "other.npy", "data": "list.txt", "score_samples": 3,
 }  # fmt: skip
 
 
@@ -42,6 +44,8 @@ def test_every_setting_changes_the_key_or_is_declared_not_to_matter(setting):
 
     small_net("other.onnx", channels=4)
     np.save("other.npy", np.ones((1, 3, 16, 16), np.float32))
+    Path("list.txt").write_text("a.png 0")
+    Image.new("RGB", (4, 4)).save("a.png")
     default = Options.model_fields[setting].default
     if setting in OTHER_VALUES:
         value = OTHER_VALUES[setting]

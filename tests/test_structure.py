@@ -42,7 +42,8 @@ def test_there_is_no_import_circle(depth):
 
 
 def test_files_that_run_elsewhere_import_nothing_of_ours():
-    assert not list(imports_of(SOURCES["npuflow.backends.toolchain.worker"]))
+    for module in ("npuflow.backends.toolchain.worker", "npuflow.host.runtime"):
+        assert not list(imports_of(SOURCES[module]))
 
 
 def modules_where(test):

@@ -30,7 +30,8 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # planning it doubles the memory of the first runs
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle sessions hold the cores
+        # Waiting threads would otherwise hold the cores that decode images, or that run a second build.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # In the graph's own order a tensor is probed and freed at once; the default would keep them all.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         # Its rewrites could hide a difference, and its blocked layouts cost more than they gain once probed.

@@ -177,7 +177,12 @@ def _nms(evidence: ModelEvidence, asked: bool) -> Layout | None:
     name, first = next(iter(arrays.items()), ("", np.zeros(0)))
     table = first[0] if first.ndim == 3 else first
     ends_in_nms = asked or evidence.metadata.get("end2end") == "True"
-    if table.ndim == 2 and len(table) <= _MOST_FINAL_BOXES and (first.ndim == 3 or len(table) != 1 or ends_in_nms):
+    if (
+        table.ndim == 2
+        and table.dtype.kind == "f"
+        and len(table) <= _MOST_FINAL_BOXES
+        and (first.ndim == 3 or len(table) != 1 or ends_in_nms)
+    ):
         if first.ndim == 2 and table.shape[1] == 7 and _are_scores(table[:, 6]) and _are_whole(table[:, [0, 5]]):
             return {"table": name, "box_column": 1, "class_column": 5, "score_column": 6}
         if table.shape[1] >= 6 and _are_scores(table[:, 4]) and _are_whole(table[:, 5]):
@@ -191,9 +196,13 @@ def _nms(evidence: ModelEvidence, asked: bool) -> Layout | None:
 
 
 def _boxes_and_scores(evidence: ModelEvidence) -> tuple[Array, Array, Layout] | None:
-    """Two tables with the same rows. With four classes, the one whose rows do not sum to 1 holds the boxes."""
+    """Two tables with the same rows. With four classes, the scores are told by their sum, and logits by their sign."""
     tables = _tables(evidence)
-    for boxes in sorted(tables, key=lambda name: bool(np.allclose(tables[name].sum(axis=1), 1, atol=1e-2))):
+
+    def unlike_boxes(name: str) -> bool:
+        return bool(np.allclose(tables[name].sum(axis=1), 1, atol=1e-2) or (tables[name] < 0).mean() > 0.5)
+
+    for boxes in sorted(tables, key=unlike_boxes):
         scores = next((name for name in tables if name != boxes and len(tables[name]) == len(tables[boxes])), None)
         if scores and tables[boxes].shape[1] == 4:
             return tables[boxes], tables[scores], {"boxes": boxes, "scores": scores}

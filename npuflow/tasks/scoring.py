@@ -160,7 +160,8 @@ class Scorer:
             float=points_of(exact),
             fixed=points_of(tally),
             drop=drop,
-            drop_low=drop - margin if labelled else max(0.0, drop - margin),
+            # A loss of agreement cannot be negative, so its interval is even in ratio and not in points.
+            drop_low=drop - margin if labelled else drop**2 / (abs(drop) + margin),
             drop_high=min(100.0, drop + margin),
             other_metrics=[
                 Score(name=name, float=others[name], fixed=value) for name, value in tally.other_metrics().items()

@@ -1,0 +1,118 @@
+"""Each built-in decoder is chosen from the outputs alone, and finds the one object that they hold."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import npuflow
+from npuflow.host.runtime import ImageFormat, Processing
+from npuflow.options import TaskOptions
+from npuflow.tasks.recognize import ModelEvidence, recognize
+
+BOX, CLASS = [20, 24, 44, 40], 2  # in an input of 64 by 64, whose three strides have 84 cells
+CENTRED = [32, 32, 24, 16]
+
+
+def yolo(rows, *, objectness, extra=0):
+    random = np.random.default_rng(0)
+    first = 5 if objectness else 4
+    table = np.concatenate(
+        [random.uniform(4, 60, (rows, 4)), np.full((rows, first - 1), 1e-4), random.normal(size=(rows, extra))], 1
+    )
+    table[:, first : first + 3] = 0.2 if objectness else 1e-4
+    table[7, :4], table[7, 4], table[7, first : first + 3] = CENTRED, 0.9, np.eye(3)[CLASS] * 0.95
+    return table[None]
+
+
+def yolox():
+    table = yolo(84, objectness=True)
+    table[0, :, :4] = np.random.default_rng(0).normal(size=(84, 4))
+    table[0, 7, :4] = 4 - 7, 4, np.log(3), np.log(2)  # cell 7 of the first row, at stride 8
+    return table
+
+
+def ssd():
+    scores = np.tile([1.0, 0, 0, 0], (1, 50, 1))
+    scores[0, 3] = 0.1, 0, 0, 0.9
+    return {"scores": scores, "boxes": np.tile(np.divide(BOX, 64), (1, 50, 1))}
+
+
+def detr():
+    logits = np.tile([-5.0, -5, -5, 5], (1, 20, 1))
+    logits[0, 3, CLASS] = 9
+    return {"logits": logits, "boxes": np.tile(np.divide(CENTRED, 64), (1, 20, 1))}
+
+
+DETECTORS = {
+    "yolov5": ("yolov5", {"y": yolo(252, objectness=True)}),
+    "yolov5 in shares": ("yolov5", {"y": yolo(252, objectness=True) / ([64] * 4 + [1] * 4)}),
+    "yolox, decoded": ("yolov5", {"y": yolo(84, objectness=True)}),
+    "yolox": ("yolox", {"y": yolox()}),
+    "yolov8": ("yolov8", {"y": yolo(84, objectness=False).transpose(0, 2, 1)}),
+    "yolov8, transposed": ("yolov8", {"y": yolo(84, objectness=False)}),
+    "yolov8 with masks": (
+        "yolov8",
+        {"y": yolo(84, objectness=False, extra=32).transpose(0, 2, 1), "p": np.ones((1, 32, 16, 16))},
+    ),
+    "end to end": ("nms", {"y": np.array([[[*BOX, 0.9, CLASS], [0] * 6]])}),
+    "yolov7 with nms": ("nms", {"y": np.array([[0, *BOX, CLASS, 0.9], [0, *BOX, 1, 0.01]])}),
+    "torchvision": ("nms", {"b": np.array([BOX], float), "s": np.array([0.9]), "c": np.array([CLASS])}),
+    "ssd": ("ssd", ssd()),
+    "detr": ("detr", detr()),
+}
+
+
+def recognized(outputs, metadata=None, **options):
+    return recognize(ModelEvidence(outputs, (64, 64), metadata or {}, ()), TaskOptions(**options))
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_detectors(name):
+    decoder, outputs = DETECTORS[name]
+    recognition = recognized(outputs)
+    assert (recognition.task.name, recognition.task.decoder) == ("detect", decoder)
+    image = {"name": "x", "shape": [1, 3, 64, 64], "image": {"rows": 64, "columns": 64, "channels": 3}}
+    processing = Processing({"task": "detect", "decoder": decoder, "layout": recognition.layout, "inputs": [image]})
+    result = processing.result_of(outputs, None, 0.3)
+    assert result.class_ids.tolist() == [CLASS]
+    np.testing.assert_allclose(result.boxes, [BOX], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("output", "task"),
+    [
+        (np.arange(10.0)[None], "classify"),
+        (np.arange(10.0).reshape(1, 10, 1, 1), "classify"),
+        (np.ones((1, 21, 16, 16)), "segment"),
+        (np.ones((1, 64, 64, 5)), "segment"),
+        (np.ones((1, 64, 64), int), "segment"),
+        (np.full((1, 1, 64, 64), 0.3), "segment"),
+        (np.array([[0.6, -0.8]]), None),  # an embedding
+        (np.full((1, 3, 64, 64), 0.7), None),  # a picture
+        (np.ones((1, 512, 2, 2)), None),  # features
+    ],
+)
+def test_other_tasks_and_no_silent_guess(output, task):
+    recognition = recognized({"y": output})
+    assert (recognition.task and recognition.task.name) == task
+    assert task or "--task" in recognition.why_not.fix
+
+
+def test_what_is_not_covered_is_said():
+    outputs = DETECTORS["yolov8 with masks"][1]
+    assert "Only its boxes" in recognized(outputs, {"task": "segment"}).task.note
+    assert "oriented boxes" in recognized(outputs, {"task": "obb"}).why_not.message
+    with pytest.raises(npuflow.InputError, match="--decode ssd does not fit"):
+        recognized(outputs, decode="ssd")
+
+
+@pytest.mark.parametrize("resize", ["stretch", "letterbox", "corner", "crop"])
+@pytest.mark.parametrize("size", [(300, 200), (200, 300)])
+def test_boxes_find_their_way_back_to_the_picture(resize, size):
+    picture = Image.new("RGB", size)
+    picture.paste((255, 255, 255), (80, 90, 140, 130))
+    pixels, framing = ImageFormat(96, 128, 3, resize=resize, crop_share=0.9).fit(picture)
+    rows, columns = np.nonzero(pixels[..., 0] > 128)
+    box = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
+    np.testing.assert_allclose(framing.boxes_in_picture(box), [[80, 90, 140, 130]], atol=2.5)
+    assert (pixels[0, 0, 0] == 114) == (resize == "letterbox")
