@@ -106,11 +106,9 @@ class TopOneAgreement(TopOne):
 class AveragePrecision:
     """COCO's measure. pycocotools cannot resample and keeps every box, so the tests check this one against it."""
 
-    def __init__(self, metric: str = "mAP", thresholds: Array = _IOU_THRESHOLDS, *, pooled: bool = False) -> None:
-        """With `pooled`, all classes share one curve, which is steadier on few pictures."""
+    def __init__(self, metric: str = "mAP", thresholds: Array = _IOU_THRESHOLDS) -> None:
         self.metric = metric
         self._thresholds = thresholds
-        self._pooled = pooled
         self._detections: list[tuple[Array, Array, Array]] = []
         self._objects: list[Array] = []
 
@@ -135,19 +133,18 @@ class AveragePrecision:
             hit = free[levels, best] >= self._thresholds
             taken[levels[hit], best[hit]] = True
             outcomes[index] = np.where(hit, 1, -1 * (ious[index][crowd].max(initial=0) >= self._thresholds))
-        keep_classes = not self._pooled
-        self._detections.append((result.scores, result.class_ids.astype(np.int32) * keep_classes, outcomes))
-        self._objects.append(objects.class_ids[~crowd] * keep_classes)
+        self._detections.append((result.scores, result.class_ids.astype(np.int32), outcomes))
+        self._objects.append(objects.class_ids[~crowd])
 
     def points(self, weights: Array) -> Array:
         return self._mean(self._by_class(weights), len(weights))
 
     def other_metrics(self) -> dict[str, float]:
         at_half = {key: value[:, :1] for key, value in self._by_class(np.ones((1, len(self)))).items()}
-        return {} if self._pooled else {"mAP50": float(self._mean(at_half, 1)[0])}
+        return {} if len(self._thresholds) == 1 else {"mAP50": float(self._mean(at_half, 1)[0])}
 
     def per_class(self) -> dict[int, float]:
-        by_class = {} if self._pooled else self._by_class(np.ones((1, len(self))))
+        by_class = self._by_class(np.ones((1, len(self))))
         return {class_id: 100 * float(values.mean()) for class_id, values in by_class.items()}
 
     @staticmethod
@@ -238,5 +235,5 @@ def new_tally(task: TaskName, *, labelled: bool) -> Tally:
     if task == "classify":
         return TopOne() if labelled else TopOneAgreement()
     if task == "detect":
-        return AveragePrecision() if labelled else AveragePrecision("box agreement", _IOU_THRESHOLDS[:5], pooled=True)
+        return AveragePrecision() if labelled else AveragePrecision("box agreement", _IOU_THRESHOLDS[:1])
     return MeanIou() if labelled else MeanIou("mask agreement", least_share=0.005)
