@@ -189,6 +189,8 @@ class PixelOptions(Settings):
 class GraphOptions(PixelOptions, SourceOptions):
     cut: CutChoice = None
     """Leave the end of the network to the host: auto, or TENSOR,..."""
+    cut_front: CutChoice = None
+    """Leave the start of the network, such as a Cast or a spectrogram, to the host: auto, or TENSOR,..."""
     rewrite: bool = True
     """Replace operators that the chip lacks with equal ones."""
     channels_first: bool = False

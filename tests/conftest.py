@@ -124,3 +124,12 @@ def unprivileged():
     prefix = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
     need(not prefix or shutil.which("setpriv"), "setpriv is not installed")
     return lambda *arguments: subprocess.run([*prefix, *COMMAND, *map(str, arguments)], capture_output=True, text=True)
+
+
+@pytest.fixture(scope="session")
+def case(shared, common):
+    """The small models of the reference folder, by name."""
+    with FileLock(common / "cases.lock"):
+        if not (common / "cases").exists():
+            subprocess.run([sys.executable, shared / "cases/make_cases.py", common / "cases"], check=True)
+    return lambda name: common / "cases" / f"{name}.onnx"

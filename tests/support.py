@@ -81,9 +81,10 @@ def feed_for(path, spread=None):
 def assert_same_results(original, report, out="out", spread=None):
     """The prepared model, followed by its tail if it has one, against the user's file."""
     feed = feed_for(original, spread)
-    results = run_model(Path(out, report.artifacts["model"]), feed)
-    if "tail" in report.artifacts:
-        results = run_model(Path(out, report.artifacts["tail"]), feed | results)
+    results = dict(feed)
+    for role in ("head", "model", "tail"):
+        if role in report.artifacts:
+            results |= run_model(Path(out, report.artifacts[role]), results)
     for name, expected in run_model(original, feed).items():
         np.testing.assert_allclose(results[name], expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
 

@@ -1,3 +1,4 @@
+import numpy as np
 import onnx
 import pytest
 
@@ -71,3 +72,50 @@ def test_the_host_gets_at_most_2_percent_of_the_work(channels, is_cut):
     )
     report = npuflow.check(model, 720, cut="auto")
     assert (report.cut is not None, not report.cpu_nodes) == (is_cut, is_cut)
+
+
+def test_box_decoding_is_cut_even_where_the_chip_could_run_it(case, shared):
+    for model, heads in ((case("ssd_decoding"), 2), (shared / "trained/ultraface_rfb320.onnx", 8)):
+        assert not npuflow.check(model, 730).cpu_nodes
+        report = npuflow.prepare(model, 730, "out", cut="auto")
+        graph = onnx.load(f"out/{report.artifacts['model']}").graph
+        assert [node.op_type for node in graph.node if node.output[0] in report.cut.tensors] == ["Conv"] * heads
+
+
+@pytest.mark.parametrize(
+    ("ending", "advised"),
+    [
+        ("big = Mul(c, k) small = Tanh(c) y = Concat<axis=1>(big, small)", {"cut": "auto"}),
+        ("y = Mul(c, uneven)", {"cut": "auto"}),
+        ("y = Conv(c, lopsided)", {"output_width": "int16"}),
+        ("big = Mul(c, k) small = Tanh(c) j = Concat<axis=2>(big, small) y = Conv(j, w)", {"precision": "int16"}),
+    ],
+)
+def test_what_is_advised_for_a_collapse_cures_it(ending, advised):
+    uneven = np.reshape([900.0] * 4 + [0.1] * 4, (8, 1, 1))
+    model = save(
+        f"c = Conv(x, w) {ending}",
+        w=(8, 8, 1, 1),
+        k=500.0,
+        uneven=uneven,
+        lopsided=np.eye(8)[..., None, None] * uneven[..., None],
+    )
+    assert finding(npuflow.compile(model, 720), "range-collapse").settings == advised
+    assert "range-collapse" not in ids(npuflow.compile(model, 720, **advised))
+
+
+def test_a_leading_cast_is_left_to_the_host_on_request(case):
+    assert finding(npuflow.check(case("byte_input"), 720, cut="auto"), "cpu-fallback").settings == {"cut_front": "auto"}
+    report = npuflow.compile(case("byte_input"), 720, "out", cut_front="auto")
+    assert (report.cpu_nodes, ops_of("out/byte_input.head.onnx"), report.preparation.verified) == ([], ["Cast"], True)
+    assert report.snr_db > 25
+
+
+@pytest.mark.parametrize("where", ["auto", "l"])
+def test_a_spectrogram_is_left_to_the_host_however_much_work_it_is(where):
+    body = """s = Conv<strides=[64]>(x, basis) p = Mul(s, s) q = Add(p, one) l = Log(q)
+              m = Reshape(l, shape) c = Conv(m, w) y = Relu(c)"""
+    model = save(body, "float[1,1,1088] x", basis=(32, 1, 128), one=1.0, shape=[1, 1, 32, 16], w=(4, 1, 3, 3))
+    report = npuflow.prepare(model, 720, "out", cut_front=where)
+    assert (report.cpu_nodes, report.preparation.inputs) == ([], {"l": [1, 32, 16]})
+    assert_same_results(model, report)

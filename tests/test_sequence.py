@@ -25,7 +25,8 @@ from npuflow.store.input_log import InputLog
 from tests.support import COMMAND, ROOT, cli, finding, need_module, save, small_net
 
 OTHER_VALUES = {
-    "input_shape": "1x3x32x32", "weights": "other.onnx", "cut": "auto", "norm": "kneron", "mean": 0.5, "std": 2,
+    "input_shape": "1x3x32x32", "weights": "other.onnx", "cut": "auto",
+    "cut_front": "auto", "norm": "kneron", "mean": 0.5, "std": 2,
     "color": "bgr", "calib": "other.npy", "resize": "letterbox", "precision": "int16", "datapath_width": "int16",
     "weight_width": "int16", "input_width": "int16", "output_width": "int16", "cpu_width": "int16",
     "wide_nodes": ["conv"],

@@ -28,6 +28,9 @@ class Widths:
         return self.datapath in MIXED or self.weight in MIXED
 
 
+INT16 = Widths("int16", "int16", "int16", "int16", "int16")
+
+
 def resolve_widths(options: PrecisionOptions, chip: Chip) -> Widths:
     datapath = options.datapath_width or options.precision
     weight = options.weight_width or options.precision

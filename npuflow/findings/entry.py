@@ -11,7 +11,7 @@ from npuflow.report.run import Finding, Severity
 _ENTRIES: list["Entry"] = []
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fix:
     text: str
     settings: Mapping[str, Any] = field(default_factory=dict)

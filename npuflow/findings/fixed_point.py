@@ -102,3 +102,9 @@ NOT_AN_IMAGE = (
     "If the arrays are no images, say so with --input-kind array. If they are, "
     "add --embed-norm and save them as the device would feed them."
 )
+
+
+ALL_WIDE = Fix("Compute in 16 bits, which is slower.", {"precision": "int16"})
+RESCALE = Fix(
+    "No cut or width mends this. Scale these values to a like size in the model, or make them separate outputs."
+)

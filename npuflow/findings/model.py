@@ -3,6 +3,7 @@
 from npuflow.findings.entry import Entry, Fix
 
 CUT = Fix("Leave the end of the network to the host with --cut auto.", {"cut": "auto"})
+CUT_FRONT = Fix("Leave the start of the network to the host with --cut-front auto.", {"cut_front": "auto"})
 EXPLAIN_WITH_MODEL = (
     "Give `npuflow report` the model with --model to see why; `--cut auto` moves a CPU tail to the host."
 )

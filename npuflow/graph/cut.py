@@ -1,12 +1,13 @@
-"""Cut a graph into the model for the NPU and a tail for the host."""
+"""Cut a graph into the model for the NPU, and a head and a tail for the host."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from npuflow.chips import Chip
 from npuflow.chips.placement import place_graph
 from npuflow.errors import InputError, suggest
-from npuflow.graph.host_part import host_nodes
+from npuflow.graph.host_part import head_nodes, host_nodes
 from npuflow.ir.graph import Graph, Node
 
 
@@ -32,18 +33,42 @@ def cut_off(graph: Graph, host: Collection[Node], first: Sequence[str] = ()) -> 
 
 def cut_at(graph: Graph, names: Sequence[str]) -> Halves:
     """The NPU computes these tensors, or these nodes' outputs, and nothing else."""
+    tensors = _named_tensors(graph, names)
+    return cut_off(graph, set(graph.nodes) - graph.ancestors(tensors), tensors)
+
+
+def _named_tensors(graph: Graph, names: Sequence[str]) -> list[str]:
     by_node = {key: node for node in graph.nodes for key in (node.origin, node.name)}
     tensors: list[str] = []
     for name in names:
         if name in graph.inputs:
-            raise InputError(f"Cannot cut at {name!r}: it is an input, so the NPU would have nothing to do.")
+            raise InputError(f"Cannot cut at {name!r}: it is an input, so there is nothing before it.")
         if name not in graph.producers and name not in by_node:
             hint = suggest(name, [*graph.producers, *by_node], count=3)
             raise InputError(f"Cannot cut at {name!r}: the simplified model has no such tensor.{hint}")
         tensors += [name] if name in graph.producers else by_node[name].outputs
-    return cut_off(graph, set(graph.nodes) - graph.ancestors(tensors), tensors)
+    return tensors
 
 
 def auto_cut(graph: Graph, chip: Chip) -> Halves | None:
-    host = host_nodes(graph, [node for node, placement in place_graph(graph, chip).items() if not placement.on_npu])
+    host = host_nodes(graph, _off_npu(graph, chip))
     return cut_off(graph, host) if host else None
+
+
+def cut_front(graph: Graph, chip: Chip, where: Literal["auto"] | Sequence[str]) -> tuple[Graph | None, Graph]:
+    """The head for the host, if there is anything to leave to it, and the rest."""
+    nodes = (
+        head_nodes(graph, _off_npu(graph, chip)) if where == "auto" else graph.ancestors(_named_tensors(graph, where))
+    )
+    if not nodes:
+        return None, graph
+    if any(name in graph.output_set for node in nodes for name in node.outputs):
+        raise InputError("--cut-front would leave one of the model's outputs to the host. Name an earlier tensor.")
+    halves = cut_off(graph, set(graph.nodes) - nodes)
+    if scalars := [name for name in halves.npu.outputs if not graph.static_shape(name)]:
+        raise InputError(f"Cannot cut the front at {scalars[0]!r}: it has no fixed shape. Name a later tensor.")
+    return halves.npu, halves.tail
+
+
+def _off_npu(graph: Graph, chip: Chip) -> list[Node]:
+    return [node for node, placement in place_graph(graph, chip).items() if not placement.on_npu]

@@ -1,4 +1,4 @@
-"""Find, from the graph alone, the end of a network that belongs on the host."""
+"""Find, from the graph alone, the two ends of a network that belong on the host."""
 
 from collections.abc import Collection, Iterable
 
@@ -6,6 +6,7 @@ from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
 
 MAX_HOST_MAC_SHARE = 0.02
+_UNEVEN_FACTORS = 32
 _DECODER_WEIGHTS = 64  # a convolution this small is a fixed decoder, such as YOLOv8's bin expectation
 # A hand-over goes before these: they do no work, mix ranges, or make the tensor larger.
 _HOST_FIRST = Trait.MOVES | Trait.RESIZES | Trait.NORMALIZES_SCORES
@@ -32,12 +33,81 @@ def mixing_concats(graph: Graph) -> list[Node]:
 
 def decode_head(graph: Graph) -> set[Node]:
     """Final Softmaxes and detection decoding, which belong on the host on every chip."""
-    return host_nodes(graph, ())
+    return _tail_from(graph, (), _decoding(graph))
+
+
+def _decoding(graph: Graph) -> set[Node]:
+    """Box decoding is known by what it does after the last layers: it exponentiates, or applies anchors and grids."""
+    trunk = graph.ancestors(node.output for node in graph.nodes if _work(graph, node))
+    rearranged: set[str] = set()
+    decoding = set()
+    for node in graph.nodes if trunk else ():
+        if node not in trunk and (node.has(Trait.MOVES) or rearranged.intersection(node.reads)):
+            rearranged.update(node.outputs)
+            constants = [graph.constants[name] for name in node.inputs if name in graph.constants]
+            arithmetic = node.has(Trait.TWO_OPERANDS) or node.op == "Div"
+            by_position = arithmetic and any(sum(size > 1 for size in value.shape) > 1 for value in constants)
+            if node.op == "Exp" or by_position:
+                decoding.add(node)
+    return decoding
+
+
+def _range_mixers(graph: Graph) -> set[Node]:
+    """After the last layers, whatever would put values of different sizes into one output's single range."""
+    trunk = graph.ancestors(node.output for node in graph.nodes if _work(graph, node))
+
+    def mixes(node: Node) -> bool:
+        factors = [abs(graph.constants[name]) for name in node.inputs if name in graph.constants and graph.size(name)]
+        uneven = node.op in ("Mul", "Div") and any(value.max() > _UNEVEN_FACTORS * value.min() for value in factors)
+        return uneven or (node.op == "Concat" and len(set(graph.data_inputs(node))) > 1)
+
+    return {node for node in graph.nodes if node not in trunk and mixes(node)}
 
 
 def host_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
     """The nodes to leave to the host: those off the NPU near the end, the decode head, and what leads into them."""
-    seeds = {*off_npu, *mixing_concats(graph), *(node for node in graph.nodes if node.has(Trait.NORMALIZES_SCORES))}
+    return _tail_from(graph, off_npu, _decoding(graph) | _range_mixers(graph))
+
+
+def head_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
+    """The nodes at the front to leave to the host: those off the NPU, such as a Cast or a spectrogram, and all
+    before.
+    """
+    off = set(off_npu)
+    if not off:
+        return set()
+    past_first_map: set[Node] = set()
+    for node in graph.nodes:
+        is_layer = node not in off and graph.macs(node) and len(graph.static_shape(node.input(0))) == 4
+        if is_layer or any(graph.producers.get(name) in past_first_map for name in node.reads):
+            past_first_map.add(node)
+    # Before the first layer on a map, even a large matrix is only a transform of the signal.
+    cost = {node: graph.macs(node) for node in past_first_map or graph.nodes if node not in off}
+    budget = MAX_HOST_MAC_SHARE * sum(cost.values())
+    head: set[Node] = set()
+    too_late: set[Node] = set()
+    for node in graph.nodes:
+        if node.output in graph.output_set or any(graph.producers.get(name) in too_late for name in node.reads):
+            too_late.add(node)
+        elif node in off:
+            before = graph.ancestors(node.outputs, stop=head)
+            if (spent := sum(cost.get(other, 0) for other in before)) > budget:
+                too_late.add(node)
+            else:
+                budget -= spent
+                head |= before
+    if {node.op for node in head & off & past_first_map} & {node.op for node in off - head}:
+        head -= past_first_map  # being rid of the first of a hundred such nodes would gain nothing
+    return head if head & off and any(graph.macs(node) for node in graph.nodes if node not in head) else set()
+
+
+def _tail_from(graph: Graph, off_npu: Collection[Node], wanted: set[Node]) -> set[Node]:
+    seeds = {
+        *off_npu,
+        *wanted,
+        *mixing_concats(graph),
+        *(node for node in graph.nodes if node.has(Trait.NORMALIZES_SCORES)),
+    }
     tail = _affordable_descendants(graph, seeds)
     if stuck := {node.op for node in off_npu if node not in tail}:
         # Giving the host real work to be rid of the last of a hundred Sigmoids would gain nothing.
@@ -68,18 +138,18 @@ def _affordable_descendants(graph: Graph, seeds: set[Node]) -> set[Node]:
         if any(reader in too_early for reader in _readers(graph, node)):
             too_early.add(node)
         elif node in seeds and node not in tail:
-            found = {node}
+            reached = {node}
             pending = [node]
             cost = 0
             while pending and cost <= budget:
                 current = pending.pop()
                 cost += _work(graph, current)
-                fresh = {reader for reader in _readers(graph, current) if reader not in tail} - found
-                found |= fresh
+                fresh = {reader for reader in _readers(graph, current) if reader not in tail} - reached
+                reached |= fresh
                 pending += fresh
             if cost <= budget:
                 budget -= cost
-                tail |= found
+                tail |= reached
             else:
                 too_early.add(node)
     return tail
@@ -91,13 +161,13 @@ def _readers(graph: Graph, node: Node) -> Iterable[Node]:
 
 def _connected(graph: Graph, start: set[Node], trunk: set[Node]) -> set[Node]:
     """Every node outside the trunk that is joined to `start` without passing through it."""
-    found = set(start)
+    reached = set(start)
     pending = list(start)
     while pending:
         node = pending.pop()
         feeders = (graph.producers[name] for name in node.reads if name in graph.producers)
         for other in (*feeders, *_readers(graph, node)):
-            if other not in found and other not in trunk:
-                found.add(other)
+            if other not in reached and other not in trunk:
+                reached.add(other)
                 pending.append(other)
-    return found
+    return reached

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from npuflow.graph.cut import Halves
 from npuflow.graph.input_changes import Adapter
 from npuflow.ir.graph import Graph
 from npuflow.report import Finding, Preparation, Rewrite
@@ -13,19 +12,16 @@ from npuflow.report import Finding, Preparation, Rewrite
 class Prepared:
     whole: Graph
     """Before any cut."""
-    halves: Halves | None
+    npu: Graph
+    head: Graph | None
+    tail: Graph | None
+    """What the host runs before and after the NPU."""
     preparation: Preparation
     rewrites: list[Rewrite]
     findings: list[Finding]
     adapters: list[Adapter] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
     """What the user's model says of itself."""
-    head: Graph | None = None
-    """What the host runs before the NPU."""
-
-    @property
-    def tail(self) -> Graph | None:
-        return self.halves.tail if self.halves else None
 
     @property
     def takes(self) -> Graph:
@@ -37,16 +33,12 @@ class Prepared:
         shapes = {name: owners[name].static_shape(name) for name in names}
         return Graph([], names, [], {}, shapes, {name: owners[name].type(name) for name in names}, self.npu.opsets)
 
-    @property
-    def npu(self) -> Graph:
-        return self.halves.npu if self.halves else self.whole
-
 
 def write_models(prepared: Prepared, folder: Path, name: str) -> dict[str, str]:
-    """Write the NPU model and its tail, and return them as artifacts."""
-    graphs = {"model": (f"{name}.prepared.onnx", prepared.npu)}
-    if prepared.halves:
-        graphs["tail"] = f"{name}.tail.onnx", prepared.halves.tail
-    for file, graph in graphs.values():
-        (folder / file).write_bytes(graph.to_model().SerializeToString())
-    return {role: file for role, (file, _) in graphs.items()}
+    """Write the NPU model with its head and tail, and return them as artifacts."""
+    artifacts = {}
+    for role, graph in (("model", prepared.npu), ("head", prepared.head), ("tail", prepared.tail)):
+        if graph:
+            artifacts[role] = f"{name}.{'prepared' if role == 'model' else role}.onnx"
+            (folder / artifacts[role]).write_bytes(graph.to_model().SerializeToString())
+    return artifacts

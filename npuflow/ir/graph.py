@@ -220,12 +220,13 @@ class Graph:
         readers = self.consumers.get(name, [])
         return readers[0] if len(readers) == 1 and name not in self.output_set else None
 
-    def ancestors(self, tensors: Iterable[str]) -> set[Node]:
+    def ancestors(self, tensors: Iterable[str], stop: Collection[Node] = ()) -> set[Node]:
+        """The nodes that these tensors depend on, not looking at or beyond those in `stop`."""
         found: set[Node] = set()
         pending = list(tensors)
         while pending:
             node = self.producers.get(pending.pop())
-            if node and node not in found:
+            if node and node not in found and node not in stop:
                 found.add(node)
                 pending.extend(node.reads)
         return found

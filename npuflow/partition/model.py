@@ -60,10 +60,11 @@ def split_model(
             f"Times are the simulator's estimates for {chip.name}, without CPU time.",
             *_compare(graph, parts),
         ]
-        if prepared.halves:
+        if prepared.tail or prepared.head:
             files = write_models(prepared, folder.staging, source.name)
             (folder.staging / files["model"]).unlink()
-            result.notes.append(f"The host runs {files['tail']} after the last stage.")
+            places = {"head": "before the first stage", "tail": "after the last stage"}
+            result.notes += [f"The host runs {files[role]} {place}." for role, place in places.items() if role in files]
         (folder.staging / "split.json").write_text(result.to_json(), encoding="utf-8")
         folder.commit(folder.path, good=True)
     return result, review(report)

@@ -65,7 +65,7 @@ def segment_boxes(report: Report) -> list[Box]:
         )
         for item in (report.placement.segments[:_MOST_SEGMENTS] if report.placement else [])
     ]
-    if parts and report.cut:
+    if parts and report.cut and report.cut.host_nodes:
         parts.append(("host", len(report.cut.host_nodes), f"cut after {', '.join(report.cut.tensors[:12])}"))
     # By the root of the node count, so that one CPU node stays visible beside hundreds.
     weights = [math.sqrt(max(count, 1)) for _, count, _ in parts]

@@ -220,9 +220,13 @@ def _cut(report: Report) -> str:
     cut = report.cut
     if cut is None:
         return "nothing to leave to the host" if report.provenance.settings.get("cut") and not report.runs else ""
+    parts = [f"the first {plural(len(cut.head_nodes), 'node')}"] if cut.head_nodes else []
+    parts += (
+        [f"{plural(len(cut.host_nodes), 'node')} after {plural(len(cut.tensors), 'tensor')}"] if cut.host_nodes else []
+    )
     return (
-        f"{plural(len(cut.host_nodes), 'node')} to the host, after {plural(len(cut.tensors), 'tensor')}. "
-        f"Estimated before: {measures_text(cut.before)}; after: {measures_text(cut.after)}"
+        f"The host runs {' and '.join(parts)}. Estimated before: {measures_text(cut.before)}; after: "
+        f"{measures_text(cut.after)}"
     )
 
 

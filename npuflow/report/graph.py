@@ -119,6 +119,8 @@ class Rewrite(Part):
 class Cut(Part):
     tensors: list[str]
     host_nodes: list[str]
+    head_nodes: list[str] = Field(default_factory=list)
+    """What the host runs before the NPU."""
     before: Measures
     after: Measures
 

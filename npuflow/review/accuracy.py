@@ -3,11 +3,11 @@
 from npuflow.chips import CHIPS
 from npuflow.findings.accuracy import ACCURACY_LOSS, AGREEMENT_LOSS, FINDS_NOTHING, TOO_LITTLE_TO_SCORE
 from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES, RANGE_COLLAPSE
-from npuflow.findings.model import CUT
+from npuflow.findings.fixed_point import ALL_WIDE, LOW_SNR, OUTPUT_SATURATES, RANGE_COLLAPSE
 from npuflow.report import Accuracy, Finding, Report
 
 _NOTICEABLE_LOSS = 2.0  # points, with labels
+_NOTICEABLE_WITHOUT_LABELS = 2.6  # higher, because agreement says less
 _NOISE_FLOOR = 0.5
 # Agreement counts every change and accuracy only the harmful ones, so the same damage costs more points of it.
 AGREEMENT_PER_POINT = {"classify": 1.5, "detect": 2.5, "segment": 2.5}
@@ -15,8 +15,10 @@ _RUINED_SHARE = 1 / 3
 
 
 def loses_accuracy(accuracy: Accuracy) -> bool:
-    scale = 1 if accuracy.labelled else AGREEMENT_PER_POINT[accuracy.task]
-    return accuracy.drop > _NOTICEABLE_LOSS * scale and accuracy.drop_low > _NOISE_FLOOR
+    noticeable = (
+        _NOTICEABLE_LOSS if accuracy.labelled else _NOTICEABLE_WITHOUT_LABELS * AGREEMENT_PER_POINT[accuracy.task]
+    )
+    return accuracy.drop > noticeable and accuracy.drop_low > _NOISE_FLOOR
 
 
 def is_ruined(accuracy: Accuracy) -> bool:
@@ -42,10 +44,10 @@ def accuracy_findings(report: Report) -> list[Finding]:
 def more_exact(report: Report) -> Fix:
     """The next thing to try for a quantized model that is too far from the float one."""
     if cut := next((finding for finding in RANGE_COLLAPSE.among(report.findings) if finding.settings), None):
-        return Fix(CUT.text, cut.settings)
+        return Fix(cut.advice, cut.settings)
     chip = CHIPS.get(report.target or "")
     if chip and chip.has_int16 and report.quantization and report.quantization.precision != "int16":
-        return Fix("Compute in 16 bits, which is slower.", {"precision": "int16"})
+        return ALL_WIDE
     return Fix("Calibrate on more samples like those that the device will see, or retrain with quantization in mind.")
 
 

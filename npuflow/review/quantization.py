@@ -42,6 +42,8 @@ def _device_input(report: Report) -> list[Finding]:
     if quantization is None or calibration is None or not calibration.preprocessing.get("image_inputs"):
         return []
     mode = calibration.device_mode
+    if mode is None and report.cut and report.cut.head_nodes:
+        return []
     if mode is None:
         return [
             NO_DEVICE_MODE.finding(fix=NOT_AN_IMAGE if calibration.preprocessing["arrays_taken_as_given"] else None)

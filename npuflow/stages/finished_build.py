@@ -18,7 +18,6 @@ from npuflow.backends.toolchain.locate import locate, toolchain_python, wanted_i
 from npuflow.calibration.source import SampleSource
 from npuflow.errors import InputError, file_errors, suggest
 from npuflow.findings.accuracy import UNKNOWN_TASK
-from npuflow.graph.cut import Halves
 from npuflow.graph.prepared import Prepared
 from npuflow.host.runtime import FORMAT_VERSION, HostError, Processing, load_function
 from npuflow.ir.graph import Graph
@@ -149,9 +148,7 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
     npu, head, tail = map(files.graph, ("model", "head", "tail"))
     if npu is None:
         raise InputError(f"{files.folder} has no prepared model. Compile again.")
-    prepared = Prepared(
-        npu, Halves(npu, tail) if tail else None, Preparation(), [], [], metadata=npu.metadata, head=head
-    )
+    prepared = Prepared(npu, npu, head, tail, Preparation(), [], [], metadata=npu.metadata)
     settings = report.provenance.settings
     calibration = parse_options(
         CalibrationOptions, {key: settings.get(key) for key in (*PER_INPUT_KEYS, "embed_norm", "per_input")}

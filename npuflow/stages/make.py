@@ -14,12 +14,11 @@ from npuflow.calibration.samples import count_to_hold_out, stage_samples
 from npuflow.calibration.source import SampleSource
 from npuflow.graph.prepared import write_models
 from npuflow.options import CalibrationOptions, GraphOptions, ScoreOptions
-from npuflow.preprocessing import resolve_preprocessing
 from npuflow.progress import Event, Progress
 from npuflow.report import Report
 from npuflow.request import Request
 from npuflow.stages.prepare import Preparer
-from npuflow.stages.recognize import HostSide, learn_host_side, write_description
+from npuflow.stages.recognize import HostSide, learn_host_side, preprocessing_of, write_description
 from npuflow.stages.score import score_into
 from npuflow.stages.scoring_sets import (
     TOOLCHAIN_SAMPLES,
@@ -76,7 +75,7 @@ def stage_model(
     estimate = estimate_graph(prepared.npu, request.chip, model.widths)
 
     calibration = options.only(CalibrationOptions)
-    preprocessing = resolve_preprocessing(calibration, prepared.takes.input_shapes, prepared.metadata)
+    preprocessing = preprocessing_of(prepared, calibration)
     source = open_files.enter_context(closing(SampleSource(prepared.takes, calibration, preprocessing, inputs)))
     scoring = options.only(ScoreOptions)
     host = learn_host_side(model.name, prepared, source, scoring, inputs)

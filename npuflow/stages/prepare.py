@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from npuflow.chips import Chip
 from npuflow.errors import NpuflowError, one_line
 from npuflow.findings.model import PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
-from npuflow.graph.cut import Halves, auto_cut, cut_at
+from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
@@ -64,13 +64,22 @@ class Preparer:
             rewrites += applied
         halves = _cut(graph, chip, options)
         npu = halves.npu if halves else graph
+        head, npu = cut_front(npu, chip, options.cut_front) if options.cut_front else (None, npu)
         preparation = Preparation(
             steps=steps,
             inputs={name: list(npu.shape(name) or ()) for name in npu.inputs},
             outputs={name: list(npu.shape(name) or ()) for name in npu.outputs},
         )
         return Prepared(
-            graph, halves, preparation, rewrites, list(self._legal.findings), adapters, self._legal.graph.metadata
+            graph,
+            npu,
+            head,
+            halves.tail if halves else None,
+            preparation,
+            rewrites,
+            list(self._legal.findings),
+            adapters,
+            self._legal.graph.metadata,
         )
 
     def verified(self, chip: Chip) -> Prepared:
@@ -111,9 +120,9 @@ class Preparer:
             original_feed = adapt(original_feed)
         expected = self._run_original(original_feed)
         try:
-            results = Session(prepared.npu.to_model()).run(feed)
-            if prepared.halves:
-                results = Session(prepared.halves.tail.to_model()).run(feed | results)
+            results = dict(feed)
+            for part in filter(None, (prepared.head, prepared.npu, prepared.tail)):
+                results |= Session(part.to_model()).run(results)
         except CannotRunError as error:
             return f"the prepared model does not run ({error})"
         return first_difference(expected, results, _HALF_TOLERANCE if self._legal.half_precision else 1e-4)

@@ -15,7 +15,8 @@ from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
 from npuflow.host.runtime import HostError, Processing, load_function
 from npuflow.ir.runtime import CannotRunError, Feed, Session
-from npuflow.options import TaskOptions
+from npuflow.options import CalibrationOptions, TaskOptions
+from npuflow.preprocessing import resolve_preprocessing
 from npuflow.report import Preprocessing
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
@@ -99,3 +100,16 @@ def write_description(host: HostSide, folder: Path) -> dict[str, str]:
         artifacts["decoder"] = f"{name}.decoder.py"
         (folder / artifacts["decoder"]).write_bytes(host.decoder_source)
     return artifacts
+
+
+def preprocessing_of(prepared: Prepared, options: CalibrationOptions) -> dict[str, Preprocessing]:
+    graph = prepared.takes
+    resolved = resolve_preprocessing(options, graph.input_shapes, prepared.metadata)
+    for name, preprocessing in resolved.items():
+        if graph.dtype(name).kind != "f":  # whole numbers hold the pixels as they are
+            resolved[name] = preprocessing.model_copy(
+                update={"norm": "none", "mean": None, "std": None, "device_mode": None}
+            )
+        elif name not in prepared.npu.inputs and not preprocessing.embedded:  # the host's head reads it
+            preprocessing.device_mode = None
+    return resolved

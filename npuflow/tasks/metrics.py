@@ -106,7 +106,9 @@ class TopOneAgreement(TopOne):
 class AveragePrecision:
     """COCO's measure. pycocotools cannot resample and keeps every box, so the tests check this one against it."""
 
-    def __init__(self, metric: str = "mAP", thresholds: Array = _IOU_THRESHOLDS) -> None:
+    def __init__(self, metric: str = "mAP", thresholds: Array = _IOU_THRESHOLDS, *, pooled: bool = False) -> None:
+        """With `pooled`, all classes share one curve, which is far steadier on a few pictures."""
+        self._pooled = pooled
         self.metric = metric
         self._thresholds = thresholds
         self._detections: list[tuple[Array, Array, Array]] = []
@@ -133,8 +135,9 @@ class AveragePrecision:
             hit = free[levels, best] >= self._thresholds
             taken[levels[hit], best[hit]] = True
             outcomes[index] = np.where(hit, 1, -1 * (ious[index][crowd].max(initial=0) >= self._thresholds))
-        self._detections.append((result.scores, result.class_ids.astype(np.int32), outcomes))
-        self._objects.append(objects.class_ids[~crowd])
+        apart = not self._pooled
+        self._detections.append((result.scores, result.class_ids.astype(np.int32) * apart, outcomes))
+        self._objects.append(objects.class_ids[~crowd] * apart)
 
     def points(self, weights: Array) -> Array:
         return self._mean(self._by_class(weights), len(weights))
@@ -235,5 +238,5 @@ def new_tally(task: TaskName, *, labelled: bool) -> Tally:
     if task == "classify":
         return TopOne() if labelled else TopOneAgreement()
     if task == "detect":
-        return AveragePrecision() if labelled else AveragePrecision("box agreement", _IOU_THRESHOLDS[:1])
+        return AveragePrecision() if labelled else AveragePrecision("box agreement", _IOU_THRESHOLDS[:1], pooled=True)
     return MeanIou() if labelled else MeanIou("mask agreement", least_share=0.005)

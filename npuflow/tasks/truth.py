@@ -13,7 +13,7 @@ from npuflow.store.input_log import InputLog
 from npuflow.tasks.datasets import Example
 from npuflow.tasks.metrics import Truth
 
-SURE_SCORE = 0.3
+SURE_SCORE = 0.35
 _IGNORED_IN_MASKS = 255
 
 

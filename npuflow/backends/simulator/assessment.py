@@ -11,7 +11,7 @@ from npuflow.chips.widths import Widths
 from npuflow.findings.fixed_point import SHARED_RANGE
 from npuflow.findings.model import UNSUPPORTED_OP
 from npuflow.graph.cut import cut_off
-from npuflow.graph.host_part import host_nodes, mixing_concats
+from npuflow.graph.host_part import head_nodes, host_nodes, mixing_concats
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Graph, Node
 from npuflow.report import Advice, Cut, Finding, Report, Stage
@@ -31,7 +31,7 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
     )
     describe(report, estimate)
     host = host_nodes(estimate.graph, estimate.off_npu)
-    causes = placement_findings(estimate, host)
+    causes = placement_findings(estimate, host, head_nodes(estimate.graph, set(estimate.off_npu) - host))
     report.findings = [*causes, *hazard_findings(estimate), *prepared.findings]
     report.stages = [
         Stage(name="prepare", phase="prepare", status="ok"),
@@ -44,10 +44,11 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
             message=next((item.message for item in UNSUPPORTED_OP.among(causes)), None),
         ),
     ]
-    if prepared.halves:
+    if prepared.tail or prepared.head:
         report.cut = Cut(
-            tensors=list(estimate.graph.outputs),
-            host_nodes=[node.origin for node in prepared.halves.tail.nodes],
+            tensors=list(estimate.graph.outputs) if prepared.tail else [],
+            host_nodes=[node.origin for node in prepared.tail.nodes] if prepared.tail else [],
+            head_nodes=[node.origin for node in prepared.head.nodes] if prepared.head else [],
             before=estimate_graph(prepared.whole, estimate.chip, estimate.bits.widths).measures,
             after=estimate.measures,
         )

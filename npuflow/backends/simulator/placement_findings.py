@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from npuflow.backends.simulator.estimate import Estimate
+from npuflow.findings.entry import Fix
 from npuflow.findings.model import (
     CHANNEL_LAST_INPUT,
     COMPUTED_RESIZE,
     CPU_FALLBACK,
     CUT,
+    CUT_FRONT,
     DEPTHWISE_DECONVOLUTION,
     FIRMWARE_NEAREST_ONLY,
     TOO_MANY_INPUTS,
@@ -26,17 +28,18 @@ from npuflow.text import dimensions, listing, plural
 _EVIDENCE = {"documented": "documented", "observed": "seen in a real run", "inferred": "inferred"}
 
 
-def placement_findings(estimate: Estimate, host: Collection[Node]) -> list[Finding]:
-    """One finding a cause. `host` holds the nodes that a cut would take away."""
-    by_cause: dict[tuple[bool, str, str, bool], list[Node]] = defaultdict(list)
+def placement_findings(estimate: Estimate, host: Collection[Node], head: Collection[Node]) -> list[Finding]:
+    """One finding a cause. `host` and `head` hold the nodes that a cut at the end or the front would take away."""
+    by_cause: dict[tuple[bool, str, str, Fix | None], list[Node]] = defaultdict(list)
     for node in estimate.off_npu:
         placement = estimate.placements[node]
         # Too many axes is the cause that the other broken rules follow from.
         cause = next((item for item in placement.violations if item.rule == "rank-over-4"), placement.violations[0])
         about_op = cause.rule in ("operator-not-on-npu", "custom-operator", "control-flow")
-        by_cause[placement.where == "unsupported", cause.rule, node.op if about_op else "", node in host].append(node)
+        cut = CUT if node in host else CUT_FRONT if node in head else None
+        by_cause[placement.where == "unsupported", cause.rule, node.op if about_op else "", cut].append(node)
     findings = []
-    for (fatal, rule, op, cuttable), nodes in sorted(by_cause.items(), key=lambda item: -len(item[1])):
+    for (fatal, rule, op, cut), nodes in sorted(by_cause.items(), key=lambda item: -len(item[1])):
         cause = next(item for item in estimate.placements[nodes[0]].violations if item.rule == rule)
         one = len(nodes) == 1
         outcome = f"cannot run on {estimate.chip.name}" if fatal else f"fall{'s' if one else ''} to the CPU"
@@ -52,7 +55,7 @@ def placement_findings(estimate: Estimate, host: Collection[Node]) -> list[Findi
                 why=why,
                 evidence=_EVIDENCE[cause.evidence],
                 kinds=kinds,
-                fix=CUT if cuttable else f"{cause.fix} {_why_not_cut(estimate, nodes)}".strip(),
+                fix=cut or f"{cause.fix} {_why_not_cut(estimate, nodes)}".strip(),
             )
         )
     return findings

@@ -1,10 +1,11 @@
 """Find the parts of a tensor that a shared range loses, however good the tensor's SNR looks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
 from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics
+from npuflow.findings.entry import Fix
 from npuflow.findings.fixed_point import (
     FULL_RANGES,
     OUTPUT_SATURATES,
@@ -29,6 +30,7 @@ def find_collapse(
     statistics: Mapping[str, Statistics],
     envelopes: Mapping[str, Array],
     grids: Mapping[str, Grid],
+    fix_for: Callable[[Collection[Node]], Fix],
 ) -> list[Finding]:
     scores = score_tensors(graph)
     steps = _steps_downstream(graph, grids)
@@ -50,12 +52,12 @@ def find_collapse(
         outcome = "all round to zero" if reach <= step / 2 else f"keep {int(reach / step + 0.5) + 1} levels"
         what = "scores" if reach == 1 else f"values up to {reach:.2g}"
         entry = RANGE_COLLAPSE if reach < 2 * step else RANGE_COARSE
-        return [entry.finding(names, names=listing(names), values=what, step=step, outcome=outcome)]
+        return [entry.finding(names, names=listing(names), values=what, step=step, outcome=outcome, fix=fix_for(lost))]
     return [
         finding
         for name, envelope in envelopes.items()
         if name in grids and name in graph.producers and name not in scores
-        if (finding := _lost_slices(graph.producers[name], name, envelope, grids[name].coarsest))
+        if (finding := _lost_slices(graph.producers[name], name, envelope, grids[name].coarsest, fix_for))
     ]
 
 
@@ -70,13 +72,17 @@ def _steps_downstream(graph: Graph, grids: Mapping[str, Grid]) -> dict[str, floa
     return steps
 
 
-def _lost_slices(node: Node, name: str, envelope: Array, step: float) -> Finding | None:
+def _lost_slices(
+    node: Node, name: str, envelope: Array, step: float, fix_for: Callable[[Collection[Node]], Fix]
+) -> Finding | None:
     """For outputs that mix sizes without a Concat: whole slices along one axis that never leave zero."""
     for axis, size in enumerate(envelope.shape):
         slices = np.moveaxis(envelope, axis, 0).reshape(size, -1).max(axis=1) if envelope.size else np.zeros(0)
         lost = np.count_nonzero((slices > 0) & (slices < step / 2))
         if size > 1 and envelope.size >= 16 * size and lost >= _LOST_SHARE * size:
-            return SLICES_LOST.finding([node.origin], lost=lost, size=size, name=name, axis=axis, step=step)
+            return SLICES_LOST.finding(
+                [node.origin], lost=lost, size=size, name=name, axis=axis, step=step, fix=fix_for([node])
+            )
     return None
 
 

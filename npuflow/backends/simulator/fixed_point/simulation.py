@@ -1,8 +1,9 @@
 """Calibrate once, then measure any precision on samples that calibration did not see."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -16,7 +17,12 @@ from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, ro
 from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
 from npuflow.calibration.samples import Samples
 from npuflow.chips import DEVICE_MODES
-from npuflow.ir.graph import Graph
+from npuflow.chips.widths import INT16
+from npuflow.findings.entry import Fix
+from npuflow.findings.fixed_point import ALL_WIDE, RESCALE, WIDE_OUTPUTS
+from npuflow.findings.model import CUT
+from npuflow.graph.host_part import host_nodes
+from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
 from npuflow.ir.runtime import Feed
 from npuflow.options import QuantizeOptions
@@ -89,9 +95,21 @@ class Simulation:
     def range_findings(self, bits: BitPlan) -> list[Finding]:
         graph = self._estimate.graph
         grids = self._grids(bits)
-        lost = find_collapse(graph, self._statistics, self._envelopes, grids)
+        lost = find_collapse(graph, self._statistics, self._envelopes, grids, partial(self._cure, bits))
         can_widen = self._estimate.chip.has_int16 and bits.edge("output") < 16
         return lost or find_saturation(graph, self._statistics, grids, can_widen)
+
+    def _cure(self, bits: BitPlan, lost_in: Collection[Node]) -> Fix:
+        """A remedy is advised only when it removes the loss."""
+        graph = self._estimate.graph
+        if host_nodes(graph, self._estimate.off_npu).issuperset(lost_in):
+            return CUT
+        if self._estimate.chip.has_int16:
+            for fix, widths in ((WIDE_OUTPUTS, replace(bits.widths, output="int16")), (ALL_WIDE, INT16)):
+                wider = self._grids(replace(bits, widths=widths))
+                if not find_collapse(graph, self._statistics, self._envelopes, wider, lambda _: RESCALE):
+                    return fix
+        return RESCALE
 
     def quantized(self, bits: BitPlan) -> Graph:
         graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits)
