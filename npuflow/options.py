@@ -144,6 +144,10 @@ class Settings(BaseModel):
         protected_namespaces=(),
     )
 
+    def changed(self, changes: Mapping[str, object]) -> Self:
+        """With some settings given anew. None takes a setting back to its default."""
+        return parse_options(type(self), {key: getattr(self, key) for key in self.model_fields_set} | dict(changes))
+
     def only(self, group: type["SettingsT"]) -> "SettingsT":
         """The settings of one group alone, so that a stage cannot read any that it did not declare."""
         given = self.model_fields_set & group.model_fields.keys()
@@ -174,11 +178,15 @@ class PixelOptions(Settings):
     """A preprocessing setting for one of several inputs, as NAME.KEY=VALUE. Repeatable."""
     embed_norm: bool = False
     """Put mean, deviation and channel order into the model, so that the device can feed it."""
+    device_mode: Annotated[Literal["yolo", "kneron", "tensorflow"] | None, Word] = None
+    """For --embed-norm: the device's scaling that feeds the model. kneron keeps all 8 bits of a pixel."""
 
     @model_validator(mode="after")
     def _normalization_makes_sense(self) -> Self:
         if self.std and min(self.std) <= 0:
             raise ValueError("std must be above 0")
+        if self.device_mode and not self.embed_norm:
+            raise ValueError("device_mode says what feeds an embedded normalization, so it needs embed_norm")
         if self.norm != "none" and max(map(abs, self.mean or [0])) > 2:
             raise ValueError(
                 f"mean is in 0-255 pixel units, but norm {self.norm} scales pixels first; set norm to none"
@@ -193,6 +201,8 @@ class GraphOptions(PixelOptions, SourceOptions):
     """Leave the start of the network, such as a Cast or a spectrogram, to the host: auto, or TENSOR,..."""
     rewrite: bool = True
     """Replace operators that the chip lacks with equal ones."""
+    equalize: bool = False
+    """Rescale channels between pairs of layers to like ranges, which changes no float result."""
     channels_first: bool = False
     """Change channel-last inputs to NCHW."""
 
@@ -237,8 +247,12 @@ class ScoreOptions(TaskOptions):
 
 
 class GoalOptions(Settings):
+    auto: bool = False
+    """Choose every setting that you left open, for the fastest build that stays accurate."""
+    time_budget: float | None = Field(default=None, gt=0)
+    """For --auto: the seconds after which it takes the best that it has found."""
     max_drop: float | None = Field(default=None, ge=0, le=100)
-    """Fail when quantizing clearly loses more than this many points of accuracy."""
+    """The points of accuracy that may be lost: a gate, and the aim of --auto (1 unless given)."""
 
 
 class PrecisionOptions(Settings):

@@ -78,9 +78,11 @@ def _for_input(
         input=name, origins=origins, **settings.model_dump(include=set(PER_INPUT_KEYS) - {"input_kind"})
     )
     preprocessing.device_mode = _matching_device_mode(preprocessing, channels)
-    if options.embed_norm and (settings.mean or settings.std or settings.color == "bgr" or settings.norm == "none"):
+    if options.embed_norm and (
+        settings.mean or settings.std or settings.color == "bgr" or settings.norm == "none" or options.device_mode
+    ):
         preprocessing.embedded = True
-        preprocessing.device_mode = "yolo" if settings.norm == "none" else settings.norm
+        preprocessing.device_mode = options.device_mode or ("yolo" if settings.norm == "none" else settings.norm)
     return preprocessing
 
 

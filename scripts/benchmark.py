@@ -182,6 +182,27 @@ def scoring(shared: Path) -> None:
     show("a fixed-point inference against float", f"{bare[1]:.1f} s and {bare[0]:.1f} s", bare[1] / bare[0], 1.5)
 
 
+def auto(shared: Path) -> None:
+    trained = shared / "trained"
+    flags = (
+        "-t",
+        730,
+        "--backend",
+        "simulator",
+        "--no-cache",
+        "--norm",
+        "none",
+        "--color",
+        "bgr",
+        "--calib",
+        trained / "coco128/images/train2017",
+    )
+    plain, searched = (
+        npuflow("compile", trained / "yolox_nano.onnx", *flags, *more).seconds for more in ((), ["--auto"])
+    )
+    show("--auto against a plain simulated compile", f"{searched:.0f} s and {plain:.0f} s", searched / plain, 10)
+
+
 def scoring_memory(shared: Path) -> None:
     coco = shared / "trained/coco128"
     flags = "-t", 720, "--backend", "simulator", "--norm", "tensorflow", "--cut", "auto", "-o", "out"
@@ -270,7 +291,7 @@ def logs(shared: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (check, simulate, scoring, scoring_memory, overhead, rebuild, logs)}
+    parts = {part.__name__: part for part in (check, simulate, scoring, scoring_memory, auto, overhead, rebuild, logs)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     chosen = arguments.parse_args()

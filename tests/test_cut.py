@@ -86,7 +86,7 @@ def test_box_decoding_is_cut_even_where_the_chip_could_run_it(case, shared):
     ("ending", "advised"),
     [
         ("big = Mul(c, k) small = Tanh(c) y = Concat<axis=1>(big, small)", {"cut": "auto"}),
-        ("y = Mul(c, uneven)", {"cut": "auto"}),
+        ("t = Tanh(c) y = Mul(t, uneven)", {"cut": "auto"}),
         ("y = Conv(c, lopsided)", {"output_width": "int16"}),
         ("big = Mul(c, k) small = Tanh(c) j = Concat<axis=2>(big, small) y = Conv(j, w)", {"precision": "int16"}),
     ],

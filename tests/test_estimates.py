@@ -83,7 +83,7 @@ def test_only_tensors_too_large_for_the_chip_go_through_memory():
 def test_wider_precisions_are_slower(example):
     speeds = [
         npuflow.check(example / "detector.onnx", 720, precision=mode).performance.fps
-        for mode in ("int8", "mix-light", "mixbw", "int16")
+        for mode in ("int8", "mix-light", "int16")
     ]
     assert speeds == sorted(speeds, reverse=True)
     assert speeds[0] > 2 * speeds[-1]

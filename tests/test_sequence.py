@@ -33,7 +33,8 @@ OTHER_VALUES = {
     "min_snr": 20, "range_method": "mmse", "percentage_16b": 1, "quantize_mode": "post-sigmoid", "model_id": 7,
     "model_version": "2", "input_format": "4W4C8B", "tiling": "deep-search", "encrypt": "efuse",
     "input_kind": "array", "per_input": "x.norm=none", "interpolation": "bicubic", "bit_depth": 10, "task": "none",
-    "decode": "ssd", "labels": "other.npy", "data": "list.txt", "score_samples": 3,
+    "decode": "ssd", "labels": "other.npy", "data": "list.txt", "score_samples": 3, "time_budget": 5,
+    "device_mode": "kneron",
 }  # fmt: skip
 
 
@@ -52,7 +53,8 @@ def test_every_setting_changes_the_key_or_is_declared_not_to_matter(setting):
         value = OTHER_VALUES[setting]
     else:
         value = not default if isinstance(default, bool) else default + 1 if isinstance(default, int) else default * 0.9
-    assert key() == key() != key(**{setting: value})
+    base = {"embed_norm": True} if setting == "device_mode" else {}
+    assert key(**base) == key(**base) != key(**base, **{setting: value})
 
 
 def pictures(folder, count=3):

@@ -28,8 +28,7 @@ class StagedModel:
     estimate: Estimate
     samples: Samples
     artifacts: dict[str, str]
-    has_task: bool
-    """Its outputs can be decoded, so its results can be scored and drawn."""
+    processing: Processing
 
 
 @dataclass(frozen=True)

@@ -47,5 +47,6 @@ KDP730 = Chip(
     memory_limit=350 * MB,
     flash_limit=55 * MB,
     has_layer_widths=True,
+    honours_mixbw=True,
     has_input_format=True,
 )

@@ -66,6 +66,8 @@ class Chip:
     has_int4: bool = True
     has_layer_widths: bool = False
     """The toolchain takes a width for each layer, as `quan_config`."""
+    honours_mixbw: bool = False
+    """Users report that the flow for the older chips drops its ratio."""
     has_input_format: bool = False
 
     @property

@@ -50,6 +50,7 @@ _PANELS: dict[type[Settings], str] = {
     settings.GraphOptions: "Model",
     settings.CalibrationOptions: "Calibration",
     settings.ScoreOptions: "Accuracy",
+    settings.GoalOptions: "Accuracy",
     settings.PrecisionOptions: "Precision",
     settings.QuantizeOptions: "Quantization",
     settings.NefOptions: "NEF",

@@ -59,16 +59,17 @@ SNR_UNREACHED = Entry(
     "snr-unreached",
     "error",
     "No precision of {chip} reaches {wanted:g} dB in the simulator; the best gives {snr} dB.",
-    "Try --percentage 1.0 or --cut auto.",
+    "Judge the model by its task instead, with --auto or --max-drop.",
 )
 SIMULATION_FAILED = Entry(
     "not-verified", "warning", "The fixed-point simulation could not run, so ranges and SNR are unchecked: {cause}"
 )
+EMBED = Fix("Put the normalization into the model with --embed-norm.", {"embed_norm": True})
 NO_DEVICE_MODE = Entry(
     "no-device-mode",
     "warning",
     "No mode of the device gives this preprocessing, so the host would have to prepare every frame.",
-    Fix("Put the normalization into the model with --embed-norm.", {"embed_norm": True}),
+    EMBED,
 )
 INPUT_RADIX = Entry(
     "input-radix",
@@ -94,10 +95,7 @@ OUTPUT_SATURATES = Entry(
     "In the simulator, {count} cannot reach the highest values of the float model: {examples}.",
 )
 WIDE_OUTPUTS = Fix("Give the outputs 16 bits, whose range covers nearly every value.", {"output_width": "int16"})
-FULL_RANGES = Fix(
-    "Cover every value with the ranges, and compare the accuracy, because all other layers get coarser.",
-    {"percentage": 1.0},
-)
+SEARCH_RANGES = "Wider ranges make every layer coarser. --auto tries them, and keeps them only where they help."
 NOT_AN_IMAGE = (
     "If the arrays are no images, say so with --input-kind array. If they are, "
     "add --embed-norm and save them as the device would feed them."
@@ -107,4 +105,20 @@ NOT_AN_IMAGE = (
 ALL_WIDE = Fix("Compute in 16 bits, which is slower.", {"precision": "int16"})
 RESCALE = Fix(
     "No cut or width mends this. Scale these values to a like size in the model, or make them separate outputs."
+)
+
+
+ALL_WIDE_INSIDE = Fix(
+    "Compute in 16 bits, which is slower. The input stays at 8 bits, so that the device can feed it.",
+    {"precision": "int16", "input_width": "int8"},
+)
+NO_WIDTH_HELPS = (
+    "No width of this chip reaches that. Judge the model by its task, with --calib and --task, "
+    "or retrain with quantization in mind."
+)
+MIXBW_IGNORED = Entry(
+    "mixbw-ignored",
+    "warning",
+    "mixbw probably has no effect on {chip}: users report that its flow drops the setting. It is simulated as 8 bits.",
+    "Use --precision mix-light or int16, or let --auto choose.",
 )

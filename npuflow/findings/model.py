@@ -88,7 +88,7 @@ WEIGHTS_OVER_LIMIT = Entry(
     "Most of it is weights: try --weight-compress, a smaller model, or `npuflow split`.",
 )
 MEMORY_OVER_LIMIT = Entry(
-    "memory-over-limit", "error", _TOO_LARGE, "Most of it is buffers: try --cut auto or a smaller input."
+    "memory-over-limit", "error", _TOO_LARGE, "Most of it is buffers: try a smaller input, or a chip with more memory."
 )
 FLASH_OVER_LIMIT = Entry(
     "flash-over-limit",

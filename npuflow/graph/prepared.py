@@ -1,8 +1,11 @@
 """A model after the graph work."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from npuflow.chips import Chip
 from npuflow.graph.input_changes import Adapter
 from npuflow.ir.graph import Graph
 from npuflow.report import Finding, Preparation, Rewrite
@@ -22,6 +25,10 @@ class Prepared:
     adapters: list[Adapter] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
     """What the user's model says of itself."""
+    takes_its_own_input: bool = True
+    """False when the axes of an input were reordered."""
+    refit: Callable[[Chip, Mapping[str, Any]], "Prepared"] | None = None
+    """Prepares the same model for another chip, or with some settings changed."""
 
     @property
     def takes(self) -> Graph:

@@ -364,7 +364,8 @@ class Processing:
                 f"The decoder {self.description['decoder']} raised {type(error).__name__}: {error}"
             ) from error
 
-    def _candidates(self, outputs: Feed, least: float) -> tuple[Array, Array]:
+    def candidates(self, outputs: Feed, least: float) -> tuple[Array, Array]:
+        """A detector's boxes and class scores, before non-maximum suppression."""
         if not self._decode:
             boxes, scores = DECODERS[self.description["decoder"]](outputs, self._layout, least)
             return (boxes * np.array(self.input_size * 2) if self._layout.get("relative") else boxes), scores
@@ -380,7 +381,7 @@ class Processing:
         return parts[0], parts[1]
 
     def _detections(self, outputs: Feed, framing: Framing, least: float) -> Result:
-        boxes, table = self._candidates(outputs, least)
+        boxes, table = self.candidates(outputs, least)
         rows, class_ids = np.divmod(np.flatnonzero(table > least), table.shape[1])
         scores = table[rows, class_ids]
         order = (

@@ -151,7 +151,11 @@ def _gate_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
             for member, run in zip(job.members, report.runs, strict=True)
         )
     about = "the whole NEF, under the strictest gates of its models: "
-    return [gate.model_copy(update={"message": about + gate.message}) for gate in apply_gates(whole, strictest).gates]
+    return [
+        gate.model_copy(update={"message": about + gate.message})
+        for gate in apply_gates(whole, strictest).gates
+        if gate.gate != "auto"
+    ]
 
 
 def _publish_failure(job: PlannedJob, out: Path, message: str) -> Report | None:

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npuflow.render import charts, summary
+from npuflow.render import charts, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.review.diff import Diff
@@ -30,6 +30,7 @@ _LAYER_COLUMNS = {
     "weight_bytes": "Weights",
     "snr_db": "SNR",
     "own_snr_db": "Own SNR",
+    "effect": "Share of damage",
     "cosine": "Cosine",
     "clipped": "Clipped",
 }
@@ -55,6 +56,7 @@ def _environment() -> "Environment":
     environment.globals.update(
         summary=summary,
         charts=charts,
+        searches=search,
         dimensions=dimensions,
         layer_columns=_layer_columns,
         most_rows=MAX_TABLE_ROWS,

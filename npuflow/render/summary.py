@@ -204,7 +204,20 @@ def _precision(report: Report) -> str:
     quantization = report.quantization
     if quantization is None or not quantization.precision:
         return ""
-    text = quantization.precision + (" (approximated)" if quantization.approximate else "")
+    settings = quantization.settings
+    parts = {"datapath": "activations", "weight": "weights", "input": "inputs", "output": "outputs"}
+    others = [
+        f"{mode} {word}"
+        for part, word in parts.items()
+        if (mode := settings.get(f"{part}_width", quantization.precision)) != quantization.precision
+    ]
+    if settings.get("wide_nodes") and not quantization.trials:
+        others.insert(0, f"{plural(len(settings['wide_nodes']), 'layer')} in 16 bits")
+    text = (
+        quantization.precision
+        + (f" with {' and '.join(others)}" if others and not quantization.trials else "")
+        + (" (approximated)" if quantization.approximate else "")
+    )
     if report.snr_db is not None:
         who = "simulated" if quantization.snr_source == "simulator" else "by the toolchain"
         text += f", SNR {decibels(report.snr_db)} dB {who}"

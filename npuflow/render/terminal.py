@@ -6,8 +6,10 @@ from npuflow.findings.model import HOTSPOT, MEMORY_OVER_LIMIT
 from npuflow.findings.toolchain import NO_NEF
 from npuflow.render import summary
 from npuflow.render.screen import STYLES, Screen
+from npuflow.render.search import config_lines, search_line, trial_header, trial_rows
 from npuflow.report import Finding, GateResult, NefTensor, Report, Verdict
 from npuflow.report.build import Manifest
+from npuflow.report.search import Search
 from npuflow.report.split import Split
 from npuflow.review.diff import Diff
 from npuflow.text import dimensions, listing, megabytes, plural
@@ -31,6 +33,9 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
         _logged(screen, report)
     if report.runs:
         _runs(screen, report)
+    for run in (report, *report.runs):
+        if run.search:
+            _search(screen, run.search)
     if report.quantization and report.quantization.trials:
         trials = [
             (
@@ -47,7 +52,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
         screen.gap()
         rows = [
             (
-                item.change + " (retrain)" * item.needs_retraining,
+                item.change + " (retrain)" * item.needs_retraining + " (export again)" * item.needs_export,
                 f"~{summary.rough(item.fps)}",
                 str(item.cpu_nodes),
                 megabytes(item.ddr_bytes or 0),
@@ -82,6 +87,17 @@ def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -
         line.stylize(f"bold {STYLES[summary.verdict_tone(verdict)]}")
     if with_next_step and verdict.next_step:
         screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
+
+
+def _search(screen: Screen, search: Search) -> None:
+    screen.gap()
+    screen.paragraph("--auto: ", search_line(search), "bold", indent=2)
+    screen.table(trial_header(search), trial_rows(search), left=2)
+    screen.paragraph("", "To make this build without a search:", command=search.command, indent=2)
+    if lines := config_lines(search):
+        screen.paragraph("", "Or, in a model's entry of a build config:")
+        for line in lines:
+            screen.line(("  " + line, "bold"))
 
 
 def _row(screen: Screen, label: str, text: str) -> None:

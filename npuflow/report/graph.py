@@ -59,6 +59,8 @@ class Layer(Part):
     """With the error of all the layers before it."""
     own_snr_db: float | None = None
     """With its own error alone."""
+    effect: float | None = None
+    """Its share of what rounding does to the result; measured where the SNR is low."""
     cosine: float | None = None
     clipped: float | None = None
     """The share of values beyond the range."""
@@ -106,6 +108,12 @@ class Advice(Measures):
     id: str
     change: str
     needs_retraining: bool = False
+    needs_export: bool = False
+    """The model's size is fixed inside it, so it must be exported again."""
+    settings: dict[str, Any] = Field(default_factory=dict)
+    target: str | None = None
+    command: str | None = None
+    """With the two before it: how to get these figures, where settings are enough."""
 
 
 class Rewrite(Part):

@@ -9,6 +9,7 @@ from npuflow.report.base import Document, Part
 from npuflow.report.device import Memory, Nef, NefModel
 from npuflow.report.graph import Advice, CpuNode, Cut, Layer, OpTotal, Placement, Preparation, Rewrite
 from npuflow.report.quantization import Quantization
+from npuflow.report.search import Search
 
 Severity = Literal["info", "warning", "error"]
 Status = Literal["compiled", "simulated", "evaluated", "prepared", "failed", "incomplete"]
@@ -94,6 +95,7 @@ class Report(Document):
     verdict: Verdict | None = None
     """Null for another vendor's profile."""
     accuracy: Accuracy | None = None
+    search: Search | None = None
     task: ModelTask | None = None
     preprocessing: list[Preprocessing] = Field(default_factory=list)
     performance: Performance = Field(default_factory=Performance)

@@ -1,9 +1,8 @@
 """What a report's accuracy means."""
 
-from npuflow.chips import CHIPS
-from npuflow.findings.accuracy import ACCURACY_LOSS, AGREEMENT_LOSS, FINDS_NOTHING, TOO_LITTLE_TO_SCORE
+from npuflow.findings.accuracy import ACCURACY_LOSS, AGREEMENT_LOSS, FINDS_NOTHING, TOO_LITTLE_TO_SCORE, TRY_AUTO
 from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import ALL_WIDE, LOW_SNR, OUTPUT_SATURATES, RANGE_COLLAPSE
+from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES, RANGE_COLLAPSE
 from npuflow.report import Accuracy, Finding, Report
 
 _NOTICEABLE_LOSS = 2.0  # points, with labels
@@ -38,16 +37,16 @@ def accuracy_findings(report: Report) -> list[Finding]:
         return []
     entry = ACCURACY_LOSS if accuracy.labelled else AGREEMENT_LOSS
     figures = accuracy.model_dump(include={"drop", "metric", "float", "fixed"})
-    return [entry.finding(low=accuracy.drop_low, high=accuracy.drop_high, fix=more_exact(report), **figures)]
+    blamed = [name for finding in LOW_SNR.among(report.findings) for name in finding.nodes]
+    return [entry.finding(blamed, low=accuracy.drop_low, high=accuracy.drop_high, fix=more_exact(report), **figures)]
 
 
 def more_exact(report: Report) -> Fix:
     """The next thing to try for a quantized model that is too far from the float one."""
     if cut := next((finding for finding in RANGE_COLLAPSE.among(report.findings) if finding.settings), None):
         return Fix(cut.advice, cut.settings)
-    chip = CHIPS.get(report.target or "")
-    if chip and chip.has_int16 and report.quantization and report.quantization.precision != "int16":
-        return ALL_WIDE
+    if report.search is None:
+        return TRY_AUTO
     return Fix("Calibrate on more samples like those that the device will see, or retrain with quantization in mind.")
 
 
@@ -55,3 +54,6 @@ def calm_proxies(report: Report) -> None:
     if shown_to_be_fine(report):
         for finding in (*LOW_SNR.among(report.findings), *OUTPUT_SATURATES.among(report.findings)):
             finding.severity = "info"
+            finding.fix = None
+            finding.settings = {}
+            finding.command = None

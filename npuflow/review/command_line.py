@@ -20,6 +20,10 @@ class CommandLine:
     """Other words of the user's command, such as --out and gates."""
     nefs: Sequence[str] = ()
 
+    def has_in_force(self, model: str | None, settings: Mapping[str, Any]) -> bool:
+        own = [options for name, (_, options) in self.models.items() if name == model or model not in self.models]
+        return all(changed_settings(options).get(key) == value for options in own for key, value in settings.items())
+
     def changed(self, target: str, model: str | None, changes: Mapping[str, Any]) -> str:
         """A `compile` command with some settings of one model changed."""
         settings = {name: changed_settings(options) for name, (_, options) in self.models.items()}
@@ -39,6 +43,10 @@ class CommandLine:
 def changed_settings(options: Settings) -> dict[str, Any]:
     """A preprocessing default that was given is kept, because it overrules what a model says of itself."""
     given = options.model_dump(mode="json", include=options.model_fields_set & set(PER_INPUT_KEYS), exclude_none=True)
+    if getattr(options, "auto", False):  # so does any default that --auto must not change
+        given = options.model_dump(mode="json", exclude_unset=True)
+        given |= {key: "none" for key in ("cut", "cut_front") if given.get(key, "") is None}
+        given = {key: value for key, value in given.items() if value is not False and value not in (None, {}, [])}
     return options.model_dump(mode="json", exclude_defaults=True) | given
 
 
@@ -72,7 +80,19 @@ def _values(key: str, value: Any) -> list[str]:
 def attach_commands(report: Report, line: CommandLine) -> None:
     """Give each fix that is a change of settings its command. This is never cached, because it holds paths."""
     for run in (report, *report.runs):
+        for advice in run.advice:
+            if advice.settings or advice.target:
+                advice.command = line.changed(advice.target or str(run.target), run.name, advice.settings)
+        if run.search:
+            run.search.command = line.changed(
+                str(run.target), run.name, dict.fromkeys(("auto", "time_budget")) | run.search.settings
+            )
         for finding in run.findings:
+            if finding.settings and line.has_in_force(finding.run or run.name, finding.settings):
+                finding.fix = (
+                    "The setting that usually mends this is already in force, so the model itself must change."
+                )
+                finding.settings = {}
             if finding.settings and finding.fix and not finding.command:
                 target = run.target or str(finding.run)
                 finding.command = line.changed(target, finding.run or run.name, finding.settings)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from npuflow.chips import CHIPS, DEVICE_MODES
 from npuflow.findings.entry import Fix
 from npuflow.findings.model import (
+    CUT,
     DOMINANT_HOTSPOT,
     FIRMWARE_LACKS_OP,
     FIRMWARE_UNKNOWN,
@@ -93,11 +94,15 @@ def _firmware(report: Report) -> list[Finding]:
     nodes = [node for node in report.cpu_nodes if node.op and node.name not in fatal]
     if chip is None or not nodes:
         return []
+    cut_clears = any(
+        item.settings == CUT.settings and item.target is None and not item.cpu_nodes for item in report.advice
+    )
+    fix = CUT if cut_clears else None
     if chip.firmware.operators is None:
-        return [FIRMWARE_UNKNOWN.finding(node_names(nodes), chip=chip.name)]
+        return [FIRMWARE_UNKNOWN.finding(node_names(nodes), chip=chip.name, fix=fix)]
     nodes = [node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware.operators]
     ops = listing(sorted({str(node.op) for node in nodes}), 6)
-    return [FIRMWARE_LACKS_OP.finding(node_names(nodes), chip=chip.name, ops=ops)] if nodes else []
+    return [FIRMWARE_LACKS_OP.finding(node_names(nodes), chip=chip.name, ops=ops, fix=fix)] if nodes else []
 
 
 # The compiler's own names for operators that the firmware has.
@@ -108,10 +113,14 @@ def _memory(report: Report) -> list[Finding]:
     memory = report.memory
     if not memory.ddr_bytes or not memory.limit_bytes or memory.ddr_bytes <= memory.limit_bytes:
         return []
+    cut_fits = any(
+        item.settings == CUT.settings and item.target is None and (item.ddr_bytes or 0) <= memory.limit_bytes
+        for item in report.advice
+    )
     weights = memory.parts.get("weights", 0)
     entry = WEIGHTS_OVER_LIMIT if weights > memory.ddr_bytes / 2 else MEMORY_OVER_LIMIT
     needs = f"about {megabytes(memory.ddr_bytes)}" if memory.estimated else megabytes(memory.ddr_bytes)
-    return [entry.finding(needed=needs, limit=megabytes(memory.limit_bytes))]
+    return [entry.finding(needed=needs, limit=megabytes(memory.limit_bytes), fix=CUT if cut_fits else None)]
 
 
 def _flash(report: Report) -> list[Finding]:

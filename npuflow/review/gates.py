@@ -47,6 +47,9 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
     for finding in report.findings:
         if finding.id == SNR_UNREACHED.id and not finding.waived:  # --min-snr was a demand
             yield GateResult(gate="min_snr", passed=False, message=finding.message)
+    for run in runs:
+        if run.search:  # --auto was a demand too
+            yield GateResult(gate="auto", passed=run.search.met, message=run.search.outcome)
     if gates.min_fps is not None:
         unit = _marked("FPS", any(run.performance.estimated for run in runs))
         yield _at_least("min_fps", unit, [run.performance.fps for run in runs], gates.min_fps)

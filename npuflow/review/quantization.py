@@ -6,6 +6,7 @@ from npuflow.findings.fixed_point import (
     ACCEPTABLE_SNR_DB,
     ADVISED_SAMPLES,
     COARSE_OUTPUT,
+    EMBED,
     FEW_SAMPLES,
     INPUT_RADIX,
     LOW_SNR,
@@ -16,8 +17,8 @@ from npuflow.findings.fixed_point import (
     SKIPPED_SAMPLES,
     SYNTHETIC_CALIBRATION,
 )
+from npuflow.findings.model import CHANNEL_LAST_INPUT
 from npuflow.report import Finding, Report
-from npuflow.review.accuracy import more_exact
 from npuflow.text import decibels, listing, plural
 
 
@@ -42,16 +43,21 @@ def _device_input(report: Report) -> list[Finding]:
     if quantization is None or calibration is None or not calibration.preprocessing.get("image_inputs"):
         return []
     mode = calibration.device_mode
-    if mode is None and report.cut and report.cut.head_nodes:
+    if mode is None and (not quantization.inputs or (report.cut and report.cut.head_nodes)):  # no flag would help
         return []
     if mode is None:
+        embed = (
+            Fix(EMBED.text, {**EMBED.settings, "channels_first": True})
+            if CHANNEL_LAST_INPUT.among(report.findings)
+            else EMBED
+        )
         return [
-            NO_DEVICE_MODE.finding(fix=NOT_AN_IMAGE if calibration.preprocessing["arrays_taken_as_given"] else None)
+            NO_DEVICE_MODE.finding(fix=NOT_AN_IMAGE if calibration.preprocessing["arrays_taken_as_given"] else embed)
         ]
     fed = DEVICE_MODES[mode].radix
     fix: Fix | str | None = None
     if quantization.settings.get("input_width") == "int16":
-        fix = NARROW_INPUT
+        fix = "Prepare frames on the host." if "mixbw" in quantization.settings.values() else NARROW_INPUT
     elif calibration.preprocessing["arrays_taken_as_given"]:
         fix = SCALE_ARRAYS
     findings = []
@@ -80,11 +86,13 @@ def _low_snr(report: Report) -> list[Finding]:
     snr = report.snr_db
     if quantization is None or snr is None or snr >= ACCEPTABLE_SNR_DB:
         return []
-    noisy = sorted((layer for layer in report.layers if layer.own_snr_db is not None), key=lambda x: x.own_snr_db or 0)
-    names = list(dict.fromkeys(layer.origin or layer.name for layer in noisy[:3]))
-    layers = f" The noisiest layers: {', '.join(names)}." if names else ""
     return [
-        LOW_SNR.finding(names, snr=decibels(snr), source=quantization.snr_source, layers=layers, fix=more_exact(report))
+        LOW_SNR.finding(
+            snr=decibels(snr),
+            source=quantization.snr_source,
+            layers="",
+            fix="Judge the model by its task, with --auto or --max-drop.",
+        )
     ]
 
 

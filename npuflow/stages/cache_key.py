@@ -45,6 +45,10 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         settings |= _scoring_digests(model.options, inputs, fingerprint)
         # A default that was given counts, because it overrules what a model says of itself.
         settings["given"] = sorted(model.options.model_fields_set & set(PER_INPUT_KEYS))
+        settings["aim"] = model.options.auto and [
+            model.options.max_drop,
+            sorted(model.options.model_fields_set & settings.keys()),
+        ]
         parts.append([model.name, model.id if identity else None, settings])
     # A key's digest could be searched for, and a callable's imports cannot be hashed.
     hashable = not request.options.encrypt and all(model.source.can_be_hashed for model in request.models)

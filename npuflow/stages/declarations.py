@@ -2,6 +2,7 @@
 
 from npuflow.options import (
     CalibrationOptions,
+    GoalOptions,
     GraphOptions,
     NefOptions,
     PrecisionOptions,
@@ -14,6 +15,7 @@ STAGE_SETTINGS: dict[str, tuple[type[Settings], ...]] = {
     "prepare": (GraphOptions,),
     "calibrate": (CalibrationOptions,),
     "score": (ScoreOptions,),
+    "auto": (GoalOptions,),
     "simulator": (PrecisionOptions, QuantizeOptions),
     "toolchain": (PrecisionOptions, QuantizeOptions, NefOptions),
 }
@@ -27,7 +29,7 @@ NOT_IN_THE_KEY = {
     "timeout": "It can only fail a run, and failures are not stored.",
     "memory": "It can only fail a run, and failures are not stored.",
     "threads": "It changes only how long quantizing takes.",
-    "max_drop": "It is a gate, and gates are applied to a cached result afresh.",
+    "max_drop": "It is a gate, which judges a cached result afresh. As the aim of `auto` it is in the key.",
     "cache": "It turns the key off.",
     "key_file": "An encrypted NEF is never stored, and a key without encryption is refused.",
     "key_material": "An encrypted NEF is never stored, and a key without encryption is refused.",

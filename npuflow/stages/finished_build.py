@@ -151,7 +151,8 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
     prepared = Prepared(npu, npu, head, tail, Preparation(), [], [], metadata=npu.metadata)
     settings = report.provenance.settings
     calibration = parse_options(
-        CalibrationOptions, {key: settings.get(key) for key in (*PER_INPUT_KEYS, "embed_norm", "per_input")}
+        CalibrationOptions,
+        {key: settings.get(key) for key in (*PER_INPUT_KEYS, "embed_norm", "device_mode", "per_input")},
     )
     preprocessing = {item.input: item for item in report.preprocessing} or resolve_preprocessing(
         calibration, prepared.takes.input_shapes, {}

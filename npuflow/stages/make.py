@@ -1,42 +1,27 @@
-"""The stages that make a result, in order: prepare, recognize, calibrate, a backend, and score."""
+"""The stages that make a result, in order: search if asked, prepare and calibrate, a backend, and score."""
 
 import shutil
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import ExitStack
 from pathlib import Path
 
-from npuflow.backends.base import JOB_FOLDER, Backend, FinishedModel, StagedModel
+from npuflow.backends.base import JOB_FOLDER, Backend, FinishedModel
 from npuflow.backends.simulator.backend import SimulatorBackend
-from npuflow.backends.simulator.estimate import estimate_graph
 from npuflow.backends.toolchain.backend import ToolchainBackend
 from npuflow.backends.toolchain.interface import Toolchain
-from npuflow.calibration.samples import count_to_hold_out, stage_samples
-from npuflow.calibration.source import SampleSource
 from npuflow.graph.prepared import write_models
-from npuflow.options import CalibrationOptions, GraphOptions, ScoreOptions
 from npuflow.progress import Event, Progress
 from npuflow.report import Report
 from npuflow.request import Request
-from npuflow.stages.prepare import Preparer
-from npuflow.stages.recognize import HostSide, learn_host_side, preprocessing_of, write_description
+from npuflow.stages.auto.search import search_settings
+from npuflow.stages.auto.shortlist import Shortlist
+from npuflow.stages.recognize import write_description
 from npuflow.stages.score import score_into
 from npuflow.stages.scoring_sets import (
-    TOOLCHAIN_SAMPLES,
-    LabelledData,
-    agreement_limit,
-    calibration_digests,
-    read_labelled,
     unlabelled_set,
 )
+from npuflow.stages.staging import Staged, Stager
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.pictures import PICTURES
-
-
-@dataclass
-class Staged:
-    model: StagedModel
-    host: HostSide
-    labelled: LabelledData | None
 
 
 def make(request: Request, toolchain: Toolchain | None, folder: Path, progress: Progress) -> tuple[Report, InputLog]:
@@ -45,55 +30,50 @@ def make(request: Request, toolchain: Toolchain | None, folder: Path, progress: 
     inputs.watch(request.nefs)
     backend: Backend = ToolchainBackend(toolchain, request.options) if toolchain else SimulatorBackend()
     with ExitStack() as open_files:
-        staged = [
-            stage_model(request, index, backend, folder, inputs, open_files, progress)
-            for index in range(len(request.models))
+        stagers = [Stager(model, request.chip, inputs, open_files, progress) for model in request.models]
+        searches = [
+            search_settings(stager, folder / "search", progress) if stager.model.options.auto else None
+            for stager in stagers
         ]
-        report = backend.build(request, [item.model for item in staged], folder, progress)
-        for item, run in zip(staged, report.runs or [report], strict=False):
-            score_model(item, run, backend, folder, inputs, progress)
-            if report.runs and PICTURES in run.artifacts:
-                report.artifacts[PICTURES] = PICTURES
+        while True:
+            report = _build_and_score(request, stagers, searches, backend, folder, inputs, progress)
+            runs = zip(searches, report.runs or [report], strict=False)
+            again = [search.judge(run) for search, run in runs if search]
+            if not any(again):
+                break
+            progress(Event("auto", "That build missed the aim, so the next candidate is built.", notice=True))
+            shutil.rmtree(folder)
+            folder.mkdir()
     if "job" not in report.artifacts:
         shutil.rmtree(folder / JOB_FOLDER, ignore_errors=True)
     return report, inputs
 
 
-def stage_model(
+def _build_and_score(
     request: Request,
-    index: int,
+    stagers: list[Stager],
+    searches: list[Shortlist | None],
     backend: Backend,
     folder: Path,
     inputs: InputLog,
-    open_files: ExitStack,
     progress: Progress,
-) -> Staged:
-    model = request.models[index]
-    options = model.options
-    progress(Event("prepare", model.source.label))
-    prepared = Preparer(model.source, options.only(GraphOptions), inputs, progress).verified(request.chip)
-    estimate = estimate_graph(prepared.npu, request.chip, model.widths)
-
-    calibration = options.only(CalibrationOptions)
-    preprocessing = preprocessing_of(prepared, calibration)
-    source = open_files.enter_context(closing(SampleSource(prepared.takes, calibration, preprocessing, inputs)))
-    scoring = options.only(ScoreOptions)
-    host = learn_host_side(model.name, prepared, source, scoring, inputs)
-    most = scoring.score_samples or (TOOLCHAIN_SAMPLES if backend.is_slow else None)
-    labelled = read_labelled(host, scoring.data, most, inputs) if scoring.data else None
-
-    for_agreement = agreement_limit(host, scoring, slow=backend.is_slow) if options.calib else None
-    measures_snr = not backend.is_slow or options.min_snr is not None
-    held_out = (
-        count_to_hold_out(len(source), options.max_samples, for_agreement) if for_agreement or measures_snr else 0
-    )
-    staging = folder / JOB_FOLDER / "calibration" / str(index)
-    samples = stage_samples(source, prepared.npu, prepared.head, calibration, staging, held_out, progress)
-    host.processing.description["calibration_images"] = calibration_digests(samples, inputs)
-    artifacts = write_models(prepared, folder, model.name) | write_description(host, folder)
-    return Staged(
-        StagedModel(model, prepared, estimate, samples, artifacts, host.processing.task is not None), host, labelled
-    )
+) -> Report:
+    staged = []
+    for index, (stager, search) in enumerate(zip(stagers, searches, strict=True)):
+        item = stager.stage(
+            search.settings if search else {}, folder / JOB_FOLDER / "calibration" / str(index), slow=backend.is_slow
+        )
+        item.model.artifacts = write_models(item.model.prepared, folder, stager.model.name) | write_description(
+            item.host, folder
+        )
+        item.labelled = item.labelled.half(1) if search and item.labelled else item.labelled
+        staged.append(item)
+    report = backend.build(request, [item.model for item in staged], folder, progress)
+    for item, run in zip(staged, report.runs or [report], strict=False):
+        score_model(item, run, backend, folder, inputs, progress)
+        if report.runs and PICTURES in run.artifacts:
+            report.artifacts[PICTURES] = PICTURES
+    return report
 
 
 def score_model(

@@ -1,5 +1,6 @@
 """The prepare stage: the graph work that `check`, `prepare` and `compile` share."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from npuflow.graph.inputs import fix_input_shapes
 from npuflow.graph.legalize import Legalized, legalize
 from npuflow.graph.load import load_model
 from npuflow.graph.prepared import Prepared
+from npuflow.graph.rescaling import equalize_channels, fold_normalization
 from npuflow.graph.rewrites.driver import rewrite_graph
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference, random_feed
@@ -25,7 +27,7 @@ from npuflow.report import Preparation
 from npuflow.sources import Source
 from npuflow.stages.export import as_onnx
 from npuflow.store.input_log import InputLog
-from npuflow.text import listing
+from npuflow.text import listing, plural
 
 _HALF_TOLERANCE = 3e-2
 _REFERENCE_MACS = 5e7  # ONNX's own evaluator is too slow for more
@@ -43,6 +45,12 @@ class Preparer:
             self._original = self._load(path, inputs if source.kind == "onnx" else InputLog())
         progress(Event("prepare", "simplifying"))
         self._legal = self._legalize(simplify=True)
+
+    def varied(self, options: GraphOptions) -> "Preparer":
+        """The same loaded model under other settings. Those that say how to load it must not differ."""
+        other = copy.copy(self)
+        other._options = options
+        return other
 
     def unverified(self, chip: Chip) -> Prepared:
         """Each rewrite is still checked by itself; only the run of the whole model is left out."""
@@ -62,6 +70,11 @@ class Preparer:
         if options.rewrite:
             graph, applied = rewrite_graph(graph, chip)
             rewrites += applied
+        if options.device_mode:
+            graph = fold_normalization(graph)
+        if options.equalize:
+            graph, pairs = equalize_channels(graph)
+            steps.append(f"Equalized the channels between {plural(pairs, 'pair')} of layers")
         halves = _cut(graph, chip, options)
         npu = halves.npu if halves else graph
         head, npu = cut_front(npu, chip, options.cut_front) if options.cut_front else (None, npu)
@@ -80,6 +93,8 @@ class Preparer:
             list(self._legal.findings),
             adapters,
             self._legal.graph.metadata,
+            takes_its_own_input=not (options.channels_first and channel_last_inputs(self._legal.graph)),
+            refit=lambda other, changes: self.varied(options.changed(changes)).unverified(other),
         )
 
     def verified(self, chip: Chip) -> Prepared:
@@ -110,9 +125,9 @@ class Preparer:
         return model
 
     def _legalize(self, *, simplify: bool) -> Legalized:
-        copy = ModelProto()
-        copy.CopyFrom(self._original)
-        return legalize(copy, self._label, simplify=simplify)
+        model = ModelProto()
+        model.CopyFrom(self._original)
+        return legalize(model, self._label, simplify=simplify)
 
     def _difference(self, prepared: Prepared) -> str | None:
         feed = original_feed = random_feed(prepared.whole)

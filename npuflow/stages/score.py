@@ -31,17 +31,21 @@ _FEWEST_OBJECTS = 5
 
 @contextmanager
 def float_scorer(
-    host: HostSide, samples: ScoringSet, inputs: InputLog, use_cache: bool, progress: Progress
+    host: HostSide, samples: ScoringSet, inputs: InputLog, use_cache: bool, progress: Progress, *, doubt: bool = True
 ) -> Iterator[tuple[Scorer, list[Finding]]]:
     """A scorer that has the float model's results, cached if possible, and any doubts about the preprocessing."""
     with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch:
         folder = Path(scratch)
         scorer = Scorer(host.processing, samples, folder / _FLOAT_RESULTS, progress)
         preprocessing = [item.model_dump() for item in host.preprocessing]
-        key = value_digest("float", versions(), host.identity(), preprocessing, samples.digest) if use_cache else None
+        key = (
+            value_digest("float", versions(), host.identity(), preprocessing, samples.digest, doubt)
+            if use_cache
+            else None
+        )
         if not Cache().restore(key, folder):
             scorer.run_float(host.float_model())
-            doubts = _doubt_preprocessing(host, scorer, progress)
+            doubts = _doubt_preprocessing(host, scorer, progress) if doubt else []
             (folder / _SUSPICION).write_text(json.dumps([finding.model_dump() for finding in doubts]), encoding="utf-8")
             if key and inputs.is_consistent():
                 Cache().save(key, named_files(folder), "float results", host.processing.description["name"])

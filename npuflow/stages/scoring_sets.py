@@ -1,7 +1,7 @@
 """Which samples a model is scored on: labelled data, or samples that calibration left out."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npuflow.calibration.samples import Samples, spread_over
@@ -45,6 +45,15 @@ def unlabelled_set(samples: Samples, rows: Sequence[int], inputs: InputLog) -> S
 class LabelledData:
     dataset: Dataset
     samples: ScoringSet
+
+    def half(self, which: int) -> "LabelledData":
+        """One half is searched on, and the other reported on. A single sample has to serve both."""
+        rows = self.samples.rows
+        middle = len(rows) // 2
+        chosen = (rows[middle:] if which else rows[:middle]) or rows
+        return LabelledData(
+            self.dataset, replace(self.samples, rows=chosen, digest=value_digest(self.samples.digest, which))
+        )
 
     def findings(self, calibration_digests: Collection[str], inputs: InputLog) -> list[Finding]:
         findings = [DATA_NOTE.finding(note=note) for note in self.dataset.notes]

@@ -128,4 +128,5 @@ def _is_settled(report: Report) -> bool:
     unscored = any(
         run.task and run.accuracy is None and SCORING_FAILED.among(run.findings) for run in (report, *report.runs)
     )
-    return report.passed and not doubtful and not unscored
+    hurried = any(run.search and run.search.out_of_time for run in (report, *report.runs))
+    return report.passed and not doubtful and not unscored and not hurried

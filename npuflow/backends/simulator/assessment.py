@@ -1,6 +1,8 @@
 """What the simulator has to say about a prepared model: estimates, causes and advice."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from npuflow.backends.simulator.describe import describe
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
@@ -8,12 +10,12 @@ from npuflow.backends.simulator.placement_findings import hazard_findings, place
 from npuflow.backends.simulator.whatif import with_leaky_relu, with_smaller_input
 from npuflow.chips import FASTEST_CHIP, Chip
 from npuflow.chips.widths import Widths
+from npuflow.errors import InputError
 from npuflow.findings.fixed_point import SHARED_RANGE
-from npuflow.findings.model import UNSUPPORTED_OP
-from npuflow.graph.cut import cut_off
+from npuflow.findings.model import CUT, UNSUPPORTED_OP
 from npuflow.graph.host_part import head_nodes, host_nodes, mixing_concats
 from npuflow.graph.prepared import Prepared
-from npuflow.ir.graph import Graph, Node
+from npuflow.ir.graph import Graph
 from npuflow.report import Advice, Cut, Finding, Report, Stage
 from npuflow.text import dimensions, listing
 
@@ -53,8 +55,7 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
             after=estimate.measures,
         )
     if advise:
-        trunk = cut_off(estimate.graph, host).npu if host and _has_shapes(estimate.graph, host) else None
-        report.advice = _advice(estimate, trunk)
+        report.advice = _advice(estimate, prepared, bool(host))
     return report
 
 
@@ -73,41 +74,54 @@ def _shared_range_risk(estimate: Estimate) -> list[Finding]:
     return [SHARED_RANGE.finding(names, names=listing(names))] if names else []
 
 
-def _has_shapes(graph: Graph, host: set[Node]) -> bool:
-    crossing = (name for node in host for name in node.reads if graph.producers.get(name) not in host)
-    return all(graph.shape(name) is not None for name in crossing)
-
-
-def _advice(estimate: Estimate, trunk: Graph | None) -> list[Advice]:
-    graph = estimate.graph
+def _advice(estimate: Estimate, prepared: Prepared, cuttable: bool) -> list[Advice]:
+    """Each change of settings is prepared as it really would be, so that its figures come true."""
     chip = estimate.chip
     widths = estimate.bits.widths
     advice = []
-    base = estimate
-    also = ""
 
     def like(changed: Graph, on: Chip = chip) -> Estimate:
         """At the same precision, as far as the nodes that were widened are still there."""
         names = {name for node in changed.nodes for name in (node.name, node.origin)}
-        return estimate_graph(
-            changed, on, replace(widths, wide_nodes=tuple(filter(names.__contains__, widths.wide_nodes)))
-        )
+        kept = replace(widths, wide_nodes=tuple(filter(names.__contains__, widths.wide_nodes)))
+        return estimate_graph(changed, on, kept)
 
-    def offer(id_: str, change: str, changed: Estimate, against: Estimate, retrain: bool = False) -> None:
+    def offer(id_: str, change: str, changed: Estimate, against: Estimate, **how: Any) -> None:
         faster = (changed.fps or 0) > _WORTHWHILE_GAIN * (against.fps or 0)
         if changed.compiles and (faster or len(changed.off_npu) < len(against.off_npu)):
-            advice.append(Advice(id=id_, change=change, needs_retraining=retrain, **dict(changed.measures)))
+            advice.append(Advice(id=id_, change=change, **how, **dict(changed.measures)))
 
-    if trunk:
-        base = like(trunk)
-        graph = trunk
-        also = "cut, and "
-        offer("cut", "--cut auto", base, estimate)
-    if leaky := with_leaky_relu(graph):
-        offer("leaky-relu", f"{also}SiLU to LeakyRelu", like(leaky), base, retrain=True)
-    if smaller := with_smaller_input(graph):
-        size = dimensions(smaller.static_shape(smaller.inputs[0])[2:])
-        offer("smaller-input", f"{also}a {size} input", like(smaller), base)
-    if chip is not FASTEST_CHIP:
-        offer("other-chip", f"{also}--target {FASTEST_CHIP.name}", like(graph, FASTEST_CHIP), base)
+    base = estimate
+    settings: dict[str, Any] = {}
+    also = ""
+    if cuttable and prepared.refit:
+        with suppress(InputError):  # a tensor of unknown shape may cross the cut
+            base = like(prepared.refit(chip, CUT.settings).npu)
+            offer("cut", "--cut auto", base, estimate, settings=dict(CUT.settings))
+            settings = dict(CUT.settings)
+            also = "cut, and "
+    if leaky := with_leaky_relu(base.graph):
+        offer("leaky-relu", f"{also}SiLU to LeakyRelu", like(leaky), base, needs_retraining=True)
+    if smaller := with_smaller_input(base.graph):
+        shape = smaller.static_shape(smaller.inputs[0])
+        resizable = (
+            prepared.head is None and prepared.takes_its_own_input and with_smaller_input(prepared.whole) is not None
+        )
+        how = (
+            {"settings": settings | {"input_shape": {smaller.inputs[0]: list(shape)}}}
+            if resizable
+            else {"needs_export": True}
+        )
+        offer("smaller-input", f"{also}a {dimensions(shape[2:])} input", like(smaller), base, **how)
+    if chip is not FASTEST_CHIP and prepared.refit:
+        with suppress(InputError):
+            other = like(prepared.refit(FASTEST_CHIP, settings).npu, FASTEST_CHIP)
+            offer(
+                "other-chip",
+                f"{also}--target {FASTEST_CHIP.name}",
+                other,
+                base,
+                settings=settings,
+                target=FASTEST_CHIP.name,
+            )
     return advice

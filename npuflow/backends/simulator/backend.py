@@ -41,6 +41,7 @@ def _simulate(staged: StagedModel, folder: Path, progress: Progress) -> Report:
     if measurement := plan.measurement:
         report.stages.append(Stage(name="quantize", phase="quantize", status="ok"))
         for layer in report.layers:
+            layer.effect = plan.effects.get(layer.name)
             if error := measurement.layers.get(layer.name):
                 layer.snr_db = error.snr_db
                 layer.own_snr_db = error.own_snr_db

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from npuflow.backends.simulator.fusion import Group
+from npuflow.chips import Chip
 from npuflow.chips.widths import MIXED, Widths
 from npuflow.errors import InputError, suggest
 from npuflow.ir.graph import Graph, Node
 
-# Kneron does not publish how mixed modes choose. We widen layers up to this share of the MACs.
-_WIDE_SHARE = {"mix-light": 0.1, "mix-balance": 0.5}
+# Both are assumed: Kneron publishes neither the rule of mix balance, nor how many channels are few for mix light.
+_BALANCED_SHARE = 0.5
+_FEW_CHANNELS = 16
 _BITS = {"int4": 4, "int8": 8, "int16": 16}
 
 
@@ -29,8 +31,10 @@ class BitPlan:
         return _BITS[self.widths.modes[which]]
 
 
-def plan_bits(graph: Graph, groups: list[Group], widths: Widths, noise: Mapping[str, float] | None = None) -> BitPlan:
-    """`noise` is each layer's own error by node name; without it, mixed modes widen the cheapest layers."""
+def plan_bits(
+    graph: Graph, groups: list[Group], widths: Widths, chip: Chip, effects: Mapping[str, float] | None = None
+) -> BitPlan:
+    """`effects` is each pass's share of the damage; without it, the modes that measure widen the cheapest layers."""
     known = {name for node in graph.nodes for name in (node.name, node.origin)}
     for name in widths.wide_nodes:
         if name not in known:
@@ -39,11 +43,15 @@ def plan_bits(graph: Graph, groups: list[Group], widths: Widths, noise: Mapping[
     named = {node for group in groups for node in group if any({n.name, n.origin} & asked for n in group)}
 
     def widened(mode: str) -> frozenset[Node]:
-        if mode not in MIXED:
+        if mode == "mix-light":
+            return frozenset(named.union(*(group for group in groups if _is_light(graph, group[0]))))
+        if mode not in MIXED or (mode == "mixbw" and not chip.honours_mixbw):
             return frozenset(named)
-        budget = _WIDE_SHARE.get(mode, widths.flops_ratio) * sum(map(graph.macs, graph.nodes))
+        budget = (widths.flops_ratio if mode == "mixbw" else _BALANCED_SHARE) * sum(map(graph.macs, graph.nodes))
         chosen = set(named)
-        for group in sorted(groups, key=lambda group: -_worth(graph, group, noise)):
+        for group in sorted(groups, key=lambda group: -_worth(graph, group, effects)):
+            if mode == "mixbw" and group[0].op != "Conv":
+                continue
             if (cost := _work(graph, group)) <= budget:
                 budget -= cost
                 chosen.update(group)
@@ -52,10 +60,16 @@ def plan_bits(graph: Graph, groups: list[Group], widths: Widths, noise: Mapping[
     return BitPlan(widths, widened(widths.datapath), widened(widths.weight))
 
 
+def _is_light(graph: Graph, node: Node) -> bool:
+    """Mix light is a fixed rule: BatchNormalization, and convolutions with few channels."""
+    channels = [size for name in (node.input(0), node.output) for size in graph.static_shape(name)[1:2]]
+    return node.op == "BatchNormalization" or (node.op == "Conv" and min(channels, default=0) <= _FEW_CHANNELS)
+
+
 def _work(graph: Graph, group: Group) -> int:
     """MACs, counting a pass without weights as a 3x3 depthwise one, so that it is not free to widen."""
     return graph.macs(group[0]) or 9 * graph.size(group[-1].output)
 
 
-def _worth(graph: Graph, group: Group, noise: Mapping[str, float] | None) -> float:
-    return (noise.get(group[-1].name, 0.0) if noise else 1.0) / (_work(graph, group) + 1)
+def _worth(graph: Graph, group: Group, effects: Mapping[str, float] | None) -> float:
+    return (effects.get(group[0].name, 0.0) if effects else 1.0) / (_work(graph, group) + 1)

@@ -75,13 +75,13 @@ def estimate_graph(
     chip: Chip,
     widths: Widths = INT8,
     *,
-    noise: Mapping[str, float] | None = None,
+    effects: Mapping[str, float] | None = None,
     timing: Timing | None = None,
 ) -> Estimate:
     timing = timing or timing_of(chip)
     placements = place_graph(graph, chip)
     groups = fuse(graph, placements)
-    bits = plan_bits(graph, groups, widths, noise)
+    bits = plan_bits(graph, groups, widths, chip, effects)
     program = lower(graph, groups, placements, bits, timing)
     traffic = schedule(program.passes, timing.sram_bytes)
     costs: dict[Node, Cost] = defaultdict(Cost)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.findings.entry import Fix
+from npuflow.findings.fixed_point import MIXBW_IGNORED
 from npuflow.findings.model import (
     CHANNEL_LAST_INPUT,
     COMPUTED_RESIZE,
@@ -88,6 +89,8 @@ def hazard_findings(estimate: Estimate) -> list[Finding]:
         findings.append(TOO_MANY_INPUTS.finding(count=len(graph.inputs), chip=chip.name, limit=chip.max_inputs))
     if names := channel_last_inputs(graph):
         findings.append(CHANNEL_LAST_INPUT.finding(name=names[0], shape=dimensions(graph.static_shape(names[0]))))
+    if "mixbw" in estimate.bits.widths.modes.values() and not chip.honours_mixbw:
+        findings.append(MIXBW_IGNORED.finding(chip=chip.name))
     on_npu = [node for node in graph.nodes if estimate.placements[node].on_npu]
     if shapeless := [node for node in on_npu if graph.shape(node.output) is None]:
         findings.append(UNKNOWN_SHAPES.finding(_origins(shapeless), count=plural(len(shapeless), "node")))

@@ -1,21 +1,35 @@
 """Choose the precision and look for lost ranges. Both backends start from this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from npuflow.backends.base import StagedModel
-from npuflow.backends.simulator.estimate import Estimate
+from npuflow.backends.simulator.estimate import Estimate, estimate_graph
 from npuflow.backends.simulator.fixed_point.precision import choose_precision, measure_precision
 from npuflow.backends.simulator.fixed_point.ranges import percentage_16b
+from npuflow.backends.simulator.fixed_point.sensitivity import output_error, ranked_by_worth
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation, input_radixes
-from npuflow.findings.fixed_point import SIMULATION_FAILED, SNR_UNREACHED
+from npuflow.chips.widths import INT16
+from npuflow.findings.entry import Fix
+from npuflow.findings.fixed_point import (
+    ACCEPTABLE_SNR_DB,
+    ALL_WIDE,
+    ALL_WIDE_INSIDE,
+    LOW_SNR,
+    NO_WIDTH_HELPS,
+    SIMULATION_FAILED,
+    SNR_UNREACHED,
+)
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError
 from npuflow.options import QuantizeOptions
 from npuflow.progress import Progress
 from npuflow.report import Finding, Quantization
+from npuflow.tasks.distance import task_distance
 from npuflow.text import decibels
 
+_SAMPLES_TO_BLAME_ON = 2
+_MEASUREMENTS_TO_BLAME = 20
 _SAMPLES_FOR_A_GLANCE = 2  # enough to see a lost range
 _SAMPLES_FOR_A_LIKENESS = 16  # enough for a simulated model to compare a device with
 
@@ -29,6 +43,8 @@ class PrecisionPlan:
     measurement: Measurement | None = None
     simulated: Graph | None = None
     """The NPU model with the rounding in it."""
+    effects: dict[str, float] = field(default_factory=dict)
+    """Each pass's share of the damage, where the SNR is low."""
 
 
 def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) -> PrecisionPlan:
@@ -39,14 +55,16 @@ def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) ->
     plan = PrecisionPlan(
         estimate, Quantization(precision=options.precision, calibration=samples.summary), samples.findings()
     )
-    glance = _SAMPLES_FOR_A_LIKENESS if staged.has_task else _SAMPLES_FOR_A_GLANCE
+    has_task = staged.processing.task is not None
+    glance = _SAMPLES_FOR_A_LIKENESS if has_task else _SAMPLES_FOR_A_GLANCE
     measure = measure or options.min_snr is not None
     try:
         simulation = Simulation(estimate, samples, options, progress, most=None if measure else glance)
         if measure:
             _measure(plan, simulation, options)
+            _explain_low_snr(plan, simulation, staged)
         plan.findings += simulation.range_findings(plan.estimate.bits)
-        if measure or staged.has_task:
+        if measure or has_task:
             plan.simulated = simulation.quantized(plan.estimate.bits)
     except CannotRunError as error:
         plan.findings.append(SIMULATION_FAILED.finding(cause=error))
@@ -81,6 +99,37 @@ def _measure(plan: PrecisionPlan, simulation: Simulation, options: QuantizeOptio
     quantization.precision = choice.precision
     quantization.outputs = choice.measurement.outputs
     quantization.snr_source = "simulator"
+
+
+def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: StagedModel) -> None:
+    """Find the layers that do the damage, and advise 16 bits only after seeing that they are enough."""
+    snr = plan.measurement.snr_db if plan.measurement else None
+    if snr is None or snr >= ACCEPTABLE_SNR_DB:
+        return
+    estimate = plan.estimate
+    widths = estimate.bits.widths
+    distance = task_distance(staged.processing) if not staged.samples.summary.synthetic else None
+    plan.effects = simulation.effects(estimate, distance or output_error, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)
+    origins = {node.name: node.origin for node in estimate.graph.nodes}
+    names = list(dict.fromkeys(origins[name] for name, _ in ranked_by_worth(estimate, plan.effects)[:3]))
+    fix: Fix | str = NO_WIDTH_HELPS
+    given = staged.request.options.model_fields_set & {
+        "datapath_width",
+        "weight_width",
+        "output_width",
+        "cpu_width",
+        "min_snr",
+    }
+    if estimate.chip.has_int16 and (widths.datapath, widths.weight) != ("int16", "int16"):
+        candidate, wide = (
+            (ALL_WIDE_INSIDE, replace(INT16, input="int8")) if staged.processing.formats else (ALL_WIDE, INT16)
+        )
+        if (
+            simulation.measure(estimate_graph(estimate.graph, estimate.chip, wide).bits).snr_db or 0
+        ) >= ACCEPTABLE_SNR_DB:
+            fix = Fix(candidate.text, dict.fromkeys(sorted(given)) | dict(candidate.settings))
+    layers = f" The layers that matter most for the time that they cost: {', '.join(names)}." if names else ""
+    plan.findings.append(LOW_SNR.finding(names, snr=decibels(snr), source="simulator", layers=layers, fix=fix))
 
 
 def write_simulated(plan: PrecisionPlan, folder: Path, name: str) -> dict[str, str]:

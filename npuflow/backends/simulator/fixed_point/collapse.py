@@ -7,10 +7,10 @@ import numpy as np
 from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics
 from npuflow.findings.entry import Fix
 from npuflow.findings.fixed_point import (
-    FULL_RANGES,
     OUTPUT_SATURATES,
     RANGE_COARSE,
     RANGE_COLLAPSE,
+    SEARCH_RANGES,
     SLICES_LOST,
     WIDE_OUTPUTS,
 )
@@ -103,6 +103,9 @@ def find_saturation(
     nodes = [graph.producers[name].origin for name in worst]
     return [
         OUTPUT_SATURATES.finding(
-            nodes, count=plural(len(short), "output"), examples=examples, fix=WIDE_OUTPUTS if can_widen else FULL_RANGES
+            nodes,
+            count=plural(len(short), "output"),
+            examples=examples,
+            fix=WIDE_OUTPUTS if can_widen else SEARCH_RANGES,
         )
     ]

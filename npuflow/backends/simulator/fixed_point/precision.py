@@ -3,13 +3,16 @@
 from dataclasses import dataclass, replace
 
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
+from npuflow.backends.simulator.fixed_point.sensitivity import output_error, widening_steps
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation
 from npuflow.chips.widths import Widths, resolve_widths
 from npuflow.options import PrecisionOptions
 from npuflow.report import PrecisionTrial
 from npuflow.text import plural
 
-_LADDER = ("mix-light", "mixbw", "mix-balance", "int16")
+_LADDER = ("mix-light", "mix-balance", "int16")
+_RANKING_SAMPLES = 2
+_RANKING_MEASUREMENTS = 40
 
 
 @dataclass
@@ -20,12 +23,17 @@ class Choice:
 
 
 def measure_precision(simulation: Simulation, estimate: Estimate, precision: str) -> Choice:
-    """A mixed mode first needs each layer's own error in 8 bits, to know which layers to widen."""
+    """A mode that picks layers by their sensitivity first needs each layer's effect in 8 bits."""
     widths = estimate.bits.widths
-    if widths.mixed:
-        noise = simulation.measure(estimate_graph(estimate.graph, estimate.chip).bits).noise
-        estimate = estimate_graph(estimate.graph, estimate.chip, widths, noise=noise)
+    modes = widths.modes.values()
+    if "mix-balance" in modes or ("mixbw" in modes and estimate.chip.honours_mixbw):
+        effects = _effects_on_outputs(simulation, estimate_graph(estimate.graph, estimate.chip))
+        estimate = estimate_graph(estimate.graph, estimate.chip, widths, effects=effects)
     return Choice(precision, estimate, simulation.measure(estimate.bits))
+
+
+def _effects_on_outputs(simulation: Simulation, narrow: Estimate) -> dict[str, float]:
+    return simulation.effects(narrow, output_error, _RANKING_SAMPLES, _RANKING_MEASUREMENTS)
 
 
 def choose_precision(
@@ -33,10 +41,12 @@ def choose_precision(
 ) -> tuple[Choice, list[PrecisionTrial]]:
     """When none reaches it, the most exact one."""
     best = Choice("int8", plain, simulation.measure(plain.bits))
-    noise = best.measurement.noise
+    if _snr(best) >= min_snr or not plain.chip.has_int16:
+        return best, [_trial(best).model_copy(update={"chosen": True})]
+    effects = _effects_on_outputs(simulation, plain)
     candidates = [
-        (name, estimate_graph(plain.graph, plain.chip, widths, noise=noise))
-        for name, widths in _candidates(plain, noise, flops_ratio)
+        (name, estimate_graph(plain.graph, plain.chip, widths, effects=effects))
+        for name, widths in _candidates(plain, effects, flops_ratio)
     ]
     trials = [_trial(best)]
     for name, estimate in sorted(candidates, key=lambda item: item[1].latency_ms):
@@ -50,10 +60,8 @@ def choose_precision(
     return best, trials
 
 
-def _candidates(plain: Estimate, noise: dict[str, float], flops_ratio: float) -> list[tuple[str, Widths]]:
+def _candidates(plain: Estimate, effects: dict[str, float], flops_ratio: float) -> list[tuple[str, Widths]]:
     chip = plain.chip
-    if not chip.has_int16:
-        return []
     ladder = [
         (name, resolve_widths(PrecisionOptions(precision=name, flops_ratio=flops_ratio), chip))  # type: ignore[arg-type]
         for name in _LADDER
@@ -61,13 +69,10 @@ def _candidates(plain: Estimate, noise: dict[str, float], flops_ratio: float) ->
     if not chip.has_layer_widths:
         return ladder
     # quan_config names the layers, so here the choice is ours and not a guess at the toolchain's.
-    leaders = {group[-1].name: group[0].name for group in plain.groups}
-    ranked = [leaders[name] for name in sorted(noise, key=lambda name: -noise[name])]
-    counts = sorted({max(1, len(ranked) * share // 100) for share in (3, 10, 25, 50, 75)})
     edges = Widths(output="int16", cpu="int16")
     partly = [
-        (f"int8 + {plural(count, 'layer')} in 16 bits", replace(edges, wide_nodes=tuple(ranked[:count])))
-        for count in counts
+        (f"int8 + {plural(len(names), 'layer')} in 16 bits", replace(edges, wide_nodes=names))
+        for names in widening_steps(plain, effects)
     ]
     return [*partly, ladder[-1]]
 

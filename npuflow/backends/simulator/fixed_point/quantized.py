@@ -63,14 +63,19 @@ def _round(build: Builder, graph: Graph, source: str, like: str, grid: Grid) -> 
 
 
 def _with_rounded_weights(build: Builder, graph: Graph, node: Node, bits: BitPlan) -> tuple[str, ...]:
-    """The node's inputs, with its weights rounded per output channel."""
+    weights = rounded_weights(graph, node, bits)
+    return node.inputs if weights is None else (node.inputs[0], build.constant(weights), *node.inputs[2:])
+
+
+def rounded_weights(graph: Graph, node: Node, bits: BitPlan) -> Array | None:
+    """Rounded for each output channel; None for a node without weights."""
     weights = graph.constants.get(node.input(1)) if node.has(Trait.WEIGHTED) else None
     if weights is None or weights.dtype.kind != "f" or not weights.size:
-        return node.inputs
+        return None
     channel_axis = {"Conv": 0, "ConvTranspose": 1, "Gemm": 0 if node.attr("transB") else 1}.get(
         node.op, weights.ndim - 1
     )
     others = tuple(axis for axis in range(weights.ndim) if axis != channel_axis)
     limit = limit_of(bits.weight(node))
     steps = np.maximum(np.abs(weights).max(axis=others, keepdims=True), 1e-30) / limit
-    return (node.inputs[0], build.constant(round_to(weights, steps, limit)), *node.inputs[2:])
+    return round_to(weights, steps, limit)

@@ -1,5 +1,6 @@
 """Calibrate once, then measure any precision on samples that calibration did not see."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from npuflow.backends.simulator.fixed_point.collapse import find_collapse, find_
 from npuflow.backends.simulator.fixed_point.probe import Probe, channel_of, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
-from npuflow.calibration.samples import Samples
+from npuflow.backends.simulator.fixed_point.sensitivity import Distance, layer_effects
+from npuflow.calibration.samples import Samples, spread_over
 from npuflow.chips import DEVICE_MODES
 from npuflow.chips.widths import INT16
 from npuflow.findings.entry import Fix
@@ -56,12 +58,6 @@ class Measurement:
     def snr_db(self) -> float | None:
         return min((output.snr_db for output in self.outputs if output.snr_db is not None), default=None)
 
-    @property
-    def noise(self) -> dict[str, float]:
-        return {
-            name: 10 ** (-error.own_snr_db / 10) for name, error in self.layers.items() if error.own_snr_db is not None
-        }
-
 
 class Simulation:
     def __init__(
@@ -96,8 +92,9 @@ class Simulation:
         graph = self._estimate.graph
         grids = self._grids(bits)
         lost = find_collapse(graph, self._statistics, self._envelopes, grids, partial(self._cure, bits))
-        can_widen = self._estimate.chip.has_int16 and bits.edge("output") < 16
-        return lost or find_saturation(graph, self._statistics, grids, can_widen)
+        wider = self._grids(replace(bits, widths=replace(bits.widths, output="int16")))
+        curable = self._estimate.chip.has_int16 and not find_saturation(graph, self._statistics, wider, False)
+        return lost or find_saturation(graph, self._statistics, grids, curable)
 
     def _cure(self, bits: BitPlan, lost_in: Collection[Node]) -> Fix:
         """A remedy is advised only when it removes the loss."""
@@ -110,6 +107,17 @@ class Simulation:
                 if not find_collapse(graph, self._statistics, self._envelopes, wider, lambda _: RESCALE):
                     return fix
         return RESCALE
+
+    def with_ranges(self, options: QuantizeOptions) -> "Simulation":
+        """The same statistics under another way of choosing ranges."""
+        other = copy.copy(self)
+        other._options = options
+        return other
+
+    def effects(self, estimate: Estimate, distance: Distance, samples: int, measurements: int) -> dict[str, float]:
+        """Each pass's share of the damage at the estimate's precision."""
+        feeds = [self._samples.feed(index) for index in spread_over(len(self._samples), samples)]
+        return layer_effects(estimate, self._grids(estimate.bits), feeds, distance, measurements, self._progress)
 
     def quantized(self, bits: BitPlan) -> Graph:
         graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits)

@@ -162,6 +162,7 @@ class ModelConfig:
         self.bie = os.path.join(output_dir, f"input.kdp{self.platform}.scaled.bie")
         if not faults.active("no-bie"):
             described = {"inputs": inputs, "outputs": _tensors(self.model.graph.output, 3)}
+            described["ruined"] = faults.active("needs-16-bits") and datapath_bitwidth_mode != "int16"
             with open(self.bie, "wb") as file:
                 pickle.dump((described, self.model.SerializeToString()), file)
         with open(os.path.join(output_dir, f"models_{self.platform}.nef"), "wb") as file:
@@ -267,7 +268,7 @@ def kneron_inference(
     if bie_file:
         steps = [np.abs(output).max() / 127 for output in outputs]
         outputs = [np.round(output / step) * step for output, step in zip(outputs, steps)]
-    if nef_file and faults.active("nef-differs"):
+    if (nef_file and faults.active("nef-differs")) or (bie_file and _load_bie(bie_file)[0].get("ruined")):
         outputs = [-output for output in outputs]
     return outputs[::-1] if bie_file and not nef_file else outputs  # each simulator has its own order
 

@@ -1,0 +1,103 @@
+"""The wording and the chart of what `--auto` tried."""
+
+import json
+from dataclasses import dataclass
+
+from npuflow.render.summary import rough
+from npuflow.report.search import Search, SearchTrial
+from npuflow.text import plural
+
+_MEASURES = {
+    "accuracy": "labelled data",
+    "agreement": "agreement with the float model",
+    "snr": "SNR, because no task could be measured",
+}
+
+
+def search_line(search: Search) -> str:
+    hurried = " The time budget ran out." if search.out_of_time else ""
+    return (
+        f"{plural(len(search.trials), 'trial')} in the simulator, on {plural(search.samples, 'sample')}, "
+        f"judged by {_MEASURES[search.measure]}.{hurried}"
+    )
+
+
+def trial_header(search: Search) -> tuple[str, ...]:
+    return "Trial (* chosen)", "Aim", "FPS (estimated)", search.metric
+
+
+def trial_rows(search: Search) -> list[tuple[str, ...]]:
+    def standing(trial: SearchTrial) -> str:
+        if not trial.fits:
+            return "too large"
+        return (
+            "missed when built"
+            if trial.note
+            else "not screened"
+            if trial.score is None
+            else "met"
+            if trial.meets_aim
+            else "missed"
+        )
+
+    return [
+        (
+            f"{'*' if trial.chosen else ' '} {trial.name}",
+            standing(trial),
+            f"~{rough(trial.fps)}",
+            "-" if trial.score is None else f"{trial.score:.1f}",
+        )
+        for trial in search.trials
+    ]
+
+
+def config_lines(search: Search) -> list[str]:
+    """For a model's entry in a build config. JSON is valid YAML, and keeps any name as text."""
+    return [f"{key}: {json.dumps(value)}" for key, value in search.settings.items()]
+
+
+@dataclass(frozen=True)
+class TrialPoint:
+    x: float
+    y: float
+    """Both in percent of the chart, from its left and its bottom."""
+    number: int
+    kind: str
+
+
+@dataclass(frozen=True)
+class TrialChart:
+    points: list[TrialPoint]
+    aim_y: float
+    fps_range: tuple[float, float]
+    score_range: tuple[float, float]
+
+
+def trial_chart(search: Search) -> TrialChart | None:
+    shown = [
+        (number, trial, trial.fps, trial.score)
+        for number, trial in enumerate(search.trials, 1)
+        if trial.fps and trial.score is not None
+    ]
+    if not shown:
+        return None
+    aim = shown[0][3] + (shown[0][1].loss or 0) - search.allowed_loss
+    scores = [aim, *(score for *_, score in shown)]
+    room = max(0.5, 0.1 * (max(scores) - min(scores)))
+    lowest = min(scores) - room
+    highest = max(scores) + room
+    fastest = 1.1 * max(fps for _, _, fps, _ in shown)
+
+    def height(score: float) -> float:
+        return 100 * (score - lowest) / (highest - lowest)
+
+    points = [
+        TrialPoint(
+            100 * fps / fastest,
+            height(score),
+            number,
+            "chosen" if trial.chosen else "met" if trial.meets_aim else "missed",
+        )
+        for number, trial, fps, score in shown
+    ]
+    return TrialChart(points, height(aim), (0, fastest), (lowest, highest))
