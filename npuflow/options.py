@@ -193,6 +193,8 @@ class GraphOptions(PixelOptions, SourceOptions):
     """Leave the start of the network, such as a Cast or a spectrogram, to the host: auto, or TENSOR,..."""
     rewrite: bool = True
     """Replace operators that the chip lacks with equal ones."""
+    approximate: bool = False
+    """Also allow close forms, such as Erf from Tanh. Their cost is measured and reported."""
     channels_first: bool = False
     """Change channel-last inputs to NCHW."""
 

@@ -11,6 +11,7 @@ FOCUS = """r0 = Slice(x, z, e, h, two) r1 = Slice(x, o, e, h, two)
            a = Slice(r0, z, e, w, two) b = Slice(r1, z, e, w, two)
            c = Slice(r0, o, e, w, two) d = Slice(r1, o, e, w, two) y = Concat<axis=1>(a, b, c, d)"""
 BOUNDS = {"z": [0], "o": [1], "e": [999], "h": [2], "w": [3], "two": [2]}
+ONE_PIXEL = {"inputs": "float[1,8,1,1] x", "s": [1.0, 1, 5, 6]}
 CASES = [
     ("mean-to-global-pool", 520, "m = ReduceMean<axes=[2,3], keepdims=0>(x) y = Gemm(m, w)", {"w": (8, 4)}),
     ("mean-to-global-pool", 720, "y = AveragePool<kernel_shape=[16,16]>(x)", {}),
@@ -28,6 +29,20 @@ CASES = [
     ("gelu-to-parts", 530, "y = Gelu(x)", {"opset": 20}),
     ("gelu-to-parts", 720, 'y = Gelu<approximate="tanh">(x)', {"opset": 20}),
     ("clip-from-zero", 520, "y = Clip(x, a, b)", {"a": -1.0, "b": 1.0}),
+    ("clip-from-zero", 720, "y = Max(x, a)", {"a": 0.5}),
+    ("bilinear-to-convs", 720, 'y = Resize<mode="linear">(x, "", s)', {"s": [1.0, 1, 3, 0.5]}),
+    ("resize-from-one-pixel", 720, 'y = Resize<mode="cubic">(x, "", s)', ONE_PIXEL),
+    ("repeat-one-pixel", 520, 'y = Resize<mode="linear">(x, "", s)', ONE_PIXEL),
+    ("pad-from-zeros", 720, "y = Pad(x, p, v)", {"p": [0, 0, 1, 2] * 2, "v": 0.5}),
+    ("pad-from-copies", 720, 'y = Pad<mode="edge">(x, p)', {"p": [0, 0, 1, 2] * 2}),
+    (
+        "pad-into-max-pool",
+        720,
+        "a = Pad(x, p, v) y = MaxPool<kernel_shape=[3,3]>(a)",
+        {"p": [0, 0, 0, 1] * 2, "v": -3e38},
+    ),
+    ("normalize-to-parts", 730, "y = LpNormalization<axis=1>(x)", {}),
+    ("length-to-parts", 730, "y = ReduceL2<axes=[1]>(x)", {}),
     ("divide-to-multiply", 720, "y = Div(x, d)", {"d": 3.0}),
     ("scale-to-batch-norm", 520, "y = Mul(x, d)", {"d": (8, 1, 1)}),
     ("power-to-products", 720, "y = Pow(x, e)", {"e": 3.0}),
@@ -79,7 +94,7 @@ def test_any_pool_keeps_its_results(op, rows, columns, stride, pad, ceil, count_
         "float[1,2,15,18] x",
     )
     report = npuflow.prepare(model, 720, "out")
-    assert all(item.applied for item in report.rewrites)
+    assert all(item.applied or "run on the NPU" in item.detail for item in report.rewrites)
     assert_same_results(model, report, spread=3)
 
 
@@ -88,7 +103,7 @@ def test_any_five_axis_shuffle_is_rewritten_exactly_or_left(order, groups, size)
     body = f"a = Reshape(x, s) b = Transpose<perm={[0, *order]}>(a) y = Reshape(b, t)"
     model = save(body, f"float[1,{groups * size},4,6] x", s=[1, groups, size, 4, 6], t=[1, groups * size, 4, 6])
     report = npuflow.prepare(model, 720, "out")
-    assert all(item.applied for item in report.rewrites)
+    assert all(item.applied or "run on the NPU" in item.detail for item in report.rewrites)
     assert_same_results(model, report, spread=3)
 
 
@@ -106,7 +121,7 @@ def test_a_rewrite_that_moves_results_is_undone(monkeypatch):
 
 def test_nothing_is_rewritten_without_a_gain_or_when_turned_off():
     assert not npuflow.check(save("y = Abs(x)"), 730).rewrites
-    assert not npuflow.check(save("y = HardSwish(x)", opset=14), 520).rewrites
+    assert not any(item.applied for item in npuflow.check(save("y = HardSwish(x)", opset=14), 520).rewrites)
     report = cli_json("check", "model.onnx", "-t", "720", "--no-rewrite")
     assert (report["rewrites"], report["cpu_nodes"][0]["op"]) == ([], "HardSwish")
 

@@ -12,7 +12,7 @@ from npuflow.review.gates import apply_gates
 
 
 @with_gates
-@with_settings(CheckOptions, only=("input_shape", "cut", "rewrite", "channels_first", "precision"))
+@with_settings(CheckOptions, only=("input_shape", "cut", "rewrite", "approximate", "channels_first", "precision"))
 def command(
     source: Annotated[
         str,

@@ -4,6 +4,7 @@ from npuflow.findings.entry import Entry, Fix
 
 CUT = Fix("Leave the end of the network to the host with --cut auto.", {"cut": "auto"})
 CUT_FRONT = Fix("Leave the start of the network to the host with --cut-front auto.", {"cut_front": "auto"})
+APPROXIMATE = Fix("Allow a close form that runs on the NPU with --approximate.", {"approximate": True})
 EXPLAIN_WITH_MODEL = (
     "Give `npuflow report` the model with --model to see why; `--cut auto` moves a CPU tail to the host."
 )
@@ -79,6 +80,13 @@ PREPARATION_NOT_VERIFIED = Entry(
     "warning",
     "onnxruntime cannot run the model, so its results were not compared: {cause}",
     "Compare the prepared model with the original in your own runtime.",
+)
+APPROXIMATED = Entry(
+    "approximated",
+    "info",
+    "Close forms stand in for {count}. On random input, output {output} moves by up to {most:.2g}, "
+    "an SNR of {snr:.0f} dB before any rounding.",
+    "Measure the accuracy on your own data with --data.",
 )
 _TOO_LARGE = "It would not load: {needed} of {limit}."
 WEIGHTS_OVER_LIMIT = Entry(

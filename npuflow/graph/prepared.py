@@ -22,6 +22,10 @@ class Prepared:
     adapters: list[Adapter] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
     """What the user's model says of itself."""
+    exact: Graph | None = None
+    """`whole` without its close forms; None when it has none."""
+    approximable: frozenset[str] = frozenset()
+    """The names of the nodes that --approximate would replace."""
 
     @property
     def takes(self) -> Graph:

@@ -80,7 +80,9 @@ def headline_rows(report: Report) -> list[Row]:
         (
             "Rewrote",
             ", ".join(
-                f"{item.name} ({len(item.nodes)}{'' if item.applied else ', undone'})" for item in report.rewrites
+                f"{item.name} ({len(item.nodes)}{'' if item.exact else ', approximate'})"
+                for item in report.rewrites
+                if item.applied
             ),
         ),
         ("Slowest", _slowest(report)),

@@ -63,6 +63,10 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
                 f"{node.origin or node.name or 'unnamed'} ({node.op or '?'}): {node.reason or 'on the CPU'}",
                 indent=4,
             )
+    if verbose and (declined := [item for item in report.rewrites if not item.applied]):
+        screen.gap()
+        for item in declined:
+            screen.paragraph("  ", f"{item.name} on {listing(item.nodes)}: {item.detail}", indent=4)
     show_gates(screen, report.gates)
     if folder:
         _files(screen, report, folder)

@@ -112,8 +112,14 @@ class Rewrite(Part):
     name: str
     nodes: list[str]
     applied: bool = True
-    """False when the results moved and the rewrite was undone."""
+    """False when the rewrite was declined; `detail` gives the reason."""
     detail: str
+    exact: bool = True
+    """False for a close form, which --approximate allows."""
+    snr_db: float | None = None
+    """For a close form: how near it is to the original in float, on random data."""
+    loss_db: float | None = None
+    """The most SNR that it loses in simulated 8 bits against the original on the CPU, on random data."""
 
 
 class Cut(Part):

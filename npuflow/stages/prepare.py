@@ -3,12 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from onnx import ModelProto
 from onnx.reference import ReferenceEvaluator
 
 from npuflow.chips import Chip
 from npuflow.errors import NpuflowError, one_line
-from npuflow.findings.model import PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
+from npuflow.findings.model import APPROXIMATED, PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
 from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
@@ -16,16 +17,17 @@ from npuflow.graph.inputs import fix_input_shapes
 from npuflow.graph.legalize import Legalized, legalize
 from npuflow.graph.load import load_model
 from npuflow.graph.prepared import Prepared
-from npuflow.graph.rewrites.driver import rewrite_graph
+from npuflow.graph.rewrites.driver import approximate_graph, rewrite_graph
+from npuflow.graph.rewrites.rounding import snr_db
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference, random_feed
 from npuflow.options import GraphOptions
 from npuflow.progress import Event, Progress
-from npuflow.report import Preparation
+from npuflow.report import Finding, Preparation
 from npuflow.sources import Source
 from npuflow.stages.export import as_onnx
 from npuflow.store.input_log import InputLog
-from npuflow.text import listing
+from npuflow.text import listing, plural
 
 _HALF_TOLERANCE = 3e-2
 _REFERENCE_MACS = 5e7  # ONNX's own evaluator is too slow for more
@@ -62,6 +64,15 @@ class Preparer:
         if options.rewrite:
             graph, applied = rewrite_graph(graph, chip)
             rewrites += applied
+        exact = None
+        approximable: set[str] = set()
+        close, close_forms = approximate_graph(graph, chip)
+        if options.approximate:
+            rewrites += close_forms
+            exact = None if close is graph else graph
+            graph = close
+        else:
+            approximable = {node.name for node in graph.nodes} - {node.name for node in close.nodes}
         halves = _cut(graph, chip, options)
         npu = halves.npu if halves else graph
         head, npu = cut_front(npu, chip, options.cut_front) if options.cut_front else (None, npu)
@@ -80,6 +91,8 @@ class Preparer:
             list(self._legal.findings),
             adapters,
             self._legal.graph.metadata,
+            exact=exact,
+            approximable=frozenset(approximable),
         )
 
     def verified(self, chip: Chip) -> Prepared:
@@ -92,6 +105,8 @@ class Preparer:
                 self._legal.findings.append(SIMPLIFIER_FAILED.finding(cause=moved))
                 prepared = self.unverified(chip)
                 moved = self._difference(prepared)
+            if prepared.exact and not moved:
+                prepared.findings += _cost_of_close_forms(prepared, prepared.exact)
         except CannotRunError as error:
             prepared.findings.append(PREPARATION_NOT_VERIFIED.finding(cause=one_line(error, 160)))
             return prepared
@@ -119,13 +134,18 @@ class Preparer:
         for adapt in reversed(prepared.adapters):
             original_feed = adapt(original_feed)
         expected = self._run_original(original_feed)
+        tolerance = _HALF_TOLERANCE if self._legal.half_precision else 1e-4
         try:
+            if prepared.exact:  # close forms excuse nothing else: the steps before them and the cut are each compared
+                if moved := first_difference(expected, Session(prepared.exact.to_model()).run(feed), tolerance):
+                    return moved
+                expected = Session(prepared.whole.to_model()).run(feed)
             results = dict(feed)
             for part in filter(None, (prepared.head, prepared.npu, prepared.tail)):
                 results |= Session(part.to_model()).run(results)
         except CannotRunError as error:
             return f"the prepared model does not run ({error})"
-        return first_difference(expected, results, _HALF_TOLERANCE if self._legal.half_precision else 1e-4)
+        return first_difference(expected, results, tolerance)
 
     def _run_original(self, feed: Feed) -> Feed:
         model = self._original
@@ -143,6 +163,25 @@ class Preparer:
             except Exception:
                 raise refusal from None
             return dict(zip((value.name for value in model.graph.output), results, strict=True))
+
+
+def _cost_of_close_forms(prepared: Prepared, exact: Graph) -> list[Finding]:
+    """The finding names the output that moves most."""
+    feed = random_feed(exact)
+    results = Session(prepared.whole.to_model()).run(feed)
+    pairs = {
+        name: (wanted.astype(np.float64), results[name].astype(np.float64))
+        for name, wanted in Session(exact.to_model()).run(feed).items()
+        if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "fiub" and wanted.shape == results[name].shape
+    }
+    if not pairs:
+        return []
+    snr, output = min((snr_db([pair]), name) for name, pair in pairs.items())
+    wanted, actual = pairs[output]
+    finite = np.isfinite(wanted)
+    most = np.abs(actual[finite] - wanted[finite]).max(initial=0)
+    nodes = [name for item in prepared.rewrites if item.applied and not item.exact for name in item.nodes]
+    return [APPROXIMATED.finding(nodes, count=plural(len(nodes), "node"), output=output, most=most, snr=snr)]
 
 
 def _cut(graph: Graph, chip: Chip, options: GraphOptions) -> Halves | None:

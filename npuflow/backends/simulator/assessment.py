@@ -31,7 +31,9 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
     )
     describe(report, estimate)
     host = host_nodes(estimate.graph, estimate.off_npu)
-    causes = placement_findings(estimate, host, head_nodes(estimate.graph, set(estimate.off_npu) - host))
+    causes = placement_findings(
+        estimate, host, head_nodes(estimate.graph, set(estimate.off_npu) - host), prepared.approximable
+    )
     report.findings = [*causes, *hazard_findings(estimate), *prepared.findings]
     report.stages = [
         Stage(name="prepare", phase="prepare", status="ok"),

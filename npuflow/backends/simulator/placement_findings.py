@@ -6,6 +6,7 @@ from collections.abc import Collection
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.findings.entry import Fix
 from npuflow.findings.model import (
+    APPROXIMATE,
     CHANNEL_LAST_INPUT,
     COMPUTED_RESIZE,
     CPU_FALLBACK,
@@ -28,8 +29,13 @@ from npuflow.text import dimensions, listing, plural
 _EVIDENCE = {"documented": "documented", "observed": "seen in a real run", "inferred": "inferred"}
 
 
-def placement_findings(estimate: Estimate, host: Collection[Node], head: Collection[Node]) -> list[Finding]:
-    """One finding a cause. `host` and `head` hold the nodes that a cut at the end or the front would take away."""
+def placement_findings(
+    estimate: Estimate, host: Collection[Node], head: Collection[Node], approximable: Collection[str]
+) -> list[Finding]:
+    """One finding a cause. `host` and `head` hold the nodes that a cut at the end or the front would take away.
+
+    `approximable` names the nodes that a close form would replace.
+    """
     by_cause: dict[tuple[bool, str, str, Fix | None], list[Node]] = defaultdict(list)
     for node in estimate.off_npu:
         placement = estimate.placements[node]
@@ -48,6 +54,7 @@ def placement_findings(estimate: Estimate, host: Collection[Node], head: Collect
         why = f"the NPU has no {cause.seen}" if op else f"{cause.seen}; the NPU's limit is {cause.limit}"
         subject = f"{nodes[0].op} {nodes[0].origin}" if one else f"{len(nodes)} nodes"
         kinds = "" if one else f" They are {count_by_op(node.op for node in nodes)}."
+        remedy = cut or (APPROXIMATE if all(node.name in approximable for node in nodes) else None)
         findings.append(
             (UNSUPPORTED_OP if fatal else CPU_FALLBACK).finding(
                 _origins(nodes),
@@ -55,7 +62,7 @@ def placement_findings(estimate: Estimate, host: Collection[Node], head: Collect
                 why=why,
                 evidence=_EVIDENCE[cause.evidence],
                 kinds=kinds,
-                fix=cut or f"{cause.fix} {_why_not_cut(estimate, nodes)}".strip(),
+                fix=remedy or f"{cause.fix} {_why_not_cut(estimate, nodes)}".strip(),
             )
         )
     return findings

@@ -1,11 +1,14 @@
 """Activations and arithmetic, from parts that the chip has."""
 
+import math
 from functools import reduce
 
 import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.ir.graph import Node
+
+_NO_BOUND = 1e30  # exporters write the largest float for a bound that is not there
 
 
 def _hard_sigmoid(context: RewriteContext, alpha: float, beta: float) -> str:
@@ -27,12 +30,39 @@ def hard_swish_to_parts(context: RewriteContext) -> list[Node] | None:
 
 
 def clip_from_zero(context: RewriteContext) -> list[Node] | None:
-    """Clip shifted so that it starts at zero"""
-    low, high = (context.graph.operand(context.node, index) for index in (1, 2))
-    if not low or not high or not 0 < high[0] - low[0] < 1e4:  # a far bound would swallow the values
+    """Clip, or Max or Min with one number, from Clips that start at zero"""
+    if not (bounds := _bounds(context)):
         return None
-    context.affine(context.build.clip(context.affine(context.source, 1, -low[0]), 0, high[0] - low[0]), 1, low[0])
+    low, high = bounds
+    source = context.source
+    if low < 0 < high:  # shifting by a far bound would spend the 8 bits on the shift, so each sign gets its own Clip
+        context.build.add("Sub", _capped(context, source, high), _capped(context, context.affine(source, -1), -low))
+    elif low == 0:
+        _capped(context, source, high)
+    else:  # measured from the bound that is nearer to zero
+        sign, near = (1, low) if low > 0 else (-1, high)
+        context.affine(_capped(context, context.affine(source, sign, -sign * near), high - low), sign, near)
     return context.replaces()
+
+
+def _bounds(context: RewriteContext) -> tuple[float, float] | None:
+    graph = context.graph
+    node = context.node
+    if len(graph.data_inputs(node)) != 1 or context.shape != context.result_shape:
+        return None
+    if node.op == "Clip":
+        (low,) = graph.operand(node, 1) or [-math.inf]
+        (high,) = graph.operand(node, 2) or [math.inf]
+    else:
+        numbers = [value for index in range(len(node.inputs)) for value in graph.operand(node, index) or ()]
+        if len(numbers) != 1:
+            return None
+        low, high = (numbers[0], math.inf) if node.op == "Max" else (-math.inf, numbers[0])
+    return (low, high) if low < high else None
+
+
+def _capped(context: RewriteContext, source: str, high: float) -> str:
+    return context.build.clip(source, 0, high) if high < _NO_BOUND else context.build.add("Relu", source)
 
 
 def divide_to_multiply(context: RewriteContext) -> list[Node] | None:
@@ -83,23 +113,6 @@ def abs_to_relus(context: RewriteContext) -> list[Node] | None:
     """Abs as Relu(x) + Relu(-x)"""
     add = context.build.add
     add("Add", add("Relu", context.source), add("Relu", add("Neg", context.source)))
-    return context.replaces()
-
-
-def layer_norm_to_parts(context: RewriteContext) -> list[Node] | None:
-    """LayerNormalization as means, a root and a division"""
-    node = context.node
-    build = context.build
-    rank = len(context.shape)
-    if not rank or any(node.outputs[1:]):
-        return None
-    axes = range(node.attr("axis", -1) % rank, rank)
-    centred = build.add("Sub", context.source, build.reduce("ReduceMean", context.source, axes))
-    variance = build.reduce("ReduceMean", build.add("Mul", centred, centred), axes)
-    deviation = build.add("Sqrt", build.add("Add", variance, build.constant(node.attr("epsilon", 1e-5))))
-    scaled = build.add("Mul", build.add("Div", centred, deviation), node.inputs[1])
-    if node.input(2):
-        build.add("Add", scaled, node.inputs[2])
     return context.replaces()
 
 

@@ -1,6 +1,6 @@
 """What a rewrite is given, and what it hands back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from npuflow.chips import Chip
 from npuflow.ir.builder import Builder
-from npuflow.ir.graph import Graph, Node, Shape
+from npuflow.ir.graph import Array, Graph, Node, Shape
 
 
 @dataclass
@@ -44,6 +44,28 @@ class RewriteContext:
         if len(shape) == 2 and shape[0] == 1:
             return self.build.add("Flatten", source, axis=1)
         return self.build.reshape(source, shape)
+
+    def depthwise(
+        self, source: str, kernel: Array, strides: Sequence[int] = (1, 1), pads: Sequence[int] = (0, 0, 0, 0)
+    ) -> str:
+        """The same 2-D filter on every channel."""
+        channels = self.shape[1]
+        weights = self.build.constant(np.tile(kernel, (channels, 1, 1, 1)))
+        return self.build.add(
+            "Conv", source, weights, group=channels, kernel_shape=kernel.shape, strides=strides, pads=pads
+        )
+
+    def upsampled(self, source: str, factors: ArrayLike) -> str:
+        """Each value repeated by a whole factor for each axis, in the form that has no initial phase."""
+        operands = self.build.constant([]), self.build.constant(factors)
+        return self.build.add(
+            "Resize",
+            source,
+            *operands,
+            mode="nearest",
+            nearest_mode="floor",
+            coordinate_transformation_mode="asymmetric",
+        )
 
     def replaces(self, *others: Node) -> list[Node]:
         """End the rewrite: the new nodes stand for these, or for the one node, and write the last one's output."""

@@ -1,5 +1,6 @@
 """Try the rewrites, keeping each only where the chip gains and the results stay the same."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from onnx import shape_inference
@@ -7,8 +8,9 @@ from onnx import shape_inference
 from npuflow.chips import Chip
 from npuflow.chips.placement import place_node
 from npuflow.graph.host_part import decode_head
-from npuflow.graph.rewrites import arithmetic, layout, pools, selection
+from npuflow.graph.rewrites import arithmetic, close_forms, layout, norms, padding, pools, resizes, selection
 from npuflow.graph.rewrites.context import RewriteContext, Rewriter
+from npuflow.graph.rewrites.rounding import Judge, snr_db
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.runtime import CannotRunError, Session, first_difference, random_feed
@@ -34,16 +36,26 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
     "GlobalAveragePool": (pools.global_pool_in_steps,),
     "HardSigmoid": (arithmetic.hard_sigmoid_to_clip,),
     "HardSwish": (arithmetic.hard_swish_to_parts,),
-    "LayerNormalization": (arithmetic.layer_norm_to_parts,),
+    "LayerNormalization": (norms.layer_norm_to_parts,),
+    "LpNormalization": (norms.normalize_to_parts,),
     "MatMul": (arithmetic.matmul_to_gemm, arithmetic.matmul_to_rank_4),
+    "Max": (arithmetic.clip_from_zero,),
     "MaxPool": (pools.pool_without_flags,),
+    "Min": (arithmetic.clip_from_zero,),
     "Mul": (arithmetic.scale_to_batch_norm,),
+    "Pad": (padding.pad_into_max_pool, padding.pad_from_zeros, padding.pad_from_copies),
     "Pow": (arithmetic.power_to_products,),
+    "ReduceL2": (norms.normalize_to_parts, norms.length_to_parts),
     "ReduceMax": (pools.reduce_keeping_axes,),
     "ReduceMean": (pools.mean_to_global_pool, pools.global_pool_in_steps, pools.reduce_keeping_axes),
     "ReduceSum": (pools.reduce_keeping_axes,),
     "Reshape": _VIEW,
-    "Resize": (pools.resize_from_corner,),
+    "Resize": (
+        pools.resize_from_corner,
+        resizes.resize_from_one_pixel,
+        resizes.repeat_one_pixel,
+        resizes.bilinear_to_convs,
+    ),
     "Slice": (selection.focus_to_conv, selection.selection_to_conv),
     "SpaceToDepth": (selection.selection_to_conv,),
     "Split": (layout.split_to_slices, layout.split_to_convs),
@@ -52,43 +64,76 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
     "Transpose": (layout.view_to_reshape, layout.transpose_in_swaps),
     "Unsqueeze": _VIEW,
 }
+CLOSE_FORMS: dict[str, tuple[Rewriter, ...]] = {"Erf": (close_forms.erf_from_tanh,)}
+_CLOSE_DB = 40.0  # a close form must err less than rounding to 8 bits does
 
 
 def rewrite_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
     """The decode head is left for the cut. A Split is replaced wherever only the compiler's goodwill places it."""
-    frozen = decode_head(graph)
+    return _apply(graph, chip, REWRITES, decode_head(graph), exact=True)
+
+
+def approximate_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
+    """The graph with close forms for what is still off the NPU; the very same graph when none applies."""
+    if not any(node.op in CLOSE_FORMS for node in graph.nodes):
+        return graph, []
+    return _apply(graph, chip, CLOSE_FORMS, decode_head(graph), exact=False)
+
+
+def _apply(
+    graph: Graph, chip: Chip, table: Mapping[str, tuple[Rewriter, ...]], frozen: Collection[Node], *, exact: bool
+) -> tuple[Graph, list[Rewrite]]:
     namer = namer_for(graph)
+    judge = Judge()
     standing_in: dict[Node, list[Node]] = {}
     fragments: list[Graph] = []
-    records: dict[tuple[str, bool], Rewrite] = {}
+    records: list[Rewrite] = []
     for node in graph.nodes:
-        if node in frozen or node in standing_in or node.domain or node.op not in REWRITES:
+        if node in frozen or node in standing_in or node.domain or node.op not in table:
             continue
         if (place_node(graph, node, chip).on_npu and (node.op != "Split" or chip.documents("Split"))) or not _is_static(
             graph, node
         ):
             continue
-        for rewriter in REWRITES[node.op]:
+        tried = []
+        for rewriter in table[node.op]:
             context = RewriteContext(graph, node, Builder(namer, graph.opset, node.name, node.origin), chip)
             old = rewriter(context)
             if not old or any(item in frozen or item in standing_in for item in old):
                 continue
-            new = _fragment(context, old)
-            if new is None:
-                continue
-            moved = _difference(graph.part(old, new.outputs), new)
             name = rewriter.__name__.replace("_", "-")
-            summary = str(rewriter.__doc__)
-            detail = f"{summary}; undone because {moved}" if moved else summary
-            record = records.setdefault(
-                (name, not moved), Rewrite(name=name, nodes=[], applied=not moved, detail=detail)
-            )
-            record.nodes += dict.fromkeys(item.origin for item in old)
-            if not moved:
-                standing_in.update({item: [] for item in old[:-1]} | {old[-1]: list(new.nodes)})
-                fragments.append(new)
-                break
-    return _spliced(graph, standing_in, fragments), list(records.values())
+            record = Rewrite(name=name, nodes=[item.origin for item in old], detail=str(rewriter.__doc__), exact=exact)
+            try:
+                new = _fragment(context, old)
+                _measure(graph.part(old, new.outputs), new, judge, record)
+            except _DeclinedError as reason:
+                record.applied = False
+                record.detail += f"; declined because {reason}"
+                tried.append(record)
+                continue
+            standing_in.update({item: [] for item in old[:-1]} | {old[-1]: list(new.nodes)})
+            fragments.append(new)
+            tried = [record]  # the forms that lost to this one need no explaining
+            break
+        records += tried
+    return _spliced(graph, standing_in, fragments), _merged(records)
+
+
+class _DeclinedError(Exception):
+    """Its message is the reason why a rewrite is not kept."""
+
+
+def _merged(records: list[Rewrite]) -> list[Rewrite]:
+    """One record for each rewrite and outcome, with the worst figures of its nodes."""
+    groups: dict[tuple[str, str], list[Rewrite]] = {}
+    for record in records:
+        groups.setdefault((record.name, record.detail), []).append(record)
+    for group in groups.values():
+        first = group[0]
+        first.nodes = list(dict.fromkeys(name for item in group for name in item.nodes))
+        first.snr_db = min((item.snr_db for item in group if item.snr_db is not None), default=None)
+        first.loss_db = max((item.loss_db for item in group if item.loss_db is not None), default=None)
+    return [group[0] for group in groups.values()]
 
 
 def _is_static(graph: Graph, node: Node) -> bool:
@@ -96,7 +141,7 @@ def _is_static(graph: Graph, node: Node) -> bool:
     return len(tensors) > 1 and all(graph.static_shape(name) and graph.dtype(name).kind == "f" for name in tensors)
 
 
-def _fragment(context: RewriteContext, old: list[Node]) -> Graph | None:
+def _fragment(context: RewriteContext, old: list[Node]) -> Graph:
     """The new nodes as a graph, if every one of them runs on the NPU."""
     graph = context.graph
     build = context.build
@@ -105,20 +150,39 @@ def _fragment(context: RewriteContext, old: list[Node]) -> Graph | None:
     fragment = replace(known, constants=known.constants | build.constants).part(build.nodes, outputs)
     try:
         fragment = fragment.inferred(strict=True)
-    except shape_inference.InferenceError:
-        return None
+    except shape_inference.InferenceError as error:
+        raise _DeclinedError("the shapes of its new nodes do not fit") from error
     # Some rules look at what follows a node.
     readers = [reader for name in outputs for reader in graph.consumers.get(name, [])]
     in_place = replace(fragment, nodes=[*build.nodes, *readers], outputs=list(graph.output_set.intersection(outputs)))
-    return fragment if all(place_node(in_place, node, context.chip).on_npu for node in build.nodes) else None
+    for node in build.nodes:
+        if not (placement := place_node(in_place, node, context.chip)).on_npu:
+            cause = f"{node.op} is held to {placement.violations[0].limit}"
+            if node.op not in context.chip.operators:
+                cause = f"it has no {node.op}"
+            raise _DeclinedError(f"not all new nodes run on the NPU: {cause}")
+    return fragment
 
 
-def _difference(old: Graph, new: Graph) -> str | None:
-    feed = random_feed(old, spread=4)
+def _measure(old: Graph, new: Graph, judge: Judge, record: Rewrite) -> None:
+    """Compare the two in float and in fixed point, and put the figures on the record."""
+    feed = random_feed(old, spread=4 if record.exact else 1)  # a close form errs most where the curve bends
     try:
-        return first_difference(Session(old.to_model()).run(feed), Session(new.to_model()).run(feed))
+        expected = Session(old.to_model()).run(feed)
+        results = Session(new.to_model()).run(feed)
+        if not record.exact:
+            record.snr_db = round(snr_db((expected[name], results[name]) for name in expected), 1)
+            if record.snr_db < _CLOSE_DB:
+                raise _DeclinedError(f"it is only within {record.snr_db:.0f} dB of the original")
+        elif moved := first_difference(expected, results):
+            raise _DeclinedError(moved)
+        cost = judge.cost(old, new)
     except CannotRunError as error:
-        return f"it could not be checked ({error})"
+        raise _DeclinedError(f"it could not be checked ({error})") from error
+    if cost:
+        record.loss_db = round(cost.loss_db, 1)
+        if cost.too_high:
+            raise _DeclinedError(f"in 8 bits it takes the SNR from {cost.before_db:.0f} dB to {cost.after_db:.0f} dB")
 
 
 def _spliced(graph: Graph, standing_in: dict[Node, list[Node]], fragments: list[Graph]) -> Graph:

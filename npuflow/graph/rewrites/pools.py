@@ -15,9 +15,7 @@ def _reduced_axes(context: RewriteContext) -> list[int]:
 
 
 def _average(context: RewriteContext, source: str, kernel: list[int], stride: list[int], pads: list[int]) -> str:
-    channels = context.shape[1]
-    weights = context.build.constant(np.full((channels, 1, *kernel), 1 / np.prod(kernel)))
-    return context.build.add("Conv", source, weights, group=channels, kernel_shape=kernel, strides=stride, pads=pads)
+    return context.depthwise(source, np.full(kernel, 1 / np.prod(kernel)), stride, pads)
 
 
 def _averages_whole_map(context: RewriteContext) -> bool:
@@ -148,14 +146,5 @@ def resize_from_corner(context: RewriteContext) -> list[Node] | None:
         return None
     if any(new % old for old, new in zip(before, after, strict=True)):
         return None
-    scales = context.build.constant(np.divide(after, before))
-    context.build.add(
-        "Resize",
-        context.source,
-        context.build.constant([]),
-        scales,
-        mode="nearest",
-        nearest_mode="floor",
-        coordinate_transformation_mode="asymmetric",
-    )
+    context.upsampled(context.source, np.divide(after, before))
     return context.replaces()
