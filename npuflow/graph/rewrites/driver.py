@@ -157,7 +157,7 @@ def _fragment(context: RewriteContext, old: list[Node]) -> Graph:
     in_place = replace(fragment, nodes=[*build.nodes, *readers], outputs=list(graph.output_set.intersection(outputs)))
     for node in build.nodes:
         if not (placement := place_node(in_place, node, context.chip)).on_npu:
-            cause = f"{node.op} is held to {placement.violations[0].limit}"
+            cause = f"its {node.op} breaks a limit ({placement.violations[0].limit})"
             if node.op not in context.chip.operators:
                 cause = f"it has no {node.op}"
             raise _DeclinedError(f"not all new nodes run on the NPU: {cause}")

@@ -19,6 +19,7 @@ _SPREADS = (0.25, 2.0, 16.0)
 _LIMIT = 127
 _VALUES_WANTED = 2048  # a small result is drawn several times, or chance would decide
 _MOST_DRAWS = 32
+_FEW_VALUES = 16  # bounds, axes and pads are no longer than this; weights are
 _SCALES_WITH_INPUT = Trait.WINDOWED | Trait.RESIZES
 
 
@@ -139,12 +140,13 @@ def _rounding(graph: Graph, tensors: Collection[str]) -> Graph:
 
 
 def _signature(graph: Graph) -> bytes:
-    """Equal for graphs that differ only in their names."""
+    """Equal for graphs that differ only in their names, and in the details of weights of the same magnitude."""
     numbers = {name: index for index, name in enumerate([*graph.inputs, *graph.constants, *graph.producers])}
     wiring = [(node.op, [numbers.get(name) for name in node.inputs]) for node in graph.nodes]
     digest = hashlib.sha256(repr((wiring, [graph.shape(name) for name in numbers])).encode())
     for node in graph.nodes:
         digest.update(b"".join(attribute.SerializeToString() for attribute in node.attributes))
     for values in graph.constants.values():
-        digest.update(values.tobytes())
+        magnitude = np.frexp(np.abs(values).max(initial=0))[1]
+        digest.update((magnitude if values.size > _FEW_VALUES else values).tobytes())
     return digest.digest()
