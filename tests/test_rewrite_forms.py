@@ -117,7 +117,7 @@ def test_approximate_is_advised_only_where_it_removes_the_node():
 
 
 def test_a_close_form_excuses_no_other_change(monkeypatch):
-    def slightly_off(graph, chip):
+    def slightly_off(graph, chip, **_):
         graph.constants["v"] = graph.constants["v"] * np.float32(1.005)
         return graph, []
 

@@ -62,7 +62,7 @@ class Preparer:
             adapters.append(adapt)
             steps.append("Put the normalization into the model")
         if options.rewrite:
-            graph, applied = rewrite_graph(graph, chip)
+            graph, applied = rewrite_graph(graph, chip, auto_cut=options.cut == "auto")
             rewrites += applied
         exact = None
         approximable: set[str] = set()

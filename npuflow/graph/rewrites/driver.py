@@ -7,7 +7,8 @@ from onnx import shape_inference
 
 from npuflow.chips import Chip
 from npuflow.chips.placement import place_node
-from npuflow.graph.host_part import decode_head
+from npuflow.chips.rules.resizing import enlarges
+from npuflow.graph.host_part import decode_head, host_nodes
 from npuflow.graph.rewrites import arithmetic, close_forms, layout, norms, padding, pools, resizes, selection
 from npuflow.graph.rewrites.context import RewriteContext, Rewriter
 from npuflow.graph.rewrites.rounding import Judge, snr_db
@@ -68,9 +69,20 @@ CLOSE_FORMS: dict[str, tuple[Rewriter, ...]] = {"Erf": (close_forms.erf_from_tan
 _CLOSE_DB = 40.0  # a close form must err less than rounding to 8 bits does
 
 
-def rewrite_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
+def rewrite_graph(graph: Graph, chip: Chip, *, auto_cut: bool = False) -> tuple[Graph, list[Rewrite]]:
     """The decode head is left for the cut. A Split is replaced wherever only the compiler's goodwill places it."""
-    return _apply(graph, chip, REWRITES, decode_head(graph), exact=True)
+    frozen = decode_head(graph) | (_final_upsampling(graph, chip) if auto_cut else set())
+    return _apply(graph, chip, REWRITES, frozen, exact=True)
+
+
+def _final_upsampling(graph: Graph, chip: Chip) -> set[Node]:
+    """Smooth upsampling that a cut can take. On the NPU it would cost several passes over the largest tensors."""
+    smooth = {
+        node
+        for node in graph.nodes
+        if enlarges(graph, node) and node.attr("mode") == "linear" and not place_node(graph, node, chip).on_npu
+    }
+    return smooth & host_nodes(graph, smooth) if smooth else set()
 
 
 def approximate_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
