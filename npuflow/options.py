@@ -203,6 +203,8 @@ class GraphOptions(PixelOptions, SourceOptions):
     """Replace operators that the chip lacks with equal ones."""
     equalize: bool = False
     """Rescale channels between pairs of layers to like ranges, which changes no float result."""
+    approximate: bool = False
+    """Also allow close forms, such as Erf from Tanh. Their cost is measured and reported."""
     channels_first: bool = False
     """Change channel-last inputs to NCHW."""
 

@@ -29,6 +29,10 @@ class Prepared:
     """False when the axes of an input were reordered."""
     refit: Callable[[Chip, Mapping[str, Any]], "Prepared"] | None = None
     """Prepares the same model for another chip, or with some settings changed."""
+    exact: Graph | None = None
+    """`whole` without its close forms; None when it has none."""
+    approximable: frozenset[str] = frozenset()
+    """The names of the nodes that --approximate would replace."""
 
     @property
     def takes(self) -> Graph:
