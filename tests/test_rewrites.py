@@ -44,6 +44,12 @@ CASES = [
     ("selection-to-conv", 720, "y = SpaceToDepth<blocksize=2>(x)", {}),
     ("selection-to-conv", 720, "y = DepthToSpace<blocksize=2>(x)", {}),
     ("selection-to-conv", 520, "y = Gather<axis=1>(x, i)", {"i": [5, 0, 2]}),
+    (
+        "softmax-to-sigmoid",
+        720,
+        "s = Softmax<axis=1>(x) y = Conv(s, w)",
+        {"inputs": "float[1,2,8,8] x", "w": (4, 2, 3, 3)},
+    ),
     ("conv-stride-in-steps", 720, "y = Conv<strides=[8,8]>(x, w)", {"w": (4, 8, 8, 8)}),
 ]
 

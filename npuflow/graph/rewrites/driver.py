@@ -7,7 +7,7 @@ from onnx import shape_inference
 from npuflow.chips import Chip
 from npuflow.chips.placement import place_node
 from npuflow.graph.host_part import decode_head
-from npuflow.graph.rewrites import arithmetic, layout, pools, selection
+from npuflow.graph.rewrites import arithmetic, branches, layout, pools, selection, whole_graph
 from npuflow.graph.rewrites.context import RewriteContext, Rewriter
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph, Node
@@ -45,6 +45,7 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
     "Reshape": _VIEW,
     "Resize": (pools.resize_from_corner,),
     "Slice": (selection.focus_to_conv, selection.selection_to_conv),
+    "Softmax": (branches.softmax_to_sigmoid,),
     "SpaceToDepth": (selection.selection_to_conv,),
     "Split": (layout.split_to_slices, layout.split_to_convs),
     "Squeeze": _VIEW,
@@ -56,6 +57,7 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
 
 def rewrite_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
     """The decode head is left for the cut. A Split is replaced wherever only the compiler's goodwill places it."""
+    graph, folded = whole_graph.before_nodes(graph, chip)
     frozen = decode_head(graph)
     namer = namer_for(graph)
     standing_in: dict[Node, list[Node]] = {}
@@ -88,7 +90,7 @@ def rewrite_graph(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
                 standing_in.update({item: [] for item in old[:-1]} | {old[-1]: list(new.nodes)})
                 fragments.append(new)
                 break
-    return _spliced(graph, standing_in, fragments), list(records.values())
+    return whole_graph.after_nodes(_spliced(graph, standing_in, fragments), chip, [*folded, *records.values()])
 
 
 def _is_static(graph: Graph, node: Node) -> bool:

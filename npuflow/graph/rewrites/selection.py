@@ -12,11 +12,11 @@ from onnx import TensorProto
 
 from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.ir.builder import Builder
-from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.graph import Array, Graph, Node, Shape
 from npuflow.ir.operators import Trait
 from npuflow.ir.runtime import CannotRunError, Session
 
-_MAX_CHANNELS = 4096  # the weights grow with the square
+MAX_CHANNELS = 4096  # the weights grow with the square
 _MAX_STEP = 4
 
 
@@ -24,6 +24,20 @@ def pick_channels(build: Builder, source: str, picked: Sequence[int], channels: 
     weights = np.zeros((len(picked), channels, 1, 1), np.float32)
     weights[np.arange(len(picked)), picked] = 1
     return build.add("Conv", source, build.constant(weights), kernel_shape=[1, 1])
+
+
+def pick_pixels(build: Builder, source: str, shape: Shape, positions: Array) -> str | None:
+    """The map whose values lie at these flat positions of the source, if one convolution can give it."""
+    after = positions.shape
+    if len(shape) != 4 or len(after) != 4 or shape[0] != after[0] or max(shape[1], after[1]) > MAX_CHANNELS:
+        return None
+    sample, *rest = np.unravel_index(positions, shape)
+    picked = np.array(rest)
+    if np.any(sample != np.arange(shape[0]).reshape(-1, 1, 1, 1)) or np.any(picked != picked[:, :1]):
+        return None
+    enlarges = after[2] > shape[2] or after[3] > shape[3]
+    built = (_scatter if enlarges else _gather)(build, source, picked[:, 0], shape[1:])
+    return build.nodes[-1].output if built else None
 
 
 def shuffle_to_conv(context: RewriteContext) -> list[Node] | None:
@@ -79,7 +93,7 @@ def conv_stride_in_steps(context: RewriteContext) -> list[Node] | None:
         return None
     outputs, channels, rows, columns = weights.shape
     step = next((size for size in (4, 3, 2) if rows % size == columns % size == 0), 0)
-    if not step or node.attr("strides") != [rows, columns] or channels * step**2 > _MAX_CHANNELS:
+    if not step or node.attr("strides") != [rows, columns] or channels * step**2 > MAX_CHANNELS:
         return None
     gather = np.eye(channels * step**2).reshape(-1, channels, step, step)
     packed = context.build.add("Conv", context.source, context.build.constant(gather), strides=[step, step])
@@ -98,7 +112,7 @@ def conv_stride_in_steps(context: RewriteContext) -> list[Node] | None:
 def _as_convolution(context: RewriteContext, nodes: list[Node], source: str) -> list[Node] | None:
     before = context.graph.static_shape(source)
     after = context.graph.static_shape(nodes[-1].output)
-    if len(before) != 4 or len(after) != 4 or before[0] != after[0] or max(before[1], after[1]) > _MAX_CHANNELS:
+    if len(before) != 4 or len(after) != 4 or before[0] != after[0] or max(before[1], after[1]) > MAX_CHANNELS:
         return None
     picked = _positions(context.graph, nodes, source)
     if picked is None:
