@@ -5,7 +5,6 @@ import pytest
 import npuflow
 from tests.support import assert_same_results, ops_of, save
 
-PREPARED = "out/model.prepared.onnx"
 SHUFFLE = "p = Reshape(a, s) q = Transpose<perm=[0,2,1,3,4]>(p) b = Reshape(q, t)"
 
 
@@ -71,8 +70,11 @@ def test_a_tensor_that_others_read_keeps_its_order():
 def test_a_tensor_named_for_the_cut_keeps_its_order(name):
     body = f"c = Conv(x, w) [act] a = Relu(c) {SHUFFLE} y = Conv(b, w)"
     model = save(body, "float[1,6,6,4] x", w=(6, 6, 1, 1), **shuffle_shapes(2, 3))
-    assert prepared_ops(model, 720, cut=[name]) == ["Conv", "Relu"]
-    assert [value.name for value in onnx.load(PREPARED).graph.output] == ["a"]
+    report = npuflow.prepare(model, 720, "out", cut=[name])
+    assert list(report.preparation.outputs) == ["a"]
+    prepared = onnx.load(f"out/{report.artifacts['model']}")
+    assert prepared.graph.initializer[0].raw_data == onnx.load(model).graph.initializer[0].raw_data
+    assert_same_results(model, report)
 
 
 @pytest.mark.parametrize("factor", [2, 3, 4, 5])

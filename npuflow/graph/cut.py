@@ -37,6 +37,12 @@ def cut_at(graph: Graph, names: Sequence[str]) -> Halves:
     return cut_off(graph, set(graph.nodes) - graph.ancestors(tensors), tensors)
 
 
+def tensors_to_keep(graph: Graph, names: Sequence[str]) -> list[str]:
+    """The tensors of a cut, which no rewrite may drop or reorder. A wrong name is left for the cut to report."""
+    known = {*graph.producers, *(key for node in graph.nodes for key in (node.origin, node.name))} - {*graph.inputs}
+    return _named_tensors(graph, [name for name in names if name in known])
+
+
 def _named_tensors(graph: Graph, names: Sequence[str]) -> list[str]:
     by_node = {key: node for node in graph.nodes for key in (node.origin, node.name)}
     tensors: list[str] = []

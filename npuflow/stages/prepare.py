@@ -1,5 +1,6 @@
 """The prepare stage: the graph work that `check`, `prepare` and `compile` share."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from onnx.reference import ReferenceEvaluator
 from npuflow.chips import Chip
 from npuflow.errors import NpuflowError, one_line
 from npuflow.findings.model import PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
-from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front
+from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front, tensors_to_keep
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
@@ -21,7 +22,7 @@ from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference, random_feed
 from npuflow.options import GraphOptions
 from npuflow.progress import Event, Progress
-from npuflow.report import Preparation
+from npuflow.report import Preparation, Rewrite
 from npuflow.sources import Source
 from npuflow.stages.export import as_onnx
 from npuflow.store.input_log import InputLog
@@ -60,7 +61,7 @@ class Preparer:
             adapters.append(adapt)
             steps.append("Put the normalization into the model")
         if options.rewrite:
-            graph, applied = rewrite_graph(graph, chip)
+            graph, applied = _rewritten(graph, chip, options)
             rewrites += applied
         halves = _cut(graph, chip, options)
         npu = halves.npu if halves else graph
@@ -143,6 +144,14 @@ class Preparer:
             except Exception:
                 raise refusal from None
             return dict(zip((value.name for value in model.graph.output), results, strict=True))
+
+
+def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, list[Rewrite]]:
+    """While the rewrites run, tensors that are named for a cut count as outputs, so they stay as they are."""
+    named = [name for cut in (options.cut, options.cut_front) if cut and cut != "auto" for name in cut]
+    outputs = dict.fromkeys([*graph.outputs, *(tensors_to_keep(graph, named) if named else ())])
+    rewritten, applied = rewrite_graph(replace(graph, outputs=list(outputs)), chip)
+    return replace(rewritten, outputs=graph.outputs), applied
 
 
 def _cut(graph: Graph, chip: Chip, options: GraphOptions) -> Halves | None:

@@ -92,7 +92,7 @@ def fold_into_readers(editor: Editor, node: Node) -> None:
         weights = _dense_weights(graph, reader)
         width = channels if inputs[0] == node.output else len(place)
         moved = np.zeros((len(weights), width, *weights.shape[2:]), np.float32)
-        np.add.at(moved, (slice(None), place), weights)
+        np.add.at(moved.swapaxes(0, 1), place, weights.swapaxes(0, 1))
         draft.copy(reader, [renamed[inputs[0]], draft.at(reader).constant(moved), *reader.inputs[2:]], group=1)
         draft.at(reader).finish(reader.output)
     editor.keep(draft, "channels-into-next-weights", "A choice of channels folded into the convolutions after it")

@@ -140,18 +140,19 @@ def _channel_draft(editor: Editor, region: list[Node], trace: _Trace, writers: d
         made = dict.fromkeys((tuple(channels.tolist()) for channels in wanted.values()), "")
         order = np.arange(graph.static_shape(source)[1])
         repeats = sum(map(len, made)) > len({channel for channels in made for channel in channels})
+        tensor = source
         if source in writers and not slices and not repeats:
             made = {key: write_channels(graph, draft, writers[source], np.array(key)) for key in made}
         elif source in writers:
             order = np.array(list(dict.fromkeys(channel for key in sorted(made, key=len) for channel in key)))
-            source = write_channels(graph, draft, writers[source], order)
+            tensor = write_channels(graph, draft, writers[source], order)
         place = {channel: position for position, channel in enumerate(order.tolist())}
         for name, channels in wanted.items():
             build = draft.at(graph.producers[name])
             ready = made[tuple(channels.tolist())]
             places = np.array([place[channel] for channel in channels.tolist()])
-            pieces[name] += [ready] if ready else _pieces(build, source, len(order), places, slices=slices)
-    renamed = {}
+            pieces[name] += [ready] if ready else _pieces(build, tensor, len(order), places, slices=slices)
+    renamed: dict[str, str] = {}
     for name, pick in picks.items():
         build = draft.at(graph.producers[name])
         joined = build.add("Concat", *pieces[name], axis=1) if len(pieces[name]) > 1 else pieces[name][0]

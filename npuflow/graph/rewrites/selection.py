@@ -5,6 +5,7 @@ The nodes are run on the positions of their input; the result shows what they pi
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -27,7 +28,7 @@ def pick_channels(build: Builder, source: str, picked: Sequence[int], channels: 
 
 
 def pick_pixels(build: Builder, source: str, shape: Shape, positions: Array) -> str | None:
-    """The map whose values lie at these flat positions of the source, if one convolution can give it."""
+    """The map whose values lie at these flat positions of the source, if convolutions can give it."""
     after = positions.shape
     if len(shape) != 4 or len(after) != 4 or shape[0] != after[0] or max(shape[1], after[1]) > MAX_CHANNELS:
         return None
@@ -36,7 +37,8 @@ def pick_pixels(build: Builder, source: str, shape: Shape, positions: Array) -> 
     if np.any(sample != np.arange(shape[0]).reshape(-1, 1, 1, 1)) or np.any(picked != picked[:, :1]):
         return None
     enlarges = after[2] > shape[2] or after[3] > shape[3]
-    built = (_scatter if enlarges else _gather)(build, source, picked[:, 0], shape[1:])
+    place = partial(_scatter, by_twos=True) if enlarges else _gather
+    built = place(build, source, picked[:, 0], shape[1:])
     return build.nodes[-1].output if built else None
 
 
@@ -158,7 +160,7 @@ def _gather(build: Builder, source: str, picked: Array, shape: Sequence[int]) ->
     return True
 
 
-def _scatter(build: Builder, source: str, picked: Array, shape: Sequence[int]) -> bool:
+def _scatter(build: Builder, source: str, picked: Array, shape: Sequence[int], *, by_twos: bool = False) -> bool:
     """Each input pixel fills a block of the output, as in a pixel shuffle."""
     _, count, rows, columns = picked.shape
     block = rows // shape[1]
@@ -170,5 +172,10 @@ def _scatter(build: Builder, source: str, picked: Array, shape: Sequence[int]) -
         if not np.array_equal(part, part[:, :, :1, :1] + np.indices((1, *shape[1:]))) or part[1:, :, 0, 0].any():
             return False
         weights[part[0, :, 0, 0], np.arange(count), down, across] = 1
+    if by_twos and block == 4:  # some chips enlarge by no other stride
+        coarse = weights.reshape(-1, count, 2, 2, 2, 2).transpose(0, 1, 3, 5, 2, 4).reshape(-1, count * 4, 2, 2)
+        source = build.add("ConvTranspose", source, build.constant(coarse), kernel_shape=[2, 2], strides=[2, 2])
+        weights = np.eye(count * 4, dtype=np.float32).reshape(-1, count, 2, 2)
+        block = 2
     build.add("ConvTranspose", source, build.constant(weights), kernel_shape=[block] * 2, strides=[block] * 2)
     return True

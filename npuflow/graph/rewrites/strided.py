@@ -39,6 +39,13 @@ class _Tensor:
         self.reshape((1, 1, math.prod(self._shape) // span, span))
         self.crop(span, start, end)
 
+    def lengthen(self, span: int, length: int) -> None:
+        """Fill each row of `span` values up to a whole number of steps. A later crop drops the filling."""
+        rows = math.prod(self._shape) // span
+        self.reshape((1, 1, rows, span))
+        self.name = self._build.add("Concat", self.name, sliced(self._build, self.name, 3, 0, length - span), axis=3)
+        self._shape = (1, 1, rows, length)
+
     def swap(self, outer: int, first: int, second: int, inner: int) -> None:
         """Exchange two neighbouring axes, in one of the two ways that every chip with a Transpose has."""
         order = [0, 1, 3, 2] if inner == 1 else [0, 2, 1, 3]
@@ -56,12 +63,17 @@ def strided_view(build: Builder, source: str, shape: Shape, positions: Array) ->
     order = sorted(wanted, reverse=True)
     span = math.prod(shape)
     offset = int(positions.flat[0])
-    for step, size in _merged([*order, _Axis(1, 1)]):
-        start = offset - offset % step
-        if start + step * size > span:
+    loops = _merged([*order, _Axis(1, 1)])
+    for index, (step, size) in enumerate(loops):
+        if offset + sum(loop.step * (loop.size - 1) for loop in loops[index:]) >= span:
             return None
+        start = offset - offset % step
+        end = start + step * size
+        if end > span:
+            tensor.lengthen(span, end)
+            span = end
         if step * size < span:
-            tensor.crop(span, start, start + step * size)
+            tensor.crop(span, start, end)
         span = step
         offset %= step
     for done, axis in enumerate(wanted):
