@@ -1,6 +1,7 @@
 """The prepare stage: the graph work that `check`, `prepare` and `compile` share."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 from npuflow.chips import Chip
 from npuflow.errors import NpuflowError, one_line
 from npuflow.findings.model import APPROXIMATED, PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
-from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front
+from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front, tensors_to_keep
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
@@ -25,7 +26,7 @@ from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference, random_feed
 from npuflow.options import GraphOptions
 from npuflow.progress import Event, Progress
-from npuflow.report import Finding, Preparation
+from npuflow.report import Finding, Preparation, Rewrite
 from npuflow.sources import Source
 from npuflow.stages.export import as_onnx
 from npuflow.store.input_log import InputLog
@@ -70,7 +71,7 @@ class Preparer:
             adapters.append(adapt)
             steps.append("Put the normalization into the model")
         if options.rewrite:
-            graph, applied = rewrite_graph(graph, chip, auto_cut=options.cut == "auto")
+            graph, applied = _rewritten(graph, chip, options)
             rewrites += applied
         if options.device_mode:
             graph = fold_normalization(graph)
@@ -197,6 +198,14 @@ def _cost_of_close_forms(prepared: Prepared, exact: Graph) -> list[Finding]:
     most = np.abs(actual[finite] - wanted[finite]).max(initial=0)
     nodes = [name for item in prepared.rewrites if item.applied and not item.exact for name in item.nodes]
     return [APPROXIMATED.finding(nodes, count=plural(len(nodes), "node"), output=output, most=most, snr=snr)]
+
+
+def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, list[Rewrite]]:
+    """While the rewrites run, tensors that are named for a cut count as outputs, so they stay as they are."""
+    named = [name for cut in (options.cut, options.cut_front) if cut and cut != "auto" for name in cut]
+    outputs = dict.fromkeys([*graph.outputs, *(tensors_to_keep(graph, named) if named else ())])
+    rewritten, applied = rewrite_graph(replace(graph, outputs=list(outputs)), chip, auto_cut=options.cut == "auto")
+    return replace(rewritten, outputs=graph.outputs), applied
 
 
 def _cut(graph: Graph, chip: Chip, options: GraphOptions) -> Halves | None:

@@ -9,9 +9,20 @@ from npuflow.chips import Chip
 from npuflow.chips.placement import place_node
 from npuflow.chips.rules.resizing import enlarges
 from npuflow.graph.host_part import decode_head, host_nodes
-from npuflow.graph.rewrites import arithmetic, close_forms, layout, norms, padding, pools, resizes, selection
+from npuflow.graph.rewrites import (
+    arithmetic,
+    branches,
+    close_forms,
+    layout,
+    norms,
+    padding,
+    pools,
+    resizes,
+    selection,
+    whole_graph,
+)
 from npuflow.graph.rewrites.context import RewriteContext, Rewriter
-from npuflow.graph.rewrites.rounding import Judge, snr_db
+from npuflow.graph.rewrites.rounding import RoundingTest, snr_db
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.runtime import CannotRunError, Session, first_difference, random_feed
@@ -58,6 +69,7 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
         resizes.bilinear_to_convs,
     ),
     "Slice": (selection.focus_to_conv, selection.selection_to_conv),
+    "Softmax": (branches.softmax_to_sigmoid,),
     "SpaceToDepth": (selection.selection_to_conv,),
     "Split": (layout.split_to_slices, layout.split_to_convs),
     "Squeeze": _VIEW,
@@ -71,8 +83,10 @@ _CLOSE_DB = 40.0  # a close form must err less than rounding to 8 bits does
 
 def rewrite_graph(graph: Graph, chip: Chip, *, auto_cut: bool = False) -> tuple[Graph, list[Rewrite]]:
     """The decode head is left for the cut. A Split is replaced wherever only the compiler's goodwill places it."""
+    graph, folded = whole_graph.before_nodes(graph, chip)
     frozen = decode_head(graph) | (_final_upsampling(graph, chip) if auto_cut else set())
-    return _apply(graph, chip, REWRITES, frozen, exact=True)
+    graph, records = _apply(graph, chip, REWRITES, frozen, exact=True)
+    return whole_graph.after_nodes(graph, chip, [*folded, *records])
 
 
 def _final_upsampling(graph: Graph, chip: Chip) -> set[Node]:
@@ -96,7 +110,7 @@ def _apply(
     graph: Graph, chip: Chip, table: Mapping[str, tuple[Rewriter, ...]], frozen: Collection[Node], *, exact: bool
 ) -> tuple[Graph, list[Rewrite]]:
     namer = namer_for(graph)
-    judge = Judge()
+    rounding_test = RoundingTest()
     standing_in: dict[Node, list[Node]] = {}
     fragments: list[Graph] = []
     records: list[Rewrite] = []
@@ -117,7 +131,7 @@ def _apply(
             record = Rewrite(name=name, nodes=[item.origin for item in old], detail=str(rewriter.__doc__), exact=exact)
             try:
                 new = _fragment(context, old)
-                _measure(graph.part(old, new.outputs), new, judge, record)
+                _measure(graph.part(old, new.outputs), new, rounding_test, record)
             except _DeclinedError as reason:
                 record.applied = False
                 record.detail += f"; declined because {reason}"
@@ -176,7 +190,7 @@ def _fragment(context: RewriteContext, old: list[Node]) -> Graph:
     return fragment
 
 
-def _measure(old: Graph, new: Graph, judge: Judge, record: Rewrite) -> None:
+def _measure(old: Graph, new: Graph, rounding_test: RoundingTest, record: Rewrite) -> None:
     """Compare the two in float and in fixed point, and put the figures on the record."""
     feed = random_feed(old, spread=4 if record.exact else 1)  # a close form errs most where the curve bends
     try:
@@ -188,7 +202,7 @@ def _measure(old: Graph, new: Graph, judge: Judge, record: Rewrite) -> None:
                 raise _DeclinedError(f"it is only within {record.snr_db:.0f} dB of the original")
         elif moved := first_difference(expected, results):
             raise _DeclinedError(moved)
-        cost = judge.cost(old, new)
+        cost = rounding_test.cost(old, new)
     except CannotRunError as error:
         raise _DeclinedError(f"it could not be checked ({error})") from error
     if cost:

@@ -39,7 +39,7 @@ class Cost:
         return self.loss_db > MOST_LOSS_DB and self.after_db < _AMPLE_DB
 
 
-class Judge:
+class RoundingTest:
     """Remembers its answers, because a network repeats its blocks."""
 
     def __init__(self) -> None:
