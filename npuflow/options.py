@@ -56,6 +56,26 @@ def _shape(value: object) -> object:
     return sizes
 
 
+def _pins(value: object) -> object:
+    if isinstance(value, str | list | tuple):
+        pairs = [str(text).rpartition("=") for text in ([value] if isinstance(value, str) else value)]
+        if not all(name.strip() for name, _, _ in pairs):
+            raise ValueError("write it as NAME=VALUE, such as sr=16000")
+        value = {name.strip(): numbers for name, _, numbers in pairs}
+    if not isinstance(value, Mapping):
+        return value
+    listed = {name: _numbers(numbers) for name, numbers in value.items()}
+    return {name: list(map(_pinned, own)) if isinstance(own, list | tuple) else own for name, own in listed.items()}
+
+
+def _pinned(value: object) -> int | float:
+    text = str(value).lower()
+    text = {"true": "1", "false": "0"}.get(text, text)
+    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", text):
+        raise ValueError(f"{value!r} is not a number, true or false")
+    return int(text) if text.lstrip("+-").isdecimal() else float(text)
+
+
 def _cut(value: object) -> object:
     if value is False or (isinstance(value, str) and value.lower() == "none"):
         return None
@@ -121,6 +141,10 @@ CutChoice = Annotated[
     Literal["auto"] | Annotated[list[str], Field(min_length=1)] | None,
     BeforeValidator(_cut, json_schema_input_type=str | list[str] | Literal[False] | None),
 ]
+Pins = Annotated[
+    dict[str, Annotated[list[int | float], Field(min_length=1)]],
+    BeforeValidator(_pins, json_schema_input_type=str | list[str] | dict[str, str | bool | float | list[float]]),
+]
 Sources = Annotated[dict[str, Path], BeforeValidator(_per_input, json_schema_input_type=str | dict[str, str])]
 Size = Annotated[
     Annotated[int, Field(ge=1)] | None,
@@ -157,6 +181,8 @@ class SourceOptions(Settings):
     """Weights for a timm or module:callable source."""
     trust_pickle: bool = False
     """Load pickled Python objects, which can run any code."""
+    compare_export: bool = True
+    """Refuse an export whose results differ from the framework's own."""
 
 
 class PixelOptions(Settings):
@@ -195,6 +221,8 @@ class GraphOptions(PixelOptions, SourceOptions):
     """Replace operators that the chip lacks with equal ones."""
     channels_first: bool = False
     """Change channel-last inputs to NCHW."""
+    pin: Pins = Field(default_factory=dict)
+    """Make an input a constant, as NAME=VALUE, so that an If on it folds away. Repeatable."""
 
 
 class CalibrationOptions(PixelOptions):

@@ -45,7 +45,7 @@ def place_node(graph: Graph, node: Node, chip: Chip) -> NodePlacement:
     rules |= {rule.id: rule for rule in (support.rules if support else ())}
     broken = [violation for rule in rules.values() if (violation := rule.check(graph, node))]
     if support is None:
-        broken.insert(0, _missing_operator(node, chip))
+        broken.insert(0, _missing_operator(graph, node, chip))
     elif node.has(Trait.CONTROL_FLOW):
         broken += _body_violations(node, chip)
     if support and not broken:
@@ -69,15 +69,26 @@ def _custom_operator(node: Node) -> Violation:
     )
 
 
-def _missing_operator(node: Node, chip: Chip) -> Violation:
+def _missing_operator(graph: Graph, node: Node, chip: Chip) -> Violation:
     control = node.has(Trait.CONTROL_FLOW)
     return Violation(
         rule="control-flow" if control else "operator-not-on-npu",
         limit=f"the operators of the {chip.name} NPU",
         seen=node.op,
-        fix="Export one fixed path, with loops unrolled." if control else _fix_for_missing(node.op),
+        fix=_fix_for_control_flow(graph, node) if control else _fix_for_missing(node.op),
         evidence="observed" if node.op in chip.seen_to_fail else "documented",
     )
+
+
+def _fix_for_control_flow(graph: Graph, node: Node) -> str:
+    """Pinning is advised when single values among the inputs decide the condition."""
+    condition = node.input(0)
+    read = {condition, *(name for source in graph.ancestors([condition]) for name in source.reads)}
+    deciding = [name for name in graph.inputs if name in read]
+    if node.op != "If" or not deciding or any(graph.size(name) != 1 for name in deciding):
+        return "Export one fixed path, with loops unrolled."
+    flags = command(*(word for name in deciding for word in ("--pin", f"{name}=VALUE")))
+    return f"Add {flags} with the value that you use, so that the If folds away, or export one fixed path."
 
 
 def _body_violations(node: Node, chip: Chip) -> list[Violation]:

@@ -55,10 +55,11 @@ _PANELS: dict[type[Settings], str] = {
     settings.NefOptions: "NEF",
     settings.RunOptions: "Toolchain",
 }
-_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input")
+_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "pin")
 _METAVARS = {
     "input_shape": "SHAPE",
     "calib": "PATH",
+    "pin": "NAME=VALUE",
     "cut": "auto|TENSORS",
     "mean": "R,G,B",
     "std": "R,G,B",

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from npuflow.graph.branches import take_known_branches
 from npuflow.graph.load import MAX_TENSOR_ELEMENTS
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.runtime import CannotRunError, Session
@@ -15,9 +16,11 @@ def fold_constants(graph: Graph) -> Graph:
     while True:
         working = replace(graph, constants=dict(graph.constants))
         kept = [node for node in graph.nodes if not _fold(working, node)]
-        if len(kept) == len(graph.nodes):
+        folded = graph if len(kept) == len(graph.nodes) else replace(working, nodes=kept)
+        folded = take_known_branches(folded)
+        if folded is graph:
             return without_dead_nodes(graph)
-        graph = replace(working, nodes=kept).inferred()
+        graph = folded.inferred()
 
 
 def without_dead_nodes(graph: Graph) -> Graph:

@@ -25,11 +25,14 @@ def fix_input_shapes(model: ModelProto, given: Mapping[str, Sequence[int]], labe
     wanted = name_shapes(given, [value.name for value in graph.input], label)
     steps = []
     open_inputs = []
+    # Some exporters give every dynamic axis the same name, which then says nothing.
+    axis_names = [_axis_names(value) for value in graph.input]
+    batch_names = {names[0] for names in axis_names if names and names[0] and names[0] not in names[1:]}
     for value in graph.input:
         if not value.type.tensor_type.elem_type:
             raise InputError(f"{label}: input {value.name!r} is not a tensor. The NPU takes tensors only.")
         declared = declared_shape(value)
-        shape = wanted.get(value.name) or _with_batch_of_one(declared)
+        shape = wanted.get(value.name) or with_batch_of_one(value)
         if shape is None or min(shape, default=1) < 1:
             open_inputs.append(value)
             continue
@@ -45,7 +48,7 @@ def fix_input_shapes(model: ModelProto, given: Mapping[str, Sequence[int]], labe
                 value.type.tensor_type.shape.dim.add(dim_value=size)
             steps.append(f"Fixed input {value.name} at {dimensions(shape)}")
     if open_inputs:
-        raise _needs_shapes(open_inputs, label)
+        raise _needs_shapes(open_inputs, batch_names, label)
     return steps
 
 
@@ -77,17 +80,33 @@ def name_shapes(given: Mapping[str, Sequence[int]], names: Sequence[str], label:
     return shapes
 
 
-def _with_batch_of_one(shape: Shape | None) -> Shape | None:
-    return (1, *shape[1:]) if shape and shape[0] < 1 else shape
+def with_batch_of_one(value: ValueInfoProto) -> Shape | None:
+    """The batch is the first axis, and any other that is named so, as in a recurrent network's state."""
+    if (shape := declared_shape(value)) is None:
+        return None
+    batch = [axis == 0 or "batch" in name.lower() for axis, name in enumerate(_axis_names(value))]
+    return tuple(max(size, 1) if is_batch else size for size, is_batch in zip(shape, batch, strict=True))
 
 
-def _needs_shapes(values: list[ValueInfoProto], label: str) -> InputError:
+def _axis_names(value: ValueInfoProto) -> list[str]:
+    return [str(dim.dim_param) for dim in value.type.tensor_type.shape.dim]
+
+
+def _example_shape(value: ValueInfoProto, shape: Shape, batch_names: set[str]) -> list[int]:
+    usual = [1 if name in batch_names else 224 for name in _axis_names(value)] or [224] * len(shape)
+    if len(shape) == 4 and not is_channel_last(shape) and usual[1] != 1:
+        usual[1] = 3
+    elif len(shape) == 3 and shape[2] > 0:  # recurrent states and sequences have their batch in the middle
+        usual[1] = 1
+    return [size if size > 0 else guess for size, guess in zip(shape, usual, strict=True)]
+
+
+def _needs_shapes(values: list[ValueInfoProto], batch_names: set[str], label: str) -> InputError:
     described = []
     flags = []
     for value in values:
-        shape = _with_batch_of_one(declared_shape(value)) or (1, -1, -1, -1)
-        channels_open = len(shape) == 4 and not is_channel_last(shape)
-        example = [size if size > 0 else 3 if axis == 1 and channels_open else 224 for axis, size in enumerate(shape)]
+        shape = with_batch_of_one(value) or (1, -1, -1, -1)
+        example = _example_shape(value, shape, batch_names)
         described.append(f"{value.name!r} is {dimensions(shape)}")
         flags.append(command("--input-shape", f"{value.name}={dimensions(example)}"))
     return InputError(

@@ -12,14 +12,16 @@ from npuflow.graph.fold import fold_constants
 from npuflow.graph.inputs import forget_inner_shapes
 from npuflow.graph.load import check_shape
 from npuflow.graph.native import native
+from npuflow.graph.old_forms import restate_old_forms
 from npuflow.graph.opset import lower_opset, opset_of
-from npuflow.ir.graph import MAX_OPSET, Graph, declared_shape
+from npuflow.ir.graph import MAX_OPSET, Graph, all_graphs, declared_shape
 from npuflow.ir.names import Origins
 from npuflow.report import Finding, Rewrite
 from npuflow.text import dimensions, plural
 
 _OLDEST_OPSET = 11  # rewrites and the simulator are written for this one and later
 _SETTLED_OPSET = 13
+_REDEFINED_IN_13 = ("Softmax", "LogSoftmax", "Hardmax")  # ONNX's converter would wrap them in Flatten and Reshape
 
 
 @dataclass
@@ -43,6 +45,7 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
         model = inliner.inline_local_functions(model)
     if kinds := convert_to_float32(model):
         steps.append(f"Converted {' and '.join(sorted(kinds))} to float32")
+    steps += restate_old_forms(model)
     opset = opset_of(model)
     expanded = dict[str, list[str]]()
     if opset > MAX_OPSET:
@@ -54,19 +57,28 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
     model.ir_version = max(4, min(model.ir_version, 10))  # onnxsim reads these; the written file gets its own
     if any(declared_shape(value) is None for value in model.graph.output):  # onnxsim needs their ranks
         model = _checked_graph(model, origins.trace(model.graph), label).to_model()
+    graph = None
     if simplify and all(declared_shape(value) is not None for value in model.graph.output):
-        count = len(model.graph.node)
         try:
-            model = _call_native("simplify", model)
-            steps.append(f"Simplified with onnxsim: {count} nodes to {len(model.graph.node)}")
+            simplified = _call_native("simplify", model)
+            graph = _simplified_graph(simplified, origins.trace(simplified.graph), label)
+            steps.append(f"Simplified with onnxsim: {len(model.graph.node)} nodes to {len(simplified.graph.node)}")
         except NpuflowError as error:
             findings.append(SIMPLIFIER_FAILED.finding(cause=str(error).rstrip(".")))
-    graph = _checked_graph(model, origins.trace(model.graph), label)
+    graph = graph or _checked_graph(model, origins.trace(model.graph), label)
     rewrites = [
         Rewrite(name=f"{op.lower()}-to-parts", nodes=nodes, detail=f"{op} spelled out for opset {MAX_OPSET}")
         for op, nodes in expanded.items()
     ]
     return Legalized(replace(graph, metadata=metadata), bool(kinds - {"float64"}), steps, rewrites, findings)
+
+
+def _simplified_graph(model: ModelProto, origins: dict[str, str], label: str) -> Graph:
+    """If the fault is the user's, checking their own graph finds it again and names it."""
+    try:
+        return _checked_graph(model, origins, label)
+    except InputError as error:
+        raise NpuflowError(f"it made an invalid graph ({one_line(error.__cause__ or error, 200)})") from error
 
 
 def _call_native(function: str, model: ModelProto, *arguments: object) -> ModelProto:
@@ -76,8 +88,9 @@ def _call_native(function: str, model: ModelProto, *arguments: object) -> ModelP
 
 def _raise_opset(model: ModelProto, label: str) -> ModelProto:
     model.ir_version = max(model.ir_version, 4)
+    redefined = any(node.op_type in _REDEFINED_IN_13 for graph in all_graphs(model.graph) for node in graph.node)
     try:
-        return _call_native("raise_opset", model, _SETTLED_OPSET)
+        return _call_native("raise_opset", model, _OLDEST_OPSET if redefined else _SETTLED_OPSET)
     except NpuflowError as error:
         raise InputError(
             f"{label} has the old opset {opset_of(model)} and cannot be converted: {error}. "

@@ -15,7 +15,7 @@ MAX_VALUES = 200_000  # after aliases are expanded
 Location = tuple[str | int, ...]
 
 # Their keys are the user's own names, so case and hyphens matter.
-_NAMED_BY_USER = ("calib", "input_shape", "per_input")
+_NAMED_BY_USER = ("calib", "input_shape", "per_input", "pin")
 # YAML would read 0010 as an octal number, 1e5 as a float and `no` as false.
 _ALWAYS_TEXT = ("name", "path", "model_version", "calib", "models", "wide_nodes", "image", "targets", "data", "labels")
 

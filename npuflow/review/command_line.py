@@ -61,6 +61,8 @@ def _values(key: str, value: Any) -> list[str]:
             for name, settings in value.items()
             for own, item in settings.items()
         ]
+    if key == "pin":
+        return [f"{name}={','.join(map(str, numbers))}" for name, numbers in value.items()]
     if isinstance(value, dict):
         texts = {name: dimensions(item) if isinstance(item, list) else str(item) for name, item in value.items()}
         return [f"{name}={text}" if name else text for name, text in texts.items()]

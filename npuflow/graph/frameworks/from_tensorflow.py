@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +12,33 @@ import onnx
 from npuflow.errors import InputError
 from npuflow.graph.frameworks import require
 from npuflow.graph.inputs import fix_input_shapes
-from npuflow.ir.graph import Array, Graph
+from npuflow.ir.graph import STANDARD_DOMAINS, Array, Graph, all_graphs
 from npuflow.ir.runtime import random_feed
 from npuflow.options import SourceOptions
 from npuflow.sources import Source
+from npuflow.text import listing
 
 _OPSET = 17
+_KNOWN_CUSTOM_OPERATORS = ("Flex", "TFLite_Detection_PostProcess")  # TensorFlow's own, which tf2onnx reads
 
 
 def convert(source: Source, options: SourceOptions, out: Path) -> tuple[list[Array], list[Array]]:
     """Write the ONNX, and return inputs with the framework's own outputs for them."""
     tensorflow = require("tensorflow")
     require("tf2onnx")
+    if source.kind == "tflite" and (custom := _custom_operators(source.path)):
+        raise _no_onnx_form(source, "the TFLite custom operator", custom)
     # Only its command line reads SavedModels.
     sys.argv = ["tf2onnx", f"--{source.kind}={source.path}", f"--output={out}", f"--opset={_OPSET}"]
     runpy.run_module("tf2onnx.convert", run_name="__main__")
     model = onnx.load(out)
+    nodes = (node for graph in all_graphs(model.graph) for node in graph.node if node.domain in STANDARD_DOMAINS)
+    if unconverted := {node.op_type for node in nodes if not onnx.defs.has(node.op_type)}:
+        raise _no_onnx_form(source, "the operator", unconverted)
     fix_input_shapes(model, options.input_shape, source.label)
     onnx.save(model, out)
+    if not options.compare_export:
+        return [], []
     feed = random_feed(Graph.from_model(model))
     run = _run_tflite if source.kind == "tflite" else _run_saved_model
     results = run(tensorflow, source.path, feed)
@@ -38,6 +48,21 @@ def convert(source: Source, options: SourceOptions, out: Path) -> tuple[list[Arr
             f"tf2onnx renamed the outputs {sorted(missing)} of {source.label}, so they cannot be compared."
         )
     return list(feed.values()), [results[name] for name in names]
+
+
+def _custom_operators(path: Path) -> set[str]:
+    model = import_module("tf2onnx.tflite.Model").Model.GetRootAsModel(path.read_bytes(), 0)
+    codes = (model.OperatorCodes(index).CustomCode() for index in range(model.OperatorCodesLength()))
+    names = {code.decode(errors="replace") for code in codes if code}
+    return {name for name in names if not name.startswith(_KNOWN_CUSTOM_OPERATORS)}
+
+
+def _no_onnx_form(source: Source, kind: str, names: set[str]) -> InputError:
+    return InputError(
+        f"{source.label} uses {kind} {listing(map(repr, sorted(names)))}, which has no ONNX form. Export the "
+        "SavedModel that it was made from with built-in operators only, or end the model before that step "
+        "and do it on the host."
+    )
 
 
 def _run_tflite(tensorflow: Any, path: Path, feed: dict[str, Array]) -> dict[str, Array]:
