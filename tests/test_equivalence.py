@@ -6,7 +6,8 @@ import pytest
 import npuflow
 from npuflow.graph import legalize
 from npuflow.graph.rewrites import driver
-from npuflow.ir.runtime import first_difference
+from npuflow.ir.equivalence import Comparison, compare_results
+from npuflow.ir.runtime import Session, first_difference
 from tests.support import build_model, finding, save
 
 
@@ -85,3 +86,43 @@ def test_a_simplification_that_is_half_a_percent_off_is_dropped(monkeypatch):
     monkeypatch.setattr(legalize, "_call_native", nearly)
     report = npuflow.prepare(save("i = Identity(x) y = Mul(i, k)", k=2.0), 720, "out")
     assert "moved" in finding(report, "simplifier-failed").message
+
+
+FEED = {"x": np.random.default_rng(0).random((1, 8, 16, 16), np.float32)}
+
+
+def compared(model, change):
+    expected = Session(model).run(FEED)
+    return compare_results(model, FEED, expected, expected | change(expected), 1e-4)
+
+
+@pytest.mark.parametrize(("move", "agrees"), [(1.2e-7, True), (1e-5, False)])
+def test_a_small_difference_of_large_values_may_move_as_far_as_they_round(move, agrees):
+    model = build_model("m = Mul(x, k) s = Sigmoid(m) y = Sub(s, half)", k=1e-3, half=0.5)
+    expected = Session(model).run(FEED)
+    assert first_difference(expected, {"y": expected["y"] + move})
+    assert (compared(model, lambda results: {"y": results["y"] + move}) == Comparison(None)) == agrees
+
+
+def test_tied_scores_leave_their_order_undecided_and_excuse_nothing_else():
+    body = "m = Mul(x, zero) s = Sigmoid(m) y, order = TopK(s, k)"
+    model = build_model(body, outputs="y, int64[] order", zero=0.0, k=[8])
+    assert compared(model, lambda results: {"order": results["order"] + 8}) == Comparison(None, ["order"])
+    assert "'y' moved" in compared(model, lambda results: {"y": results["y"] * 1.005}).difference
+
+
+def test_an_order_that_the_scores_decide_is_held_to():
+    model = build_model("s = Sigmoid(x) y, order = TopK(s, k)", outputs="y, int64[] order", k=[8])
+    assert "'order' moved" in compared(model, lambda results: {"order": results["order"][..., ::-1]}).difference
+
+
+def test_randomness_does_not_pass_for_rounding():
+    assert compared(build_model("y = RandomUniformLike(x)"), lambda _: {"y": FEED["x"]}).difference
+
+
+def test_an_inner_shape_that_is_declared_wrongly_is_not_verified(monkeypatch):
+    monkeypatch.setattr(legalize, "restate_old_forms", lambda _: [])
+    model = save("p = MaxPool<kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1>(x) y = ReduceMax(p)",
+                 "float[1,4,9,9] x")  # fmt: skip
+    with pytest.raises(npuflow.NpuflowError, match="'p' is declared as 1x4x6x6 and runs as 1x4x5x5"):
+        npuflow.prepare(model, 720, "out", rewrite=False)

@@ -45,6 +45,10 @@ module.run = tf.function(lambda image: tf.nn.relu(tf.nn.conv2d(image, module.ker
                          input_signature=[tf.TensorSpec([None, 16, 16, 3], name="image")])
 tf.saved_model.save(module, "saved", signatures=module.run)
 open("net.tflite", "wb").write(tf.lite.TFLiteConverter.from_saved_model("saved").convert())
+odd = tf.function(lambda x: tf.math.lgamma(x), input_signature=[tf.TensorSpec([1, 4])])
+converter = tf.lite.TFLiteConverter.from_concrete_functions([odd.get_concrete_function()], module)
+converter.allow_custom_ops = True
+open("custom.tflite", "wb").write(converter.convert())
 """
 
 
@@ -98,6 +102,18 @@ def test_an_export_that_differs_from_the_framework_is_refused(torch_files):
     with pytest.raises(npuflow.NpuflowError, match="does not match"):
         npuflow.export(f"{torch_files}/network.py:Shifty", "net.onnx", input_shape="1x4")
     assert not Path("net.onnx").exists()
+
+
+def test_the_comparison_can_be_turned_off_and_no_match_is_claimed(torch_files):
+    done = cli("export", f"{torch_files}/network.py:Shifty", "--input-shape=1x4", "--no-compare-export", "-o", "a.onnx")
+    assert ops_of("a.onnx") == ["Add"]
+    assert "without comparing" in done.stderr
+    assert "match" not in done.stdout
+
+
+def test_a_tflite_custom_operator_is_named(tensorflow_files):
+    with pytest.raises(npuflow.InputError, match=r"custom operator 'Lgamma'.*on the host"):
+        npuflow.export(tensorflow_files / "custom.tflite", "net.onnx")
 
 
 def test_tflite_reaches_the_npu(tensorflow_files):

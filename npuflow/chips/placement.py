@@ -10,6 +10,7 @@ from npuflow.chips.rules import resizing
 from npuflow.ir.graph import Graph, Node, all_graphs
 from npuflow.ir.operators import Trait, has_trait, operator_row
 from npuflow.report.graph import Evidence, Violation
+from npuflow.text import command
 
 
 @dataclass(frozen=True)

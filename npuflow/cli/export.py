@@ -7,6 +7,7 @@ import npuflow
 from npuflow.cli.flags import Json, given, with_settings
 from npuflow.cli.output import finish, progress_display
 from npuflow.options import SourceOptions
+from npuflow.progress import Event
 from npuflow.report import Document
 
 
@@ -27,7 +28,14 @@ def command(
     **flags: Any,
 ) -> None:
     """Convert a PyTorch or TensorFlow model to ONNX, and compare the two."""
-    with progress_display(quiet=True) as progress:
+    events = []
+    with progress_display(quiet=True) as show:
+
+        def progress(event: Event) -> None:
+            events.append(event)
+            show(event)
+
         path = npuflow.export(source, out, progress=progress, **given(flags))
-    message = f"Wrote {path}. Its results match the framework's."
+    with_caveat = any(event.stage == "export" and event.notice for event in events)
+    message = f"Wrote {path}." if with_caveat else f"Wrote {path}. Its results match the framework's."
     finish(Exported(model=str(path)), lambda screen: screen.paragraph("", message), as_json, passed=True)

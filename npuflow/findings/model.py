@@ -80,6 +80,12 @@ PREPARATION_NOT_VERIFIED = Entry(
     "onnxruntime cannot run the model, so its results were not compared: {cause}",
     "Compare the prepared model with the original in your own runtime.",
 )
+OUTPUTS_DECIDED_BY_ROUNDING = Entry(
+    "not-verified",
+    "warning",
+    "Rounding alone changes most of {outputs}, as when scores tie in a TopK, so those results were not compared.",
+    "Use trained weights, or compare the prepared model with the original on your own data.",
+)
 _TOO_LARGE = "It would not load: {needed} of {limit}."
 WEIGHTS_OVER_LIMIT = Entry(
     "memory-over-limit",

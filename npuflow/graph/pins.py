@@ -60,7 +60,9 @@ def _shape(value: ValueInfoProto, given: Sequence[int] | None, count: int, label
         return () if count == 1 else (count,)
     if min(shape, default=1) < 1:
         flag = command("--input-shape", f"{value.name}={dimensions([max(size, 1) for size in shape])}")
-        raise InputError(f"{label}: the pinned input {value.name!r} has dynamic axes. Add, with your own sizes:\n{flag}")
+        raise InputError(
+            f"{label}: the pinned input {value.name!r} has dynamic axes. Add, with your own sizes:\n{flag}"
+        )
     check_shape(value.name, shape, label)
     if count not in (1, math.prod(shape)):
         raise InputError(

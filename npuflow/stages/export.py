@@ -33,10 +33,14 @@ def as_onnx(
         path = Path(folder) / "model.onnx"
         own = options.only(SourceOptions)
         try:
-            child.call("npuflow.graph.frameworks.convert:convert", on_disk(source, options, inputs), own, path)
+            stored = on_disk(source, options, inputs)
+            left_out = child.call("npuflow.graph.frameworks.convert:convert", stored, own, path)
         except ChildDiedError as error:
             raise InputError(f"Cannot export {source.label}: {error}.") from error
         finally:
             child.stop()
         origin = "Hugging Face" if source.kind in ("hub", "hub-folder") else source.kind
-        yield path, [f"Exported from {origin}, with the framework's own results"]
+        compared = f"without comparing {left_out}" if left_out else "with the framework's own results"
+        if left_out:
+            progress(Event("export", f"Exported {source.label} {compared}.", notice=True))
+        yield path, [f"Exported from {origin}, {compared}"]

@@ -1,5 +1,6 @@
 """The prepare stage: the graph work that `check`, `prepare` and `compile` share."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,20 @@ from onnx.reference import ReferenceEvaluator
 
 from npuflow.chips import Chip
 from npuflow.errors import NpuflowError, one_line
-from npuflow.findings.model import PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
+from npuflow.findings.model import OUTPUTS_DECIDED_BY_ROUNDING, PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
 from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
-from npuflow.graph.inputs import fix_input_shapes
+from npuflow.graph.inputs import fix_input_shapes, forget_inner_shapes
 from npuflow.graph.legalize import Legalized, legalize
 from npuflow.graph.load import load_model
+from npuflow.graph.old_forms import restate_old_forms
+from npuflow.graph.pins import pin_inputs
 from npuflow.graph.prepared import Prepared
 from npuflow.graph.rewrites.driver import rewrite_graph
+from npuflow.ir.equivalence import Comparison, MisdeclaredShapeError, compare_results, run_as_declared
 from npuflow.ir.graph import Graph
-from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference, random_feed
+from npuflow.ir.runtime import CannotRunError, Feed, Session, random_feed
 from npuflow.options import GraphOptions
 from npuflow.progress import Event, Progress
 from npuflow.report import Preparation
@@ -86,27 +90,33 @@ class Preparer:
         prepared = self.unverified(chip)
         self._progress(Event("prepare", "comparing results"))
         try:
-            moved = self._difference(prepared)
-            if moved:
+            comparison = self._compare(prepared)
+            if moved := comparison.difference:
                 self._legal = self._legalize(simplify=False)
                 self._legal.findings.append(SIMPLIFIER_FAILED.finding(cause=moved))
                 prepared = self.unverified(chip)
-                moved = self._difference(prepared)
+                comparison = self._compare(prepared)
         except CannotRunError as error:
             prepared.findings.append(PREPARATION_NOT_VERIFIED.finding(cause=one_line(error, 160)))
             return prepared
-        if moved:
+        if moved := comparison.difference:
             raise NpuflowError(
                 f"Preparing {self._label} changed its results: {moved}. Nothing was written. "
                 "Try --no-rewrite, or export it in float32 at opset 18 or lower."
             )
-        prepared.preparation.verified = True
+        if comparison.undecided:
+            prepared.findings.append(OUTPUTS_DECIDED_BY_ROUNDING.finding(outputs=listing(comparison.undecided)))
+        else:
+            prepared.preparation.verified = True
         return prepared
 
     def _load(self, path: Path, inputs: InputLog) -> ModelProto:
         model = load_model(path, inputs)
         refuse_quantized(model, self._label)
-        self._export_steps += fix_input_shapes(model, self._options.input_shape, self._label)
+        options = self._options
+        self._export_steps += pin_inputs(model, options.pin, options.input_shape, self._label)
+        shapes = {name: shape for name, shape in options.input_shape.items() if name not in options.pin}
+        self._export_steps += fix_input_shapes(model, shapes, self._label)
         return model
 
     def _legalize(self, *, simplify: bool) -> Legalized:
@@ -114,26 +124,35 @@ class Preparer:
         copy.CopyFrom(self._original)
         return legalize(copy, self._label, simplify=simplify)
 
-    def _difference(self, prepared: Prepared) -> str | None:
+    def _compare(self, prepared: Prepared) -> Comparison:
         feed = original_feed = random_feed(prepared.whole)
         for adapt in reversed(prepared.adapters):
             original_feed = adapt(original_feed)
-        expected = self._run_original(original_feed)
+        types = {value.name: value.type.tensor_type.elem_type for value in self._original.graph.input}
+        declared = Graph([], list(types), [], {}, {}, types, {})
+        original_feed = {name: original_feed[name].astype(declared.dtype(name)) for name in types}
+        original, expected = self._run_original(original_feed)
         try:
             results = dict(feed)
             for part in filter(None, (prepared.head, prepared.npu, prepared.tail)):
-                results |= Session(part.to_model()).run(results)
+                results |= run_as_declared(part, results)
         except CannotRunError as error:
-            return f"the prepared model does not run ({error})"
-        return first_difference(expected, results, _HALF_TOLERANCE if self._legal.half_precision else 1e-4)
+            return Comparison(f"the prepared model does not run ({error})")
+        except MisdeclaredShapeError as error:
+            return Comparison(str(error))
+        tolerance = _HALF_TOLERANCE if self._legal.half_precision else 1e-4
+        return compare_results(original, original_feed, expected, results, tolerance)
 
-    def _run_original(self, feed: Feed) -> Feed:
-        model = self._original
-        types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-        declared = Graph([], list(types), [], {}, {}, types, {})
-        feed = {name: feed[name].astype(declared.dtype(name)) for name in types}
+    def _run_original(self, feed: Feed) -> tuple[ModelProto, Feed]:
+        """The file as it is, wherever it runs; otherwise with its old forms restated."""
+        with suppress(CannotRunError):
+            return self._original, Session(self._original).run(feed)
+        model = ModelProto()
+        model.CopyFrom(self._original)
+        forget_inner_shapes(model)
+        restate_old_forms(model)
         try:
-            return Session(model).run(feed)
+            return model, Session(model).run(feed)
         except CannotRunError as refusal:
             graph = self._legal.graph
             if sum(map(graph.macs, graph.nodes)) > _REFERENCE_MACS or any(node.domain for node in graph.nodes):
@@ -142,7 +161,7 @@ class Preparer:
                 results: Any = ReferenceEvaluator(model).run(None, feed)
             except Exception:
                 raise refusal from None
-            return dict(zip((value.name for value in model.graph.output), results, strict=True))
+            return model, dict(zip((value.name for value in model.graph.output), results, strict=True))
 
 
 def _cut(graph: Graph, chip: Chip, options: GraphOptions) -> Halves | None:

@@ -7,15 +7,19 @@ import onnx
 from npuflow.errors import InputError, NpuflowError, one_line
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.frameworks import from_hub, from_tensorflow, from_torch
-from npuflow.ir.runtime import Session, first_difference
+from npuflow.ir.equivalence import Comparison, compare_results
+from npuflow.ir.runtime import CannotRunError, Session
 from npuflow.options import SourceOptions
 from npuflow.sources import Source
+from npuflow.text import listing
 
 _TOLERANCE = 1e-3  # two frameworks order their sums differently
+_OVERRIDE = "To take the export as it is, add --no-compare-export."
 _ROUTES = {"tflite": from_tensorflow, "saved-model": from_tensorflow, "timm": from_hub, "hub-folder": from_hub}
 
 
-def convert(source: Source, options: SourceOptions, out: Path) -> None:
+def convert(source: Source, options: SourceOptions, out: Path) -> str | None:
+    """Write the ONNX, and return what of it was not compared."""
     route = _ROUTES.get(source.kind, from_torch)
     try:
         inputs, expected = route.convert(source, options, out)
@@ -25,13 +29,25 @@ def convert(source: Source, options: SourceOptions, out: Path) -> None:
         raise InputError(f"Cannot export {source.label}: {type(error).__name__}: {one_line(error, 500)}") from error
     model = onnx.load(out)
     refuse_quantized(model, source.label)
-    results = Session(model).run(dict(zip((value.name for value in model.graph.input), inputs, strict=False)))
-    if len(results) != len(expected):
-        moved: str | None = f"it has {len(results)} outputs, not {len(expected)}"
-    else:
-        moved = first_difference(dict(zip(results, expected, strict=True)), results, _TOLERANCE)
-    if moved:
+    if not options.compare_export:
+        return "its results"
+    feed = dict(zip((value.name for value in model.graph.input), inputs, strict=False))
+    try:
+        results = Session(model).run(feed)
+    except CannotRunError as error:
         raise NpuflowError(
-            f"The ONNX of {source.label} does not match the framework's own output: {moved}. Nothing was "
-            "written. Look for randomness, training mode or data-dependent Python in the model."
+            f"The ONNX of {source.label} cannot be compared with the framework's own output, because onnxruntime "
+            f"does not run it: {error}. Nothing was written. {_OVERRIDE}"
+        ) from error
+    if len(results) != len(expected):
+        comparison = Comparison(f"it has {len(results)} outputs, not {len(expected)}")
+    else:
+        comparison = compare_results(model, feed, dict(zip(results, expected, strict=True)), results, _TOLERANCE)
+    if comparison.difference:
+        raise NpuflowError(
+            f"The ONNX of {source.label} does not match the framework's own output: {comparison.difference}. Nothing "
+            f"was written. Look for randomness, training mode or data-dependent Python in the model. {_OVERRIDE}"
         )
+    if comparison.undecided:
+        return f"{listing(comparison.undecided)}, which rounding alone decides"
+    return None
