@@ -38,6 +38,13 @@ def test_an_if_on_a_pinned_input_folds_away(rate, expected, simplifies, monkeypa
     assert run_model("out/model.prepared.onnx", {"x": np.float32([[-1, 0, 1, 3]])})["y"].tolist() == [expected]
 
 
+def test_the_nodes_of_a_taken_branch_keep_their_names():
+    body = """y = If(flag) <then_branch = a () => (float[1,4] t) { [wave] s = Sin(x) t = Relu(s) },
+                            else_branch = b () => (float[1,4] t) { t = Neg(x) }>"""
+    report = npuflow.check(save(body, "float[1,4] x, bool flag"), 720, pin="flag=true")
+    assert "Sin wave" in finding(report, "cpu-fallback").message
+
+
 def test_the_finding_for_an_if_advises_the_pin():
     assert "--pin rate=VALUE" in finding(npuflow.check(branching(), 730), "unsupported-op").fix
 

@@ -55,6 +55,9 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
     if opset_of(model) != opset:
         steps.append(f"Converted opset {opset} to {opset_of(model)}")
     model.ir_version = max(4, min(model.ir_version, 10))  # onnxsim reads these; the written file gets its own
+    if (taken := _with_branches_taken(model, origins, label)) is not model:
+        model = taken
+        origins = Origins(model.graph)
     if any(declared_shape(value) is None for value in model.graph.output):  # onnxsim needs their ranks
         model = _checked_graph(model, origins.trace(model.graph), label).to_model()
     graph = None
@@ -71,6 +74,18 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
         for op, nodes in expanded.items()
     ]
     return Legalized(replace(graph, metadata=metadata), bool(kinds - {"float64"}), steps, rewrites, findings)
+
+
+def _with_branches_taken(model: ModelProto, origins: Origins, label: str) -> ModelProto:
+    """onnxsim takes known branches too, but loses the names of their nodes."""
+    choices = {node.name for node in model.graph.node if node.op_type == "If"}
+    if not choices:
+        return model
+    try:
+        graph = _checked_graph(model, origins.trace(model.graph), label)
+    except InputError:  # onnxsim may still settle it
+        return model
+    return model if choices <= {node.name for node in graph.nodes} else graph.to_model()
 
 
 def _simplified_graph(model: ModelProto, origins: dict[str, str], label: str) -> Graph:

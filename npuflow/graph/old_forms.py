@@ -45,7 +45,8 @@ def restate_old_forms(model: ModelProto) -> list[str]:
     opset = opset_of(model)
     graphs = list(all_graphs(model.graph))
     names = [name for graph in graphs for node in graph.node for name in (node.name, *node.output)]
-    namer = Namer([*names, *(item.name for graph in graphs for item in (*graph.initializer, *graph.input))])
+    names += [value.name for graph in graphs for value in graph.input]
+    namer = Namer([*names, *(tensor.name for graph in graphs for tensor in graph.initializer)])
     counts: dict[tuple[str, str], int] = {}
     for graph in reversed(graphs):  # inner graphs first, because replacing nodes copies them
         nodes = []

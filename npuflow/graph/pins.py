@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
@@ -39,7 +40,7 @@ def pin_inputs(
 
 def _typed(value: ValueInfoProto, numbers: Sequence[float], label: str) -> Array:
     kind = value.type.tensor_type.elem_type
-    dtype = np.dtype(helper.tensor_dtype_to_np_dtype(kind) if kind else object)
+    dtype: np.dtype[Any] = np.dtype(helper.tensor_dtype_to_np_dtype(kind) if kind else object)
     if dtype.kind not in "biuf":
         raise InputError(f"{label}: input {value.name!r} is not a tensor of plain numbers, so it cannot be pinned.")
     for number in numbers:

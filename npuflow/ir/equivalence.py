@@ -1,6 +1,7 @@
 """Compare whole models: with room for their own float32 rounding, and against the shapes that they declare."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
@@ -89,7 +90,7 @@ def _with_rounding_noise(model: ModelProto) -> ModelProto:
             exact = namer.fresh(f"{node.output[0]}_exact")
             factor = namer.fresh(f"{node.output[0]}_rounding")
             noisy.graph.node[-1].output[0] = exact
-            bounds = {"low": 1 - _ROUNDING, "high": 1 + _ROUNDING, "seed": float(seed + 1)}
+            bounds: dict[str, Any] = {"low": 1 - _ROUNDING, "high": 1 + _ROUNDING, "seed": float(seed + 1)}
             noisy.graph.node.append(helper.make_node("RandomUniformLike", [exact], [factor], **bounds))
             noisy.graph.node.append(helper.make_node("Mul", [exact, factor], [node.output[0]]))
     return noisy

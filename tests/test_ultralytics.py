@@ -1,0 +1,51 @@
+"""Ultralytics exports, built from their YAML definitions with untrained weights."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import npuflow
+from tests.support import need_module
+
+BUILD = """
+from ultralytics import YOLO
+for name in ("yolov8n", "yolo11n-seg", "yolov8n-pose", "yolo26n"):
+    model = YOLO(f"{name}.yaml")
+    model.save(f"{name}.pt")
+    # Without NMS, a model that has an end-to-end head exports that head.
+    model.export(format="onnx", imgsz=128, opset=17, simplify=False, nms=False)
+"""
+
+
+@pytest.fixture(scope="module")
+def exports(tmp_path_factory):
+    need_module("ultralytics")
+    folder = tmp_path_factory.mktemp("ultralytics")
+    offline = {"YOLO_AUTOINSTALL": "false", "YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder)}
+    subprocess.run([sys.executable, "-c", BUILD], cwd=folder, env=os.environ | offline, check=True, capture_output=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "decoder", "classes", "unscored"),
+    [
+        ("yolov8n", "yolov8", 80, None),
+        ("yolo11n-seg", "yolov8", 80, "masks"),
+        ("yolov8n-pose", "yolov8", 1, "keypoints"),
+        ("yolo26n", "nms", 80, None),
+    ],
+)
+def test_the_cut_leaves_no_cpu_node_and_the_task_is_known(name, decoder, classes, unscored, exports):
+    report = npuflow.compile(exports / f"{name}.onnx", 730, "out", cut="auto", backend="simulator")
+    assert (report.status, report.cpu_nodes) == ("simulated", [])
+    assert (report.task.name, report.task.decoder, report.task.classes) == ("detect", decoder, classes)
+    assert unscored in report.task.note if unscored else report.task.note is None
+
+
+@pytest.mark.parametrize("name", ["yolo11n-seg", "yolo26n"])
+def test_weights_are_exported_and_match_the_framework(name, exports):
+    report = npuflow.check(exports / f"{name}.pt", 730, trust_pickle=True, input_shape="1x3x128x128", cut="auto")
+    assert "with the framework's own results" in report.preparation.steps[0]
+    assert report.cpu_nodes == []
