@@ -45,7 +45,7 @@ module.run = tf.function(lambda image: tf.nn.relu(tf.nn.conv2d(image, module.ker
                          input_signature=[tf.TensorSpec([None, 16, 16, 3], name="image")])
 tf.saved_model.save(module, "saved", signatures=module.run)
 open("net.tflite", "wb").write(tf.lite.TFLiteConverter.from_saved_model("saved").convert())
-odd = tf.function(lambda x: tf.math.lgamma(x), input_signature=[tf.TensorSpec([1, 4])])
+odd = tf.function(lambda x: tf.math.erfinv(x), input_signature=[tf.TensorSpec([1, 4])])
 converter = tf.lite.TFLiteConverter.from_concrete_functions([odd.get_concrete_function()], module)
 converter.allow_custom_ops = True
 open("custom.tflite", "wb").write(converter.convert())
@@ -112,7 +112,7 @@ def test_the_comparison_can_be_turned_off_and_no_match_is_claimed(torch_files):
 
 
 def test_a_tflite_custom_operator_is_named(tensorflow_files):
-    with pytest.raises(npuflow.InputError, match=r"custom operator 'Lgamma'.*on the host"):
+    with pytest.raises(npuflow.InputError, match=r"custom operator 'Erfinv'.*on the host"):
         npuflow.export(tensorflow_files / "custom.tflite", "net.onnx")
 
 
