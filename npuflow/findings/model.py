@@ -88,6 +88,12 @@ APPROXIMATED = Entry(
     "an SNR of {snr:.0f} dB before any rounding.",
     "Measure the accuracy on your own data with --data.",
 )
+OUTPUTS_DECIDED_BY_ROUNDING = Entry(
+    "not-verified",
+    "warning",
+    "Rounding alone changes most of {outputs}, as when scores tie in a TopK, so those results were not compared.",
+    "Use trained weights, or compare the prepared model with the original on your own data.",
+)
 _TOO_LARGE = "It would not load: {needed} of {limit}."
 WEIGHTS_OVER_LIMIT = Entry(
     "memory-over-limit",

@@ -35,6 +35,16 @@ class Prepared:
     """The names of the nodes that --approximate would replace."""
 
     @property
+    def float_reference(self) -> Graph:
+        """The NPU's part without its close forms, so that scoring counts their cost too."""
+        npu = self.npu
+        exact = self.exact
+        if exact is None or not {*npu.inputs, *npu.outputs} <= {*exact.producers, *exact.inputs}:
+            return npu
+        before = exact.ancestors(npu.inputs)
+        return exact.part(exact.ordered(exact.ancestors(npu.outputs, stop=before)), npu.outputs, npu.inputs)
+
+    @property
     def takes(self) -> Graph:
         """A graph of no nodes that has the inputs which samples are made for: those that any part reads."""
         parts = list(filter(None, (self.head, self.npu, self.tail)))
@@ -48,7 +58,8 @@ class Prepared:
 def write_models(prepared: Prepared, folder: Path, name: str) -> dict[str, str]:
     """Write the NPU model with its head and tail, and return them as artifacts."""
     artifacts = {}
-    for role, graph in (("model", prepared.npu), ("head", prepared.head), ("tail", prepared.tail)):
+    exact = prepared.float_reference if prepared.exact else None
+    for role, graph in (("model", prepared.npu), ("head", prepared.head), ("tail", prepared.tail), ("exact", exact)):
         if graph:
             artifacts[role] = f"{name}.{'prepared' if role == 'model' else role}.onnx"
             (folder / artifacts[role]).write_bytes(graph.to_model().SerializeToString())

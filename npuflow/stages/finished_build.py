@@ -120,7 +120,7 @@ def _stored_host_side(files: _Files, report: Report) -> HostSide:
     description = json.loads(files.read("description") or b"{}")
     if description.get("schema_version") != FORMAT_VERSION:
         raise InputError(f"{files.folder} was made by a newer npuflow. Upgrade npuflow to use it.")
-    parts = {role: files.read(role) for role in ("head", "model", "tail", "decoder")}
+    parts = {role: files.read(role) for role in ("head", "model", "exact", "tail", "decoder")}
     head, tail = (Session(data) if data else None for data in (parts["head"], parts["tail"]))
     try:
         decode = (
@@ -134,7 +134,7 @@ def _stored_host_side(files: _Files, report: Report) -> HostSide:
     why_not = next(iter(UNKNOWN_TASK.among(report.findings)), None)
     return HostSide(
         Processing(description, head, tail, decode),
-        cache(lambda: Session(parts["model"] or b"")),
+        cache(lambda: Session(parts["exact"] or parts["model"] or b"")),
         lambda: value_digest(description, digests),
         Recognition(report.task, description["layout"], why_not),
         report.preprocessing,
@@ -148,7 +148,7 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
     npu, head, tail = map(files.graph, ("model", "head", "tail"))
     if npu is None:
         raise InputError(f"{files.folder} has no prepared model. Compile again.")
-    prepared = Prepared(npu, npu, head, tail, Preparation(), [], [], metadata=npu.metadata)
+    prepared = Prepared(npu, npu, head, tail, Preparation(), [], [], metadata=npu.metadata, exact=files.graph("exact"))
     settings = report.provenance.settings
     calibration = parse_options(
         CalibrationOptions,

@@ -3,37 +3,36 @@
 import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from onnx import ModelProto
-from onnx.reference import ReferenceEvaluator
 
 from npuflow.chips import Chip
 from npuflow.errors import NpuflowError, one_line
-from npuflow.findings.model import APPROXIMATED, PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
+from npuflow.findings.model import (
+    OUTPUTS_DECIDED_BY_ROUNDING,
+    PREPARATION_NOT_VERIFIED,
+    SIMPLIFIER_FAILED,
+)
 from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front, tensors_to_keep
 from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
 from npuflow.graph.legalize import Legalized, legalize
 from npuflow.graph.load import load_model
+from npuflow.graph.pins import pin_inputs
 from npuflow.graph.prepared import Prepared
 from npuflow.graph.rescaling import equalize_channels, fold_normalization
 from npuflow.graph.rewrites.driver import approximate_graph, rewrite_graph
-from npuflow.graph.rewrites.rounding import snr_db
+from npuflow.graph.verification import compare_with_original, cost_of_close_forms
 from npuflow.ir.graph import Graph
-from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference, random_feed
+from npuflow.ir.runtime import CannotRunError
 from npuflow.options import GraphOptions
 from npuflow.progress import Event, Progress
-from npuflow.report import Finding, Preparation, Rewrite
+from npuflow.report import Preparation, Rewrite
 from npuflow.sources import Source
 from npuflow.stages.export import as_onnx
 from npuflow.store.input_log import InputLog
 from npuflow.text import listing, plural
-
-_HALF_TOLERANCE = 3e-2
-_REFERENCE_MACS = 5e7  # ONNX's own evaluator is too slow for more
 
 
 class Preparer:
@@ -115,89 +114,41 @@ class Preparer:
         prepared = self.unverified(chip)
         self._progress(Event("prepare", "comparing results"))
         try:
-            moved = self._difference(prepared)
-            if moved:
+            comparison = compare_with_original(self._original, self._legal, prepared)
+            if moved := comparison.difference:
                 self._legal = self._legalize(simplify=False)
                 self._legal.findings.append(SIMPLIFIER_FAILED.finding(cause=moved))
                 prepared = self.unverified(chip)
-                moved = self._difference(prepared)
-            if prepared.exact and not moved:
-                prepared.findings += _cost_of_close_forms(prepared, prepared.exact)
+                comparison = compare_with_original(self._original, self._legal, prepared)
         except CannotRunError as error:
             prepared.findings.append(PREPARATION_NOT_VERIFIED.finding(cause=one_line(error, 160)))
             return prepared
-        if moved:
+        if moved := comparison.difference:
             raise NpuflowError(
                 f"Preparing {self._label} changed its results: {moved}. Nothing was written. "
                 "Try --no-rewrite, or export it in float32 at opset 18 or lower."
             )
-        prepared.preparation.verified = True
+        if prepared.exact:
+            prepared.findings += cost_of_close_forms(prepared, prepared.exact)
+        if comparison.undecided:
+            prepared.findings.append(OUTPUTS_DECIDED_BY_ROUNDING.finding(outputs=listing(comparison.undecided)))
+        else:
+            prepared.preparation.verified = True
         return prepared
 
     def _load(self, path: Path, inputs: InputLog) -> ModelProto:
         model = load_model(path, inputs)
         refuse_quantized(model, self._label)
-        self._export_steps += fix_input_shapes(model, self._options.input_shape, self._label)
+        options = self._options
+        self._export_steps += pin_inputs(model, options.pin, options.input_shape, self._label)
+        shapes = {name: shape for name, shape in options.input_shape.items() if name not in options.pin}
+        self._export_steps += fix_input_shapes(model, shapes, self._label)
         return model
 
     def _legalize(self, *, simplify: bool) -> Legalized:
         model = ModelProto()
         model.CopyFrom(self._original)
         return legalize(model, self._label, simplify=simplify)
-
-    def _difference(self, prepared: Prepared) -> str | None:
-        feed = original_feed = random_feed(prepared.whole)
-        for adapt in reversed(prepared.adapters):
-            original_feed = adapt(original_feed)
-        expected = self._run_original(original_feed)
-        tolerance = _HALF_TOLERANCE if self._legal.half_precision else 1e-4
-        try:
-            if prepared.exact:  # close forms excuse nothing else: the steps before them and the cut are each compared
-                if moved := first_difference(expected, Session(prepared.exact.to_model()).run(feed), tolerance):
-                    return moved
-                expected = Session(prepared.whole.to_model()).run(feed)
-            results = dict(feed)
-            for part in filter(None, (prepared.head, prepared.npu, prepared.tail)):
-                results |= Session(part.to_model()).run(results)
-        except CannotRunError as error:
-            return f"the prepared model does not run ({error})"
-        return first_difference(expected, results, tolerance)
-
-    def _run_original(self, feed: Feed) -> Feed:
-        model = self._original
-        types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
-        declared = Graph([], list(types), [], {}, {}, types, {})
-        feed = {name: feed[name].astype(declared.dtype(name)) for name in types}
-        try:
-            return Session(model).run(feed)
-        except CannotRunError as refusal:
-            graph = self._legal.graph
-            if sum(map(graph.macs, graph.nodes)) > _REFERENCE_MACS or any(node.domain for node in graph.nodes):
-                raise
-            try:  # it knows opsets and types that onnxruntime does not yet
-                results: Any = ReferenceEvaluator(model).run(None, feed)
-            except Exception:
-                raise refusal from None
-            return dict(zip((value.name for value in model.graph.output), results, strict=True))
-
-
-def _cost_of_close_forms(prepared: Prepared, exact: Graph) -> list[Finding]:
-    """The finding names the output that moves most."""
-    feed = random_feed(exact)
-    results = Session(prepared.whole.to_model()).run(feed)
-    pairs = {
-        name: (wanted.astype(np.float64), results[name].astype(np.float64))
-        for name, wanted in Session(exact.to_model()).run(feed).items()
-        if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "fiub" and wanted.shape == results[name].shape
-    }
-    if not pairs:
-        return []
-    snr, output = min((snr_db([pair]), name) for name, pair in pairs.items())
-    wanted, actual = pairs[output]
-    finite = np.isfinite(wanted)
-    most = np.abs(actual[finite] - wanted[finite]).max(initial=0)
-    nodes = [name for item in prepared.rewrites if item.applied and not item.exact for name in item.nodes]
-    return [APPROXIMATED.finding(nodes, count=plural(len(nodes), "node"), output=output, most=most, snr=snr)]
 
 
 def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, list[Rewrite]]:

@@ -45,7 +45,7 @@ def learn_host_side(
     name: str, prepared: Prepared, source: SampleSource, options: TaskOptions, inputs: InputLog
 ) -> HostSide:
     labels = read_labels(options.labels, inputs) if options.labels else names_in_metadata(prepared.metadata)
-    float_model = cache(lambda: Session(prepared.npu.to_model()))
+    float_model = cache(lambda: Session(prepared.float_reference.to_model()))
     recognition = Recognition(None)
     description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
     processing = Processing(description)
@@ -68,7 +68,7 @@ def learn_host_side(
         raise InputError(f"{options.labels} has {len(labels)} names, and the model has {classes} classes.")
 
     def identity() -> str:
-        graphs = filter(None, (prepared.head, prepared.npu, prepared.tail))
+        graphs = filter(None, (prepared.head, prepared.float_reference, prepared.tail))
         parts = [*(graph.to_model().SerializeToString() for graph in graphs), decoder_source or b""]
         return value_digest(description, [hashlib.sha256(part).hexdigest() for part in parts])
 

@@ -1,0 +1,92 @@
+"""Run the user's model and the prepared one on the same input, and compare them."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from npuflow.findings.model import APPROXIMATED
+from npuflow.graph.inputs import forget_inner_shapes
+from npuflow.graph.legalize import Legalized
+from npuflow.graph.old_forms import restate_old_forms
+from npuflow.graph.prepared import Prepared
+from npuflow.graph.rewrites.rounding import snr_db
+from npuflow.ir.equivalence import MisdeclaredShapeError, compare_results, run_as_declared
+from npuflow.ir.graph import Graph
+from npuflow.ir.runtime import CannotRunError, Feed, Session, random_feed
+from npuflow.report import Finding
+from npuflow.text import plural
+
+_HALF_TOLERANCE = 3e-2
+
+
+_REFERENCE_MACS = 5e7  # ONNX's own evaluator is too slow for more
+
+
+def compare_with_original(original: ModelProto, legal: Legalized, prepared: Prepared) -> Comparison:
+    feed = original_feed = random_feed(prepared.whole)
+    for adapt in reversed(prepared.adapters):
+        original_feed = adapt(original_feed)
+    types = {value.name: value.type.tensor_type.elem_type for value in original.graph.input}
+    declared = Graph([], list(types), [], {}, {}, types, {})
+    original_feed = {name: original_feed[name].astype(declared.dtype(name)) for name in types}
+    reference, expected = _run_original(original, legal.graph, original_feed)
+    tolerance = _HALF_TOLERANCE if legal.half_precision else 1e-4
+    try:
+        if prepared.exact:  # close forms excuse nothing else: the steps before them and the cut are each compared
+            before = compare_results(
+                reference, original_feed, expected, run_as_declared(prepared.exact, feed), tolerance
+            )
+            if before.difference:
+                return before
+            reference = prepared.whole.to_model()
+            original_feed = feed
+            expected = Session(reference).run(feed)
+        results = dict(feed)
+        for part in filter(None, (prepared.head, prepared.npu, prepared.tail)):
+            results |= run_as_declared(part, results)
+    except CannotRunError as error:
+        return Comparison(f"the prepared model does not run ({error})")
+    except MisdeclaredShapeError as error:
+        return Comparison(str(error))
+    return compare_results(reference, original_feed, expected, results, tolerance)
+
+
+def _run_original(original: ModelProto, graph: Graph, feed: Feed) -> tuple[ModelProto, Feed]:
+    """The file as it is, wherever it runs; otherwise with its old forms restated."""
+    with suppress(CannotRunError):
+        return original, Session(original).run(feed)
+    model = ModelProto()
+    model.CopyFrom(original)
+    forget_inner_shapes(model)
+    restate_old_forms(model)
+    try:
+        return model, Session(model).run(feed)
+    except CannotRunError as refusal:
+        if sum(map(graph.macs, graph.nodes)) > _REFERENCE_MACS or any(node.domain for node in graph.nodes):
+            raise
+        try:  # it knows opsets and types that onnxruntime does not yet
+            results: Any = ReferenceEvaluator(model).run(None, feed)
+        except Exception:
+            raise refusal from None
+        return model, dict(zip((value.name for value in model.graph.output), results, strict=True))
+
+
+def cost_of_close_forms(prepared: Prepared, exact: Graph) -> list[Finding]:
+    """The finding names the output that moves most."""
+    feed = random_feed(exact)
+    results = Session(prepared.whole.to_model()).run(feed)
+    pairs = {
+        name: (wanted.astype(np.float64), results[name].astype(np.float64))
+        for name, wanted in Session(exact.to_model()).run(feed).items()
+        if isinstance(wanted, np.ndarray) and wanted.dtype.kind in "fiub" and wanted.shape == results[name].shape
+    }
+    if not pairs:
+        return []
+    snr, output = min((snr_db([pair]), name) for name, pair in pairs.items())
+    wanted, actual = pairs[output]
+    finite = np.isfinite(wanted)
+    most = np.abs(actual[finite] - wanted[finite]).max(initial=0)
+    nodes = [name for item in prepared.rewrites if item.applied and not item.exact for name in item.nodes]
+    return [APPROXIMATED.finding(nodes, count=plural(len(nodes), "node"), output=output, most=most, snr=snr)]
