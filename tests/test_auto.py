@@ -26,7 +26,7 @@ from tests.test_scoring import colour_model, colour_pictures
 def fragile_model(path="fragile.onnx", faults=""):
     """Its classes are the strongest colour. `lift` buries them under a large offset, which 8 bits cannot hold."""
     body = """[first] a = Conv<pads=[1,1,1,1]>(x, pick) [lift] b = Conv(a, eye, offset) s = LeakyRelu(b)
-              [drop] c = Conv(s, eye, back) t = Tanh(c) [heavy] d = Conv<pads=[1,1,1,1]>(t, same) u = Tanh(d)
+              [drop] c = Conv(s, eye, back) t = Relu(c) [heavy] d = Conv<pads=[1,1,1,1]>(t, same) u = Relu(d)
               [heavier] e = Conv<pads=[1,1,1,1]>(u, same) p = GlobalAveragePool(e)
               f = Flatten(p) y = Gemm<transB=1>(f, read)"""
     centre = np.zeros((3, 3))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from onnx import ModelProto
+from onnx.reference import ReferenceEvaluator
 
 from npuflow.findings.model import APPROXIMATED
 from npuflow.graph.inputs import forget_inner_shapes
@@ -12,7 +13,7 @@ from npuflow.graph.legalize import Legalized
 from npuflow.graph.old_forms import restate_old_forms
 from npuflow.graph.prepared import Prepared
 from npuflow.graph.rewrites.rounding import snr_db
-from npuflow.ir.equivalence import MisdeclaredShapeError, compare_results, run_as_declared
+from npuflow.ir.equivalence import Comparison, MisdeclaredShapeError, compare_results, run_as_declared
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Feed, Session, random_feed
 from npuflow.report import Finding
