@@ -17,8 +17,10 @@ if TYPE_CHECKING:
     from npuflow.commands.eval import eval
     from npuflow.commands.export import export
     from npuflow.commands.inspect import inspect
+    from npuflow.commands.package import package
     from npuflow.commands.prepare import prepare
     from npuflow.commands.read_report import read_report
+    from npuflow.commands.run import run
     from npuflow.commands.split import split
     from npuflow.report import Report
 
@@ -36,8 +38,10 @@ __all__ = [
     "eval",
     "export",
     "inspect",
+    "package",
     "prepare",
     "read_report",
+    "run",
     "split",
 ]
 

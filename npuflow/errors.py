@@ -33,6 +33,10 @@ class ToolchainUnavailableError(NpuflowError):
         return f"{self.problem} {self.advice}".strip() + (f"\n{self.command}" if self.command else "")
 
 
+class DeviceUnavailableError(ToolchainUnavailableError):
+    """A device was required, and it or Kneron's `kp` package cannot be reached."""
+
+
 def suggest(wrong: str, known: Iterable[str], count: int = 1) -> str:
     """A sentence offering the nearest known names, or nothing when none is near."""
     by_folded = {name.lower(): name for name in known}

@@ -367,6 +367,15 @@ class RunOptions(Settings):
     """Reuse and keep results in the cache."""
 
 
+class DeviceOptions(Settings):
+    device_python: Path | None = None
+    """A Python that has Kneron's kp package, when this one has not."""
+    firmware: Path | None = None
+    """The firmware folder of Kneron PLUS, for chips that need it uploaded; otherwise KNERON_FIRMWARE."""
+    port: int | None = None
+    """The device's USB port id; by default the first free device of the build's chip."""
+
+
 class CheckOptions(PrecisionOptions, GraphOptions):
     """The settings of `check` and `prepare`."""
 

@@ -13,6 +13,8 @@ class DeviceMode:
     subtracts: int
     divides: int
     """The device really gives the NPU the byte floor((p − subtracts) / divides), to be read with that radix."""
+    plus_name: str
+    """Its name in Kneron PLUS."""
 
     def byte_terms(self) -> tuple[float, float]:
         """The factor and the addend that turn a nominal value into one that rounds to the device's byte."""
@@ -21,7 +23,11 @@ class DeviceMode:
 
 
 DEVICE_MODES = {
-    "kneron": DeviceMode("x/256 - 0.5", 1 / 256, -0.5, radix=8, subtracts=128, divides=1),
-    "tensorflow": DeviceMode("x/127.5 - 1", 1 / 127.5, -1.0, radix=7, subtracts=128, divides=1),
-    "yolo": DeviceMode("x/255", 1 / 255, 0.0, radix=7, subtracts=0, divides=2),
+    "kneron": DeviceMode(
+        "x/256 - 0.5", 1 / 256, -0.5, radix=8, subtracts=128, divides=1, plus_name="KP_NORMALIZE_KNERON"
+    ),
+    "tensorflow": DeviceMode(
+        "x/127.5 - 1", 1 / 127.5, -1.0, radix=7, subtracts=128, divides=1, plus_name="KP_NORMALIZE_TENSOR_FLOW"
+    ),
+    "yolo": DeviceMode("x/255", 1 / 255, 0.0, radix=7, subtracts=0, divides=2, plus_name="KP_NORMALIZE_YOLO"),
 }

@@ -5,7 +5,7 @@ from dataclasses import replace
 from npuflow.chips import timing as source
 from npuflow.chips.common import ANY_CHIP, EVERY_NPU, MB
 from npuflow.chips.kdp530 import KDP530
-from npuflow.chips.record import Chip, Firmware, NefFormat, takes
+from npuflow.chips.record import Chip, Firmware, NefFormat, UsbDevice, takes
 from npuflow.chips.rules import resizing, tensors, windows
 from npuflow.chips.rules.resizing import RESIZE_RULES, UPSAMPLE_RULES
 from npuflow.chips.rules.tensors import rank_over_4, reduce_keepdims
@@ -49,6 +49,8 @@ KDP520 = Chip(
     nef=NefFormat(code=0, layouts={16: "4W4C8B", 8: "16W1C8B"}, body="first-generation", base_address=0x60000000),
     firmware=Firmware(frozenset({"Resize", "Upsample"}), only_upsamples=True),
     seen_to_fail=frozenset({"ReduceMean"}),
+    # It takes only frames that are larger than the input, and how it shrinks them is not documented.
+    usb=UsbDevice(0x100, "KL520", ("fw_scpu.bin", "fw_ncpu.bin"), image_layouts=(), row_block=16),
     memory_limit=35 * MB,
     flash_limit=32 * MB,
     max_inputs=1,

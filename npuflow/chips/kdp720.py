@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from npuflow.chips import timing as source
 from npuflow.chips.common import ANY_CHIP, AS_SLICES, EVERY_NPU, MB
-from npuflow.chips.record import Chip, Firmware, NefFormat, Support, takes
+from npuflow.chips.record import Chip, Firmware, NefFormat, Support, UsbDevice, takes
 from npuflow.chips.rules import resizing, tensors, windows
 from npuflow.chips.rules.resizing import RESIZE_RULES, UPSAMPLE_RULES
 from npuflow.chips.rules.tensors import rank_over_4, reduce_keepdims
@@ -66,6 +66,7 @@ KDP720 = Chip(
         frozenset({"Add", "Sub", "Mul", "Div", "Cast", "Exp", "Expand", "Gather", "Reshape", "Softmax", "Sqrt"})
         | {"Transpose", "InstanceNormalization", "LpNormalization"}
     ),
+    usb=UsbDevice(0x720, "KL720", largest_frame=(1022, 2046)),
     memory_limit=75 * MB,
     flash_limit=70 * MB,
     max_inputs=5,

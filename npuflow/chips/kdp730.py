@@ -3,7 +3,7 @@
 from npuflow.chips import timing as source
 from npuflow.chips.common import ANY_CHIP, MB
 from npuflow.chips.kdp530 import KDP530
-from npuflow.chips.record import Chip, NefFormat, takes
+from npuflow.chips.record import Chip, NefFormat, UsbDevice, takes
 from npuflow.chips.rules import tensors, windows
 from npuflow.chips.timing import assumed_as, values_from
 
@@ -43,6 +43,14 @@ KDP730 = Chip(
             14: "HW1C16B_BE",
         },
         body="kne",
+    ),
+    usb=UsbDevice(
+        0x732,
+        "KL730",
+        ("kp_firmware.tar",),
+        always_needs_firmware=True,
+        image_layouts=("4W4C8B", "16W1C8B", "1W16C8B", "HW1C8B", "HW4C8B_DROP_A", "HW4C8B_KEEP_A"),
+        has_npu_timeout=True,
     ),
     memory_limit=350 * MB,
     flash_limit=55 * MB,

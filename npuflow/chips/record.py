@@ -45,6 +45,23 @@ class NefFormat:
     """Where models start in memory, when no other chip starts there."""
 
 
+@dataclass(frozen=True)
+class UsbDevice:
+    """How Kneron PLUS drives the chip. A package carries these facts in its `model.json`."""
+
+    product_id: int
+    firmware_folder: str
+    firmware_files: tuple[str, ...] = ()
+    """What must be uploaded when only the loader runs; none for a chip that boots from flash."""
+    always_needs_firmware: bool = False
+    image_layouts: tuple[str, ...] = ("4W4C8B", "16W1C8B")
+    """The input layouts that the device can fill from a frame of the input's own size."""
+    largest_frame: tuple[int, int] | None = None
+    row_block: int | None = None
+    """Set for the first generation, whose input rows are padded to a multiple of this."""
+    has_npu_timeout: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Chip:
     number: int
@@ -55,6 +72,8 @@ class Chip:
     timing: SourcedTiming
     nef: NefFormat
     firmware: Firmware = field(default_factory=Firmware)
+    usb: UsbDevice | None = None
+    """None where Kneron PLUS does not support the chip."""
     seen_to_fail: frozenset[str] = frozenset()
     """Missing operators that a real run confirmed."""
     memory_limit: int | None = None

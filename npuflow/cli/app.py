@@ -16,9 +16,11 @@ from npuflow.cli import (
     example,
     export,
     inspect,
+    package,
     prepare,
     report,
     rerun,
+    run,
     split,
 )
 from npuflow.cli.debug import DEBUG_OPTION
@@ -51,7 +53,9 @@ def _root(
 for module in (
     compile,
     check,
+    run,
     eval,
+    package,
     prepare,
     export,
     report,

@@ -4,12 +4,13 @@ import typer
 
 from npuflow.cli.flags import Json, given, with_settings
 from npuflow.cli.output import finish, progress_display
-from npuflow.options import RunOptions, parse_options
+from npuflow.options import DeviceOptions, RunOptions, parse_options
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen
 
 
+@with_settings(DeviceOptions, only=("device_python",))
 @with_settings(RunOptions, only=("image", "toolchain_python", "pull"))
 def command(
     clean: Annotated[bool, typer.Option("--clean", "--fix", help="Remove containers that killed runs left.")] = False,
@@ -20,8 +21,9 @@ def command(
     """Check the set-up, and say how to mend it."""
     from npuflow.commands.doctor import diagnose
 
+    device = parse_options(DeviceOptions, {"device_python": flags.pop("device_python")})
     with progress_display(quiet=True) as progress:
-        diagnosis = diagnose(parse_options(RunOptions, given(flags)), clean, progress)
+        diagnosis = diagnose(parse_options(RunOptions, given(flags)), device, clean, progress)
 
     def draw(screen: "Screen") -> None:
         styles = {"ok": "green", "warning": "yellow", "missing": "red"}

@@ -55,6 +55,7 @@ _PANELS: dict[type[Settings], str] = {
     settings.QuantizeOptions: "Quantization",
     settings.NefOptions: "NEF",
     settings.RunOptions: "Toolchain",
+    settings.DeviceOptions: "Device",
 }
 _REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "pin")
 _METAVARS = {

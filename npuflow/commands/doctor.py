@@ -3,15 +3,16 @@
 import os
 import platform
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
+from npuflow.backends.device.setup_checks import device_checks
 from npuflow.backends.toolchain import engine
 from npuflow.backends.toolchain.in_place import InPlace
 from npuflow.backends.toolchain.locate import toolchain_python, wanted_image
 from npuflow.errors import ToolchainUnavailableError
-from npuflow.options import DEFAULT_IMAGE, RunOptions
+from npuflow.options import DEFAULT_IMAGE, DeviceOptions, RunOptions
 from npuflow.progress import Progress
-from npuflow.report import Document, Part
+from npuflow.report.diagnosis import Check, Diagnosis
 from npuflow.stages.provenance import versions
 from npuflow.store.cache import cache_dir
 from npuflow.text import plural
@@ -19,22 +20,7 @@ from npuflow.text import plural
 _MINIMUM_MEMORY = 4e9  # Kneron's
 
 
-class Check(Part):
-    name: str
-    status: Literal["ok", "warning", "missing"]
-    message: str
-    fix: str | None = None
-
-
-class Diagnosis(Document):
-    ready: bool
-    """Whether a NEF can be made here."""
-    checks: list[Check]
-    leftovers: list[str]
-    """Containers of runs that are over."""
-
-
-def diagnose(options: RunOptions, clean: bool, progress: Progress) -> Diagnosis:
+def diagnose(options: RunOptions, device: DeviceOptions, clean: bool, progress: Progress) -> Diagnosis:
     packages = ", ".join(f"{name} {version}" for name, version in versions().items())
     checks = [Check(name="python", status="ok", message=f"{platform.python_version()}, {packages}"), _cache()]
     leftovers: list[str] = []
@@ -58,6 +44,7 @@ def diagnose(options: RunOptions, clean: bool, progress: Progress) -> Diagnosis:
         if name == "engine":
             pull = f"docker pull --platform {engine.PLATFORM} {wanted_image(options) or DEFAULT_IMAGE}"
             checks.append(Check(name="image", status="missing", message="Not checked. It is several GB.", fix=pull))
+    checks += device_checks(device)
     return Diagnosis(ready=all(check.status != "missing" for check in checks), checks=checks, leftovers=leftovers)
 
 

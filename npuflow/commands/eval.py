@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from npuflow.backends.device.backend import DeviceBackend
 from npuflow.errors import NpuflowError
 from npuflow.findings.accuracy import (
     ACCURACY_LOSS,
@@ -16,21 +17,14 @@ from npuflow.findings.accuracy import (
 )
 from npuflow.findings.files import EARLIER_NEF, FOREIGN_NEF
 from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES
-from npuflow.options import BUILD_USER_SETTINGS, Options, parse_options
 from npuflow.progress import Progress, silent
 from npuflow.render.html import report_page
 from npuflow.report import Report
-from npuflow.stages.finished_build import (
-    OpenBuild,
-    backend_for,
-    check_keywords,
-    command_line_of,
-    open_build,
-    runner_for,
-)
+from npuflow.stages.finished_build import OpenBuild, command_line_of, open_build
 from npuflow.stages.score import score_into
 from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES, read_labelled
 from npuflow.stages.sequence import conclude
+from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
 from npuflow.store.files import write_text
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.pictures import PICTURES
@@ -63,10 +57,10 @@ def eval(
     **options: Any,
 ) -> Report:
     """The build's report with a new accuracy and verdict. The build's folder is left as it is."""
-    settings = parse_options(Options, check_keywords(options, (*BUILD_USER_SETTINGS, "score_samples", "cache")))
+    settings, device = parse_build_settings(options, "score_samples", "cache")
     inputs = InputLog()
     opened = open_build(Path(build), model, settings, inputs)
-    backend = backend_for(on, opened, settings, progress)
+    backend = backend_for(on, opened, settings, device, progress)
     most = settings.score_samples or (TOOLCHAIN_SAMPLES if backend and backend.is_slow else None)
     labelled = read_labelled(opened.host, Path(data), most, inputs)
     report = _without_earlier_scoring(opened)
@@ -79,6 +73,7 @@ def eval(
         )
         if report.accuracy is None:
             raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
+        report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
         conclude(report, [], command_line_of(opened.whole, report))
         if html:
             write_text(Path(html), report_page(report, Path(scratch), links=False))

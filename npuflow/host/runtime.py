@@ -6,17 +6,33 @@ keeps to Python 3.7, which is what Kneron's `kp` package is often installed in. 
 
 from __future__ import annotations
 
+import argparse
+import contextlib
+import hashlib
+import importlib
 import io
+import json
+import os
+import re
+import struct
 import sys
+import time
 import types
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Callable, Dict, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, Callable, Dict, Iterator, Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
+
+with contextlib.suppress(ImportError):  # a Python that only drives the device needs no Pillow
+    from PIL import Image, ImageDraw, ImageFont, ImageOps, UnidentifiedImageError
 
 FORMAT_VERSION = 1
+DEFAULT_THRESHOLD = 0.25
+SIMULATED_NOTICE = (
+    "This package holds a simulated model and no NEF: it runs on the host, and its results are estimates."
+)
 Array = Any
 Feed = Dict[str, Array]
 
@@ -29,6 +45,14 @@ class HostError(Exception):
 
 class UnreadablePictureError(HostError):
     """Its message is the cause alone, so that a caller can name the file and go on."""
+
+
+class DeviceError(HostError):
+    exit_code = 1
+
+
+class NoDeviceError(DeviceError):
+    exit_code = 3
 
 
 # ---- From a picture to a tensor
@@ -410,6 +434,31 @@ class Processing:
             mask = np.rint(values)
         return Result(mask=mask.reshape(values.shape[-2:]).astype(np.int16))
 
+    def describe(self, outputs: Feed, result: Result | None, framing: Framing) -> dict[str, Any]:
+        """A result as JSON values. A model of unknown task has only its outputs' shapes."""
+        if result is None:
+            return {"outputs": {name: list(np.shape(values)) for name, values in outputs.items()}}
+        if result.mask is not None:
+            mask = self.mask_in_picture(result.mask, framing)
+            shares = np.bincount(mask[mask >= 0]) / mask.size
+            present = [int(class_id) for class_id in np.argsort(-shares) if shares[class_id]]
+            return {
+                "segments": [
+                    {"class_id": each, "label": self.label(each), "share": float(shares[each])} for each in present
+                ]
+            }
+        items = [
+            {"score": round(float(score), 4), "class_id": int(class_id), "label": self.label(class_id)}
+            for score, class_id in zip(result.scores, result.class_ids)
+        ]
+        if result.boxes is None:
+            return {"classes": items[:5]}
+        return {
+            "detections": [
+                {"box": [round(side, 1) for side in box], **item} for box, item in zip(result.boxes.tolist(), items)
+            ]
+        }
+
     def mask_in_picture(self, mask: Array, framing: Framing) -> Array:
         """A class for each pixel of the picture, and -1 where a crop left the pixel out."""
         places = []
@@ -509,3 +558,517 @@ def draw(picture: Image.Image, result: Result, processing: Processing, framing: 
         pen.rectangle(corners, outline=_PALETTE[class_id % len(_PALETTE)], width=max(2, height // 6))
         write(text, corners[0], max(0, corners[1] - height - 4), class_id)
     return canvas
+
+
+def picture_name(source: Path, taken: set[str]) -> str:
+    """A file name for a drawn picture that no earlier one has, even on a disk that ignores letter case."""
+    name = source.stem
+    number = 1
+    while name.lower() in taken:
+        number += 1
+        name = f"{source.stem}-{number}"
+    taken.add(name.lower())
+    return name
+
+
+def result_lines(described: Mapping[str, Any]) -> list[str]:
+    """A described result in words, one line for each thing found."""
+    lines = [
+        f"{item['label']} {item['score']:.2f} at " + ", ".join(f"{side:.0f}" for side in item["box"])
+        for item in described.get("detections") or ()
+    ]
+    lines += [f"{item['label']} {item['score']:.2f}" for item in described.get("classes") or ()]
+    lines += [f"{item['label']} {item['share']:.1%} of the picture" for item in described.get("segments") or ()]
+    lines += [f"output {name}: {'x'.join(map(str, shape))}" for name, shape in (described.get("outputs") or {}).items()]
+    return lines or ["nothing found"]
+
+
+# ---- The device, through Kneron PLUS. This follows Kneron's manual and has not yet met a real device.
+
+FIRMWARE_VARIABLE = "KNERON_FIRMWARE"
+_USB_TIMEOUT_MS = 10_000
+_NO_ACCESS = (
+    "The device cannot be opened. Close other programs that use it. "
+    "On Linux it needs a udev rule for vendor 3231, and on Windows the WinUSB driver."
+)
+_TOO_SLOW = (
+    "The device did not answer in time: the model is very slow, or the NPU hangs. "
+    "Unplug the device and plug it in again."
+)
+_NO_MEMORY = (
+    "The device has too little memory for this model. Compile it with a cut, a smaller input or compressed weights."
+)
+_CANNOT_PREPARE = "The device cannot prepare frames for this input's size or layout. Compile with an 8-bit input."
+DEVICE_ERRORS = {
+    **dict.fromkeys((-3, 28, 47), _NO_ACCESS),
+    **dict.fromkeys((-7, 103), _TOO_SLOW),
+    **dict.fromkeys((43, 46, 102), _NO_MEMORY),
+    **dict.fromkeys((107, 108), _CANNOT_PREPARE),
+    10: "No device is on that USB port any more. Plug it in again.",
+    15: "A frame is larger than the device's input buffer. Compile the model for a smaller input.",
+    21: "The device refuses the NEF: it is damaged, or is for another chip. Copy or compile it again.",
+    24: (
+        "The device runs only its loader, or old firmware. Name the firmware with --firmware, "
+        "or upgrade the device to KDP2 with Kneron's DFUT tool."
+    ),
+    35: "The NEF on the device does not hold this model's id. Use the NEF from the same build.",
+    40: "The device still holds an earlier NEF. Unplug it and plug it in again.",
+    203: (
+        "The firmware lacks a CPU operator that the model needs. Compile with --auto or --cut auto, "
+        "which keeps such nodes off the device."
+    ),
+}
+_UNREACHABLE = (-3, 10, 28, 47)
+
+
+@dataclass(frozen=True)
+class NpuInput:
+    """What the loaded NEF says of one input, in the same form for PLUS 2 and 3."""
+
+    name: str
+    layout: str
+    gains: Array
+    """scale x 2^radix: one figure, or one for each channel."""
+    strides: Sequence[int] | None
+
+    @classmethod
+    def of(cls, node: Any) -> NpuInput:
+        parameters = getattr(node.quantization_parameters, "v1", node.quantization_parameters)
+        entries = parameters.quantized_fixed_point_descriptor_list
+        gains = np.array([getattr(entry.scale, "value", entry.scale) * 2.0**entry.radix for entry in entries])
+        shape_info = getattr(node, "tensor_shape_info", None)
+        version = getattr(shape_info, "version", None)
+        is_strided = shape_info is not None and str(getattr(version, "name", version)).endswith("2")
+        layout = node.data_layout.name.replace("KP_MODEL_TENSOR_DATA_LAYOUT_", "")
+        return cls(
+            node.name or "", layout, gains, list(shape_info.v2.stride_npu) if shape_info and is_strided else None
+        )
+
+
+def pack_for_npu(values: Array, node: NpuInput, row_block: int | None) -> bytes:
+    """Quantize a tensor and lay it out as the NPU reads it. `row_block` is for the first generation's one layout."""
+    wide = "HL" in node.layout or "16B" in node.layout
+    limit = 2 ** (15 if wide else 7)
+    gains = node.gains.reshape([-1] + [1] * (values.ndim - 2)) if node.gains.size > 1 else node.gains[0]
+    whole = np.clip(np.rint(values * gains), -limit, limit - 1).astype(np.int16)
+    flat = _by_strides(whole, node) if node.strides else _in_blocks(whole, node.layout, row_block)
+    if not wide:
+        return bytes(flat.astype(np.int8).tobytes())
+    words = flat.astype(np.uint16)
+    if "HL" in node.layout:  # 16 low parts, then 16 high bytes; the lowest bit is lost
+        lines = np.pad(words, (0, -len(words) % 16)).reshape(-1, 1, 16)
+        return bytes(np.concatenate([(lines >> 1) & 0x7F, lines >> 8], axis=1).astype(np.uint8).tobytes())
+    return bytes(
+        (words & 0xFFFE if node.strides else words).astype(">u2" if node.layout.endswith("_BE") else "<u2").tobytes()
+    )
+
+
+def _in_blocks(whole: Array, layout: str, row_block: int | None) -> Array:
+    blocks = re.match(r"(\d+)W(\d+)C", layout)
+    if not blocks:
+        raise DeviceError(f"The NEF's input has the layout {layout}, which this runtime cannot fill.")
+    across = row_block or int(blocks[1])
+    deep = int(blocks[2])
+    batch, channels, rows, columns = (*whole.shape, 1, 1, 1)[:4]
+    padded = np.pad(
+        whole.reshape(batch, channels, rows, columns), ((0, 0), (0, -channels % deep), (0, 0), (0, -columns % across))
+    )
+    grouped = padded.reshape(batch, -1, deep, rows, padded.shape[3])
+    return grouped.transpose((0, 3, 1, 4, 2) if row_block else (0, 1, 3, 4, 2)).ravel()
+
+
+def _by_strides(whole: Array, node: NpuInput) -> Array:
+    strides = list(node.strides or ())
+    whole = whole.reshape((*whole.shape, 1, 1, 1)[: len(strides)])
+    indices = np.indices(whole.shape, sparse=True)
+    places: Array = sum(index * stride for index, stride in zip(indices, strides))
+    spans = [size * stride for size, stride in zip(whole.shape, strides)]
+    size = max(spans)
+    if node.layout in ("1W16C8B", "1W16C8BHL"):  # each further 16 channels follow all the pixels of the last 16
+        channel_axis = strides.index(1)
+        group = max(span for axis, span in enumerate(spans) if axis != channel_axis)
+        places = places + indices[channel_axis] // 16 * (group - 16)
+        size = max(size, -(-whole.shape[channel_axis] // 16) * group)
+    flat = np.zeros(size, np.int16)
+    flat[places] = whole
+    return flat
+
+
+class Device:
+    """One USB device with a NEF loaded. Use it in a `with` block, so that it is always disconnected."""
+
+    def __init__(
+        self, description: Mapping[str, Any], folder: Path, firmware: str | None = None, port: int | None = None
+    ) -> None:
+        self._description = description
+        self._facts = description["device"]
+        self._folder = folder
+        self._firmware = firmware or os.environ.get(FIRMWARE_VARIABLE)
+        self._port = port
+        self._group: Any = None
+        self._order: dict[str, int] = {}
+        self._seconds: list[float] = []
+        self._method = ""
+        if self._facts is None:
+            raise HostError(f"Kneron PLUS does not support {description['target']}, so it cannot be run over USB.")
+        try:
+            self._kp: Any = importlib.import_module("kp")
+        except (ImportError, OSError) as error:
+            raise NoDeviceError(
+                f"Kneron's `kp` package cannot be imported in {sys.executable} ({error}). It is not on PyPI: "
+                "install the wheel from the Kneron PLUS download, or use a Python that has it."
+            ) from error
+
+    def __enter__(self) -> Device:
+        try:
+            with self._errors():
+                self._connect()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        group = self._group
+        self._group = None
+        if group is not None:
+            with contextlib.suppress(self._kp.ApiKPException):  # a device that is gone needs no goodbye
+                self._kp.core.disconnect_devices(device_group=group)
+
+    def run(self, feed: Feed) -> Feed:
+        shapes = {item["name"]: item["shape"] for item in self._description["npu_outputs"]}
+        with self._errors():
+            arrays, names = self._infer(feed)
+            self._order = self._order or self._match(arrays, names, shapes)
+        return {name: arrays[at].reshape(shapes[name]) for name, at in self._order.items()}
+
+    def statistics(self) -> dict[str, Any]:
+        """`fps` is for one frame at a time, USB included; the first frame is left out where there are more."""
+        timed = self._seconds[1:] or self._seconds
+        figures = {
+            "port": self._port,
+            "inference": self._method,
+            "frames": len(timed),
+            "fps": len(timed) / sum(timed) if timed else None,
+        }
+        with contextlib.suppress(self._kp.ApiKPException, AttributeError, IndexError):
+            profile = self._kp.inference.profile_get_statistics(device_group=self._group).model_statistic_list[0]
+            figures["npu_ms"] = float(profile.avg_inference_ms)
+        return figures
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self._kp.ApiKPException as error:
+            stated = getattr(error, "api_return_code", None)
+            named = re.search(r"KP_\w+?_(N?)(\d+)\b", str(error))
+            code = (
+                getattr(stated, "value", stated)
+                if stated is not None
+                else named and int(named[2]) * (-1 if named[1] else 1)
+            )
+            advice = DEVICE_ERRORS.get(code or 0, " ".join(str(error).split()))
+            raise (NoDeviceError if code in _UNREACHABLE else DeviceError)(
+                f"Kneron PLUS failed with code {code}. {advice}"
+            ) from error
+
+    def _connect(self) -> None:
+        core = self._kp.core
+        chosen = self._choose(core.scan_devices().device_descriptor_list)
+        firmware = self._firmware_files("loader" in str(chosen.firmware).lower())
+        self._port = chosen.usb_port_id
+        self._group = core.connect_devices(usb_port_ids=[chosen.usb_port_id])
+        core.set_timeout(device_group=self._group, milliseconds=_USB_TIMEOUT_MS)
+        if firmware:
+            core.load_firmware_from_file(device_group=self._group, scpu_fw_path=firmware[0], ncpu_fw_path=firmware[1])
+        loaded = core.load_model_from_file(
+            device_group=self._group, file_path=str(self._folder / self._description["files"]["nef"])
+        )
+        if self._facts["has_npu_timeout"] and hasattr(core, "set_npu_timeout"):
+            core.set_npu_timeout(device_group=self._group, seconds=_USB_TIMEOUT_MS // 1000)
+        model = next((item for item in loaded.models if item.id == self._description["model_id"]), None)
+        if model is None:
+            raise DeviceError(DEVICE_ERRORS[35])
+        nodes = [NpuInput.of(node) for node in model.input_nodes]
+        names = [item["name"] for item in self._description["npu_inputs"]]
+        by_name = sorted(node.name for node in nodes) == sorted(names)
+        self._inputs = [(node.name if by_name else name, node) for name, node in zip(names, nodes)]
+        with contextlib.suppress(self._kp.ApiKPException, AttributeError):
+            self._kp.inference.profile_set_enable(device_group=self._group, enable=True)
+
+    def _choose(self, devices: Sequence[Any]) -> Any:
+        target = self._description["target"]
+        ours = [
+            item
+            for item in devices
+            if int(item.product_id) == self._facts["product_id"] and self._port in (None, item.usb_port_id)
+        ]
+        if not ours:
+            seen = (
+                ", ".join(f"product {int(item.product_id):#x} on port {item.usb_port_id}" for item in devices)
+                or "no Kneron device"
+            )
+            raise NoDeviceError(
+                f"No {target} device is plugged in{f' on port {self._port}' if self._port else ''}; the scan "
+                f"shows {seen}. A device with first-generation firmware must first be upgraded with Kneron's DFUT tool."
+            )
+        free = [item for item in ours if item.is_connectable]
+        if not free:
+            raise NoDeviceError(_NO_ACCESS)
+        return free[0]
+
+    def _firmware_files(self, only_loader_runs: bool) -> list[str]:
+        names = self._facts["firmware_files"]
+        if not names or not (only_loader_runs or (self._firmware and self._facts["always_needs_firmware"])):
+            return []
+        own = self._facts["firmware_folder"]
+        for inside in ("", own, f"firmware/{own}", f"res/firmware/{own}") if self._firmware else ():
+            files = [Path(self._firmware or "", inside, name) for name in names]
+            if all(file.is_file() for file in files):
+                return [*map(str, files), ""]
+        raise NoDeviceError(
+            f"This device needs its firmware uploaded: {' and '.join(names)}, from res/firmware/{own} of the "
+            f"Kneron PLUS download. Name that folder with --firmware or {FIRMWARE_VARIABLE}."
+        )
+
+    def _infer(self, feed: Feed) -> tuple[list[Array], list[str]]:
+        kp = self._kp
+        images = [self._as_image(name, node, feed[name]) for name, node in self._inputs]
+        common = {"model_id": self._description["model_id"], "inference_number": len(self._seconds)}
+        if all(image is not None for image in images):
+            self._method = "image"
+            descriptor = kp.GenericImageInferenceDescriptor(input_node_image_list=images, **common)
+        else:
+            self._method = "data"
+            buffers = [pack_for_npu(feed[name], node, self._facts["row_block"]) for name, node in self._inputs]
+            descriptor = kp.GenericDataInferenceDescriptor(
+                input_node_data_list=[kp.GenericInputNodeData(buffer=buffer) for buffer in buffers], **common
+            )
+        started = time.perf_counter()
+        getattr(kp.inference, f"generic_{self._method}_inference_send")(
+            device_group=self._group, generic_inference_input_descriptor=descriptor
+        )
+        raw = getattr(kp.inference, f"generic_{self._method}_inference_receive")(device_group=self._group)
+        self._seconds.append(time.perf_counter() - started)
+        nodes = [
+            kp.inference.generic_inference_retrieve_float_node(
+                node_idx=index, generic_raw_result=raw, channels_ordering=kp.ChannelOrdering.KP_CHANNEL_ORDERING_CHW
+            )
+            for index in range(raw.header.num_output_node)
+        ]
+        return [np.array(node.ndarray, np.float32) for node in nodes], [getattr(node, "name", "") for node in nodes]
+
+    def _as_image(self, name: str, node: NpuInput, values: Array) -> Any:
+        """The frame for the device to normalize, or None when that would not give the NPU these values.
+
+        The host resizes, because the device's interpolation and fill value are not documented.
+        """
+        mode = self._description["device_modes"].get(name)
+        limit = self._facts["largest_frame"]
+        if (
+            not mode
+            or node.layout not in self._facts["image_layouts"]
+            or not np.allclose(node.gains, 2.0 ** mode["radix"])
+        ):
+            return None
+        exact = (values[0].transpose(1, 2, 0) - mode["offset"]) / mode["gain"]
+        pixels = np.clip(np.rint(exact), 0, 255)
+        rows, columns, channels = pixels.shape
+        if (
+            len(values) > 1
+            or np.abs(pixels - exact).max() > 0.25
+            or (limit and (columns > limit[0] or rows > limit[1]))
+        ):
+            return None
+        kp = self._kp
+        return kp.GenericInputNodeImage(
+            image=np.ascontiguousarray(np.pad(pixels, ((0, 0), (0, 0), (0, int(channels == 3)))), np.uint8),
+            width=columns,
+            height=rows,
+            image_format=getattr(kp.ImageFormat, "KP_IMAGE_FORMAT_" + ("RAW8" if channels == 1 else "RGBA8888")),
+            resize_mode=kp.ResizeMode.KP_RESIZE_DISABLE,
+            padding_mode=kp.PaddingMode.KP_PADDING_DISABLE,
+            normalize_mode=getattr(kp.NormalizeMode, mode["plus_name"]),
+        )
+
+    def _match(self, arrays: list[Array], names: list[str], shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
+        """Where names and shapes are not enough, a stored sample is run and compared with the simulator's outputs."""
+        probe = self._description["files"].get("probe")
+        try:
+            if set(shapes) <= set(names) or not probe:
+                return match_outputs(arrays, names, shapes, lambda: None)
+            with np.load(self._folder / probe) as stored:
+                inputs = [item["name"] for item in self._description["npu_inputs"]]
+                arrays, names = self._infer({name: stored[f"in{at}"] for at, name in enumerate(inputs)})
+                expected = {name: stored[f"out{at}"] for at, name in enumerate(shapes)}
+            return match_outputs(arrays, names, shapes, lambda: expected)
+        except HostError as error:
+            raise DeviceError(str(error)) from error
+
+
+# ---- A packaged model
+
+
+class OnnxModel:
+    def __init__(self, data: bytes) -> None:
+        try:
+            import onnxruntime
+        except ImportError as error:
+            raise HostError("This model needs onnxruntime on the host. Install it: pip install onnxruntime") from error
+        options = onnxruntime.SessionOptions()
+        # Its optimizer could change how a simulated model rounds.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+        self.inputs = [value.name for value in self._session.get_inputs()]
+
+    def run(self, feed: Feed) -> Feed:
+        results = self._session.run(None, {name: feed[name] for name in self.inputs})
+        return {value.name: result for value, result in zip(self._session.get_outputs(), results)}
+
+
+class Model:
+    """A packaged model: `with Model() as model: model.infer("picture.jpg")`."""
+
+    def __init__(self, folder: str | Path | None = None, firmware: str | None = None, port: int | None = None) -> None:
+        self.folder = Path(folder or Path(__file__).parent)
+        try:
+            self.description = json.loads((self.folder / "model.json").read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise HostError(
+                f"{self.folder / 'model.json'} cannot be read ({error}). Copy the whole package."
+            ) from error
+        if self.description.get("schema_version") != FORMAT_VERSION:
+            raise HostError("model.json is from a newer npuflow. Use the infer.py that came with it.")
+        data = {role: self._read(name) for role, name in self.description["files"].items()}
+        head, tail = (OnnxModel(data[role]) if role in data else None for role in ("head", "tail"))
+        decode = None
+        if "decoder" in data:
+            decode = load_function(data["decoder"], self.description["decoder"].rpartition(":")[2], "decoder.py")
+        self.processing = Processing(self.description, head, tail, decode)
+        self.simulated = "nef" not in data
+        self._connection = contextlib.ExitStack()
+        self._npu: Any = (
+            OnnxModel(data["simulated"])
+            if self.simulated
+            else self._connection.enter_context(Device(self.description, self.folder, firmware, port))
+        )
+
+    def __enter__(self) -> Model:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def outputs(self, feed: Feed) -> Feed:
+        """The outputs of the original model, from its inputs as named arrays."""
+        feed = self.processing.before_npu(feed)
+        return self.processing.after_npu(feed, self._npu.run(feed))
+
+    def infer(
+        self, source: Any, threshold: float = DEFAULT_THRESHOLD, draw_to: str | Path | None = None
+    ) -> dict[str, Any]:
+        """The results for a picture: a path, a PIL image, or an array of rows, columns and RGB bytes."""
+        if isinstance(source, (str, os.PathLike)):
+            depth = next((form.bit_depth for form in self.processing.formats.values()), None)
+            try:
+                source = open_picture(Path(source).read_bytes(), depth)
+            except (OSError, UnreadablePictureError) as error:
+                raise HostError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
+        picture = Image.fromarray(source) if isinstance(source, np.ndarray) else source
+        feed, framing = self.processing.feed_of(picture)
+        outputs = self.outputs(feed)
+        result = self.processing.result_of(outputs, framing, threshold) if self.processing.task else None
+        if draw_to and result:
+            draw(picture, result, self.processing, framing).save(draw_to)
+        return self.processing.describe(outputs, result, framing)
+
+    def _read(self, name: str) -> bytes:
+        try:
+            data = (self.folder / name).read_bytes()
+        except OSError as error:
+            raise HostError(f"{name} cannot be read ({error.strerror}). Copy the whole package.") from error
+        if hashlib.sha256(data).hexdigest() != self.description["checksums"].get(name):
+            raise HostError(f"{name} has changed since it was packaged. Copy the package again.")
+        return data
+
+
+def send_message(pipe: IO[bytes], header: Mapping[str, Any], arrays: Feed) -> None:
+    """Arrays travel in NumPy's own format, which any two versions of it share."""
+    packed = io.BytesIO()
+    np.savez(packed, np.array(json.dumps({**header, "names": list(arrays)})), *arrays.values())
+    pipe.write(struct.pack("<Q", packed.tell()) + packed.getvalue())
+    pipe.flush()
+
+
+def receive_message(pipe: IO[bytes]) -> tuple[dict[str, Any], Feed] | None:
+    """None when the other side is gone."""
+    size = pipe.read(8)
+    data = pipe.read(struct.unpack("<Q", size)[0]) if len(size) == 8 else b""
+    if not data or len(data) < struct.unpack("<Q", size)[0]:
+        return None
+    with np.load(io.BytesIO(data)) as stored:
+        first, *arrays = stored.values()
+    header = json.loads(str(first))
+    return header, dict(zip(header["names"], arrays))
+
+
+def serve() -> None:
+    """Drive a device for an npuflow that runs in another Python, until it closes the pipe."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # kp's native library prints
+    request, _ = receive_message(sys.stdin.buffer) or sys.exit()
+    try:
+        with Device(request["description"], Path(request["folder"]), request["firmware"], request["port"]) as device:
+            send_message(answers, {}, {})
+            for _, feed in iter(lambda: receive_message(sys.stdin.buffer), None):
+                send_message(answers, {} if feed else device.statistics(), device.run(feed) if feed else {})
+    except HostError as error:
+        send_message(answers, {"error": str(error), "exit_code": error.exit_code}, {})
+
+
+def _run_pictures(model: Model, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    taken: set[str] = set()
+    for path in options.pictures:
+        drawn = options.out and options.out / f"{picture_name(path, taken)}.jpg"
+        if drawn:
+            options.out.mkdir(parents=True, exist_ok=True)
+            if any(drawn.resolve() == other.resolve() for other in options.pictures):
+                raise HostError(f"Drawing would overwrite {drawn}. Choose another --out.")
+        yield {"input": str(path), **model.infer(path, options.threshold, drawn)}
+
+
+def main() -> int:
+    if sys.argv[1:] == ["--serve"]:
+        serve()
+        return 0
+    parser = argparse.ArgumentParser(description="Run the packaged model on pictures.")
+    parser.add_argument("pictures", nargs="+", type=Path)
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+    parser.add_argument("--out", type=Path, help="a folder to draw the results into")
+    parser.add_argument("--threshold", type=float, default=DEFAULT_THRESHOLD, help="the lowest score of a detection")
+    parser.add_argument("--firmware", help="the firmware folder of Kneron PLUS")
+    parser.add_argument("--port", type=int, help="the device's USB port id")
+    options = parser.parse_args()
+    try:
+        with Model(firmware=options.firmware, port=options.port) as model:
+            if model.simulated:
+                sys.stderr.write(SIMULATED_NOTICE + "\n")
+            results = list(_run_pictures(model, options))
+    except (HostError, OSError) as error:
+        sys.stderr.write(f"Error: {error}\n")
+        return getattr(error, "exit_code", 2)
+    if options.json:
+        lines = [json.dumps({"on": "simulator" if model.simulated else "device", "results": results}, indent=1)]
+    else:
+        lines = [f"{result['input']}: {line}" for result in results for line in result_lines(result)]
+        lines = ["".join(letter if letter.isprintable() else "?" for letter in line) for line in lines]
+    sys.stdout.buffer.write("\n".join([*lines, ""]).encode(sys.stdout.encoding, "backslashreplace"))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -37,6 +37,8 @@ class Layer(Options):
     """The simulator must be asked for; there is no `auto`."""
     gates: Gates = Field(default_factory=Gates)
     """Limits that fail the job. Here fail_on defaults to error."""
+    package: bool = False
+    """Also write a folder that runs the model without npuflow, as `npuflow package` does."""
     allow_synthetic_calibration: bool = False
     """Publish a NEF even though it has no calibration data."""
 

@@ -12,7 +12,7 @@ from npuflow.findings.files import JOB_FAILED
 from npuflow.nightly.baseline import Baseline, compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.nightly.plan import PlannedJob
-from npuflow.options import RunOptions
+from npuflow.options import Options, RunOptions
 from npuflow.progress import Progress, silent
 from npuflow.report import GateResult, Report, Stage
 from npuflow.report.build import JobResult
@@ -133,6 +133,22 @@ def _gate_job(job: PlannedJob, result: JobResult, context: BuildContext, report:
         if "nef" in report.artifacts:
             (folder / report.artifacts.pop("nef")).unlink()
             del report.checksums["nef"]
+    elif any(member.package for member in job.members):
+        _package(job, result, report, folder)
+
+
+def _package(job: PlannedJob, result: JobResult, report: Report, folder: Path) -> None:
+    from npuflow.stages.finished_build import open_reported  # most builds need no numpy here
+    from npuflow.stages.package import write_package
+
+    if report.verdict and report.verdict.state == "broken":
+        result.notes.append("It was not packaged, because its verdict is `broken`.")
+        return
+    report.artifacts["package"] = "package"
+    for member, run in zip(job.members, report.runs or [report], strict=True):
+        if member.package:
+            opened = open_reported(folder, report.model_copy(deep=True), run.name, Options(), InputLog())
+            write_package(opened, folder / "package" / (str(run.name) if report.runs else ""))
 
 
 def _gate_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:

@@ -28,6 +28,7 @@ class Member:
     gates: Gates
     allow_synthetic: bool
     notes: tuple[str, ...] = ()
+    package: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ class _Planner:
             gates |= layer.gates.model_dump(exclude_unset=True)
             waived += layer.gates.waive
         allow_synthetic = values.pop("allow_synthetic_calibration", False)
+        package = values.pop("package", False)
         values.pop("gates", None)
         values |= {key: self._path(values[key]) for key in _PATH_KEYS if values.get(key)}
         values["calib"] = {key: self._path(path) for key, path in values.get("calib", {}).items()}
@@ -154,7 +156,7 @@ class _Planner:
         options = parse_options(Options, values | dict(self._overrides))
         check_options(options, chip)
         path = self._model_path(entry.path)
-        return Member(name, path, options, checked, allow_synthetic, _overridden_gates(entry, group, chip))
+        return Member(name, path, options, checked, allow_synthetic, _overridden_gates(entry, group, chip), package)
 
     def _model_path(self, given: str) -> str:
         if given.startswith(HUB_PREFIXES):

@@ -14,19 +14,19 @@ _MOST_ROWS = 10
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "&#64;", "#": "&#35;"}
 
 
-def _text(value: object) -> str:
+def markdown_text(value: object) -> str:
     """No markup, link, mention or issue reference can come from a name."""
     text = re.sub(r"[<>&@#]", lambda match: _ENTITIES[match[0]], printable(value))
     return re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = ["| " + " | ".join(map(_text, row)) + " |" for row in rows]
+    lines = ["| " + " | ".join(map(markdown_text, row)) + " |" for row in rows]
     return "\n".join(["| " + " | ".join(header) + " |", "|---" * len(header) + "|", *lines]) if lines else ""
 
 
 def _bullets(rows: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"- **{_text(label)}:** {_text(text)}" for label, text in rows)
+    return "\n".join(f"- **{markdown_text(label)}:** {markdown_text(text)}" for label, text in rows)
 
 
 def _document(*blocks: str) -> str:
@@ -40,8 +40,8 @@ def report_markdown(report: Report) -> str:
         for run in report.runs
     ]
     return _document(
-        f"## {_text(summary.title(report))}: {summary.status_text(report)}",
-        f"**{_text(report.verdict.summary)}**" if report.verdict else "",
+        f"## {markdown_text(summary.title(report))}: {summary.status_text(report)}",
+        f"**{markdown_text(report.verdict.summary)}**" if report.verdict else "",
         _bullets(summary.headline_rows(report)),
         _table(("Run", "Status", "FPS", "CPU nodes"), runs),
         _table(
@@ -64,7 +64,7 @@ def report_markdown(report: Report) -> str:
 def diff_markdown(diff: Diff) -> str:
     unit = "share of time" if diff.basis == "share" else "ms"
     return _document(
-        f"## {_text(summary.side_text(diff.old))} to {_text(summary.side_text(diff.new))}",
+        f"## {markdown_text(summary.side_text(diff.old))} to {markdown_text(summary.side_text(diff.new))}",
         _table(summary.RUNS_HEADER, summary.diff_run_rows(diff)),
         _table(("Figure", "Old", "New", "Change"), summary.diff_rows(diff)),
         _bullets(summary.diff_notes(diff)),
@@ -87,7 +87,7 @@ def build_markdown(manifest: Manifest) -> str:
     )
     return _document(
         f"## npuflow build {'passed' if manifest.passed else 'failed'}",
-        _text(summary.build_line(manifest)),
+        markdown_text(summary.build_line(manifest)),
         _table(summary.BUILD_HEADER, map(summary.job_cells, manifest.jobs)),
         _bullets(notes),
     )

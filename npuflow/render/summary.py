@@ -5,6 +5,7 @@ from itertools import groupby
 from npuflow.preprocessing import describe_scaling
 from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
+from npuflow.report.device import DeviceRun
 from npuflow.review.diff import Change, Diff, Side
 from npuflow.review.totals import count_by_op, has_times, slowest
 from npuflow.text import decibels, megabytes, plural
@@ -71,6 +72,7 @@ def headline_rows(report: Report) -> list[Row]:
         ),
         (_accuracy_label(report), _accuracy_text(report.accuracy)),
         ("FPS", _speed(report)),
+        ("Device", device_text(report.device)),
         ("Memory", _memory(report)),
         ("CPU", _cpu(report)),
         ("Task", _task(report.task)),
@@ -196,6 +198,17 @@ def preprocessing_text(preprocessing: Preprocessing, named: bool = False) -> str
     return (
         f"{preprocessing.input}: " * named + text + ("; normalized inside the model" if preprocessing.embedded else "")
     )
+
+
+def device_text(run: DeviceRun | None) -> str:
+    if run is None:
+        return ""
+    text = f"{figure(run.fps)} FPS measured over {plural(run.frames, 'frame')}, one at a time with USB"
+    text += f" ({figure(run.npu_ms)} ms on the device)" if run.npu_ms else ""
+    text += f"; the build estimates {figure(run.estimated_fps)} FPS for the NPU alone" if run.estimated_fps else ""
+    if run.simulator_agreement_db is not None:
+        text += f". It agrees with the simulator to {decibels(run.simulator_agreement_db)} dB"
+    return text
 
 
 def verdict_tone(verdict: Verdict) -> str:

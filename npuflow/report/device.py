@@ -57,3 +57,20 @@ class Nef(Part):
     format_version: str | None = None
     body: str | None = None
     """`legacy`, `flatbuffer` or `kne`; null when only the header could be read."""
+
+
+class DeviceRun(Part):
+    """What was measured on a USB device."""
+
+    port: int | None = None
+    inference: str
+    """`image` when the device normalized the frames, and `data` when the host did."""
+    frames: int
+    fps: float | None = None
+    """One frame at a time, with USB and CPU time."""
+    npu_ms: float | None = None
+    """The device's own figure for one inference."""
+    estimated_fps: float | None = None
+    """The build's figure, which leaves out USB and CPU time."""
+    simulator_agreement_db: float | None = None
+    """The SNR of the worst output against npuflow's simulator."""

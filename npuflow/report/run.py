@@ -6,7 +6,7 @@ from pydantic import Field
 
 from npuflow.report.accuracy import Accuracy, ModelTask, Preprocessing, Verdict
 from npuflow.report.base import Document, Part
-from npuflow.report.device import Memory, Nef, NefModel
+from npuflow.report.device import DeviceRun, Memory, Nef, NefModel
 from npuflow.report.graph import Advice, CpuNode, Cut, Layer, OpTotal, Placement, Preparation, Rewrite
 from npuflow.report.quantization import Quantization
 from npuflow.report.search import Search
@@ -95,6 +95,8 @@ class Report(Document):
     verdict: Verdict | None = None
     """Null for another vendor's profile."""
     accuracy: Accuracy | None = None
+    device: DeviceRun | None = None
+    """After `eval --on device`."""
     search: Search | None = None
     task: ModelTask | None = None
     preprocessing: list[Preprocessing] = Field(default_factory=list)

@@ -2,33 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from onnx import ModelProto
 
-from npuflow.backends.base import FinishedModel, RunsModels
-from npuflow.backends.simulator.backend import SimulatorBackend
-from npuflow.backends.toolchain.backend import ToolchainBackend
-from npuflow.backends.toolchain.locate import locate, toolchain_python, wanted_image
+from npuflow.backends.base import FinishedModel
 from npuflow.calibration.source import SampleSource
-from npuflow.errors import InputError, file_errors, suggest
+from npuflow.errors import InputError, file_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
-from npuflow.host.runtime import FORMAT_VERSION, HostError, Processing, load_function
+from npuflow.host.errors import host_errors
+from npuflow.host.runtime import FORMAT_VERSION, Processing, load_function
 from npuflow.ir.graph import Graph
-from npuflow.ir.runtime import Runner, Session
+from npuflow.ir.runtime import Session
 from npuflow.options import PER_INPUT_KEYS, CalibrationOptions, Options, TaskOptions, parse_options
 from npuflow.preprocessing import resolve_preprocessing
-from npuflow.progress import Progress
 from npuflow.readers.stored import load_stored
 from npuflow.report import Preparation, Report
-from npuflow.report.accuracy import AccuracySource
 from npuflow.review.command_line import CommandLine
+from npuflow.review.verdict import add_verdicts
 from npuflow.stages.recognize import HostSide, learn_host_side
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
@@ -43,6 +40,12 @@ class OpenBuild:
     model: FinishedModel
     host: HostSide
 
+    def nef(self) -> Path | None:
+        """The NEF, once its checksum is confirmed; None for a build that has none."""
+        name = self.whole.artifacts.get("nef")
+        _Files(self.model.folder, self.whole.model_copy(update={"runs": []}), self.whole).read("nef")
+        return self.model.folder / name if name else None
+
 
 def open_build(folder: Path, model_name: str | None, options: Options, inputs: InputLog) -> OpenBuild:
     """Of `options`, the task, the decoder, the labels and the resizing overrule the build's, where they were given."""
@@ -51,7 +54,12 @@ def open_build(folder: Path, model_name: str | None, options: Options, inputs: I
         raise InputError(
             f"{folder} has no {REPORT}. Name the folder that `npuflow compile` wrote, or one job's folder of a build."
         )
-    whole = load_stored(Report, folder / REPORT)
+    return open_reported(folder, load_stored(Report, folder / REPORT), model_name, options, inputs)
+
+
+def open_reported(folder: Path, whole: Report, model_name: str | None, options: Options, inputs: InputLog) -> OpenBuild:
+    if whole.verdict is None:  # from the first release
+        add_verdicts(whole)
     report = _choose_model(whole, model_name)
     if report.quantization is None or report.quantization.calibration is None:
         raise InputError(
@@ -122,14 +130,12 @@ def _stored_host_side(files: _Files, report: Report) -> HostSide:
         raise InputError(f"{files.folder} was made by a newer npuflow. Upgrade npuflow to use it.")
     parts = {role: files.read(role) for role in ("head", "model", "exact", "tail", "decoder")}
     head, tail = (Session(data) if data else None for data in (parts["head"], parts["tail"]))
-    try:
+    with host_errors():
         decode = (
             load_function(parts["decoder"], description["decoder"].rpartition(":")[2], report.artifacts["decoder"])
             if parts["decoder"]
             else None
         )
-    except HostError as error:
-        raise InputError(str(error)) from error
     digests = [hashlib.sha256(data or b"").hexdigest() for data in parts.values()]
     why_not = next(iter(UNKNOWN_TASK.among(report.findings)), None)
     return HostSide(
@@ -165,44 +171,6 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
             if key in ("labels", "calibration_images"):
                 description[key] = description.get(key) or value
     return host
-
-
-def backend_for(where: str | None, build: OpenBuild, options: Options, progress: Progress) -> RunsModels | None:
-    """None stands for the float model. Unless told, a build runs on what made it."""
-    chosen = where or ("toolchain" if build.model.file("bie") else "simulator")
-    if chosen not in get_args(AccuracySource):
-        raise InputError(f"Bad --on: choose one of {', '.join(get_args(AccuracySource))}, not {chosen!r}.")
-    if chosen == "float":
-        return None
-    if chosen == "simulator":
-        return SimulatorBackend()
-    if not build.model.file("bie"):
-        raise InputError(
-            f"{build.model.folder} has no BIE, because the toolchain did not build it. Use --on simulator."
-        )
-    made_with = (
-        build.whole.provenance.image if not (build.whole.provenance.image_digest or "").startswith("ktc:") else None
-    )
-    image = options.image or (None if toolchain_python(options) or wanted_image(options) else made_with)
-    toolchain = locate(options.model_copy(update={"backend": "toolchain", "image": image}), progress)
-    assert toolchain
-    return ToolchainBackend(toolchain, options)
-
-
-def runner_for(backend: RunsModels, build: OpenBuild, progress: Progress) -> Runner:
-    runner = backend.runner(build.model, progress)
-    if runner is None:
-        raise InputError(
-            f"{build.model.folder} has no simulated model. Use --on toolchain or --on float, "
-            "or compile with --backend simulator."
-        )
-    return runner
-
-
-def check_keywords(options: Mapping[str, Any], allowed: Sequence[str]) -> Mapping[str, Any]:
-    for key in options.keys() - set(allowed):
-        raise InputError(f"The setting {key!r} does not apply to a finished build.{suggest(key, allowed)}")
-    return options
 
 
 def command_line_of(whole: Report, report: Report) -> CommandLine | None:

@@ -13,7 +13,8 @@ from npuflow.calibration.source import SampleSource, readable_samples
 from npuflow.errors import InputError, file_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
-from npuflow.host.runtime import HostError, Processing, load_function
+from npuflow.host.errors import host_errors
+from npuflow.host.runtime import Processing, load_function
 from npuflow.ir.runtime import CannotRunError, Feed, Session
 from npuflow.options import CalibrationOptions, TaskOptions
 from npuflow.preprocessing import resolve_preprocessing
@@ -85,10 +86,8 @@ def _own_decoder(options: TaskOptions, inputs: InputLog) -> tuple[bytes | None, 
     path, function = options.own_decoder
     with file_errors("read the decoder", path):
         source = inputs.read_bytes(path)
-    try:
+    with host_errors():
         return source, load_function(source, function, str(path))
-    except HostError as error:
-        raise InputError(str(error)) from error
 
 
 def write_description(host: HostSide, folder: Path) -> dict[str, str]:

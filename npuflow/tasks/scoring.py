@@ -2,14 +2,15 @@
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from npuflow.calibration.source import Sample, readable_samples
 from npuflow.errors import InputError
-from npuflow.host.runtime import Framing, HostError, Processing, Result
+from npuflow.host.errors import host_errors
+from npuflow.host.runtime import Framing, Processing, Result
 from npuflow.ir.runtime import Feed, Runner
 from npuflow.progress import Event, Progress
 from npuflow.report import Accuracy, Score
@@ -57,7 +58,7 @@ class Scored:
 
 def run_samples(
     processing: Processing, runner: Runner, samples: Iterable[tuple[int, Sample]]
-) -> Iterator[tuple[int, Sample, Feed]]:
+) -> Generator[tuple[int, Sample, Feed], None, None]:
     """Each sample with the outputs of the user's model. While it waits, a sample keeps only what the tail reads."""
     waiting: deque[tuple[int, Sample]] = deque()
     kept = processing.tail.inputs if processing.tail else ()
@@ -78,10 +79,9 @@ def results_of(
 ) -> Iterator[tuple[int, Framing, Result]]:
     for row, sample, outputs in run_samples(processing, runner, samples):
         framing = sample.framing or Framing(processing.input_size)
-        try:
-            yield row, framing, processing.result_of(outputs, framing, LEAST_SCORE)
-        except HostError as error:
-            raise InputError(str(error)) from error
+        with host_errors():
+            result = processing.result_of(outputs, framing, LEAST_SCORE)
+        yield row, framing, result
 
 
 def for_the_tally(processing: Processing, result: Result, framing: Framing) -> Result:

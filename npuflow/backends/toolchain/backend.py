@@ -39,16 +39,16 @@ class ToolchainBackend:
     is_slow = True
 
     def __init__(self, toolchain: Toolchain, options: Options) -> None:
-        self._toolchain = toolchain
+        self.toolchain = toolchain
         self._options = options
         self._secret = load_secret(MODES.get(options.encrypt or ""), options.key_file, options.key_material)
 
     def runner(self, model: FinishedModel, progress: Progress) -> Runner | None:
         bie = model.file("bie")
-        return BieRunner(self._toolchain, model, bie, self._options, progress) if bie else None
+        return BieRunner(self.toolchain, model, bie, self._options, progress) if bie else None
 
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
-        return _build(request, models, self._toolchain, self._secret, folder, progress)
+        return _build(request, models, self.toolchain, self._secret, folder, progress)
 
 
 def _build(

@@ -1,0 +1,78 @@
+"""A device that is driven by another Python, because Kneron's `kp` package is often installed in an old one."""
+
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from npuflow.errors import one_line
+from npuflow.host import runtime
+from npuflow.host.runtime import DeviceError, HostError, NoDeviceError, receive_message, send_message
+from npuflow.ir.runtime import Feed
+
+_GOODBYE_SECONDS = 15
+
+
+class DeviceInOtherPython:
+    """It stands for `runtime.Device`, and runs that very file in the other Python."""
+
+    def __init__(self, python: Path, request: Mapping[str, Any]) -> None:
+        self._python = python
+        self._request = request
+
+    def __enter__(self) -> Self:
+        self._output = tempfile.TemporaryFile()
+        try:
+            # In a session of its own, Ctrl-C reaches only us; it disconnects when its input closes.
+            self._process = subprocess.Popen(
+                [self._python, runtime.__file__, "--serve"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._output,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._output.close()
+            raise NoDeviceError(f"Cannot run {self._python}: {error.strerror}. Check --device-python.") from error
+        try:
+            self._ask(self._request, {}, NoDeviceError)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+            self._process.communicate(timeout=_GOODBYE_SECONDS)
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
+
+    def run(self, feed: Feed) -> Feed:
+        return self._ask({}, feed, DeviceError)[1]
+
+    def statistics(self) -> dict[str, Any]:
+        return self._ask({}, {}, DeviceError)[0]
+
+    def _ask(self, header: Mapping[str, Any], arrays: Feed, if_it_dies: type[HostError]) -> tuple[dict[str, Any], Feed]:
+        assert self._process.stdin and self._process.stdout
+        with suppress(OSError):  # then its answer, or its last words, say why
+            send_message(self._process.stdin, header, arrays)
+        answer = receive_message(self._process.stdout)
+        if answer is None:
+            code = self._process.wait()
+            self._output.seek(0)
+            last_words = one_line(
+                self._output.read().decode(errors="replace").strip().rpartition("\n")[2] or "no message"
+            )
+            raise if_it_dies(
+                f"{self._python} ended with exit code {code} ({last_words}). It needs Python 3.7 or newer, "
+                "numpy and kp."
+            )
+        if "error" in answer[0]:
+            raise (NoDeviceError if answer[0]["exit_code"] == NoDeviceError.exit_code else DeviceError)(
+                answer[0]["error"]
+            )
+        return answer

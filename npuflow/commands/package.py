@@ -1,0 +1,31 @@
+"""`package`: a folder that runs a finished build without npuflow."""
+
+from pathlib import Path
+from typing import Any
+
+from npuflow.errors import InputError
+from npuflow.report.results import Package
+from npuflow.stages.finished_build import open_build
+from npuflow.stages.package import refuse_if_broken, write_package
+from npuflow.stages.where_to_run import parse_build_settings
+from npuflow.store.files import named_files
+from npuflow.store.input_log import InputLog
+from npuflow.store.output import REPORT, OutputFolder
+from npuflow.text import short_path
+
+
+def package(
+    build: str | Path, out: str | Path, *, model: str | None = None, force: bool = False, **options: Any
+) -> Package:
+    """A build whose verdict is `broken` is refused, unless `force` is set."""
+    settings, _ = parse_build_settings(options)
+    opened = open_build(Path(build), model, settings, InputLog())
+    if not force:
+        refuse_if_broken(opened.whole)
+    if Path(out, REPORT).exists():
+        raise InputError(f"{out} holds a build, which a package would replace. Choose another --out.")
+    with OutputFolder(Path(out)) as folder:
+        simulated = write_package(opened, folder.staging)
+        files = sorted(named_files(folder.staging))
+        folder.commit(folder.path, good=True)
+    return Package(dir=short_path(Path(out)), files=files, simulated=simulated, verdict=opened.whole.verdict)

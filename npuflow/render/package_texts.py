@@ -1,0 +1,107 @@
+"""The C header and the README of a package."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from npuflow.host.runtime import SIMULATED_NOTICE
+from npuflow.render.markdown import markdown_text
+from npuflow.render.summary import preprocessing_text
+from npuflow.report import Report
+
+_SIMULATED_HEADER = "/* This model was only simulated: there is no NEF, and each radix is an estimate. */"
+
+
+def _c_string(text: str) -> str:
+    """Everything but plain letters is escaped, so that no label can end the string or form a trigraph."""
+    data = text.encode(errors="backslashreplace")
+    return (
+        '"'
+        + "".join(chr(byte) if re.fullmatch(rb"[\w .,:+-]", bytes([byte])) else f"\\{byte:03o}" for byte in data)
+        + '"'
+    )
+
+
+def _c_list(values: Iterable[object]) -> str:
+    return "{" + ", ".join(map(str, values)) + "}"
+
+
+def c_header(description: Mapping[str, Any], report: Report, whole: Report) -> str:
+    prefix = "MODEL_" + re.sub(r"\W", "_", description["name"], flags=re.ASCII).upper()
+    constants: dict[str, object] = {
+        "ID": description["model_id"],
+        "TARGET": _c_string(description["target"]),
+        "NEF": _c_string(description["files"].get("nef", "")),
+        "TASK": _c_string(description["task"] or ""),
+        "DECODER": _c_string(description["decoder"] or ""),
+        "CLASS_COUNT": description["classes"] or len(description["labels"]),
+        "HAS_HEAD": int("head" in description["files"]),
+        "HAS_TAIL": int("tail" in description["files"]),
+    }
+    radixes = {item.name: item.radix for item in (report.quantization.inputs if report.quantization else ())}
+    for side, tensors in (("INPUT", description["npu_inputs"]), ("OUTPUT", description["npu_outputs"])):
+        constants[f"{side}_COUNT"] = len(tensors)
+        for index, item in enumerate(tensors):
+            own = {"NAME": _c_string(item["name"]), "RANK": len(item["shape"]), "SHAPE": _c_list(item["shape"] or [1])}
+            if side == "INPUT":
+                own |= _input_constants(item["name"], description, radixes)
+            constants |= {f"{side}{index}_{key}": value for key, value in own.items()}
+    lines = [
+        "/* The constants of a model that npuflow packaged. Outputs are listed in the graph's order, which need not be",
+        "   the NEF's: match them by name or by shape. NORMALIZE names a constant of Kneron PLUS. */",
+        *([_SIMULATED_HEADER] if whole.nef is None else []),
+        f"#ifndef {prefix}_H",
+        f"#define {prefix}_H",
+        "",
+        *(f"#define {prefix}_{key} {value}" for key, value in constants.items()),
+        "",
+    ]
+    if description["labels"]:
+        labels = (f"    {_c_string(label)}," for label in description["labels"])
+        lines += [f"static const char *const {prefix}_LABELS[] = {{", *labels, "};", ""]
+    return "\n".join([*lines, "#endif", ""])
+
+
+def _input_constants(name: str, description: Mapping[str, Any], radixes: Mapping[str, int]) -> dict[str, Any]:
+    constants: dict[str, Any] = {"RADIX": f"({radixes[name]})"} if name in radixes else {}
+    image = next((item["image"] for item in description["inputs"] if item["name"] == name), None)
+    if not image:
+        return constants
+    mode = description["device_modes"].get(name)
+    can_feed = bool(mode) and radixes.get(name) == mode["radix"]
+    constants |= {
+        "WIDTH": image["columns"],
+        "HEIGHT": image["rows"],
+        "RESIZE": _c_string(image["resize"]),
+        "COLOR": _c_string(image["color"]),
+        "DIVISOR": f"{float(image['divisor'])}f",
+        "OFFSET": f"({float(image['offset'])}f)",
+        "MEAN": _c_list(f"{float(value)}f" for value in image["mean"]),
+        "STD": _c_list(f"{float(value)}f" for value in image["std"]),
+        "DEVICE_CAN_NORMALIZE": int(can_feed),
+    }
+    return constants | ({"NORMALIZE": mode["plus_name"]} if can_feed else {})
+
+
+def package_readme(description: Mapping[str, Any], report: Report) -> str:
+    files = description["files"]
+    needs = "numpy pillow" + (" onnxruntime" if files.keys() & {"head", "tail", "simulated"} else "")
+    on_device = (
+        f"It needs a {description['target']} on USB, and the `kp` wheel from Kneron's PLUS download, "
+        "which is not on PyPI. "
+        "If the device needs its firmware uploaded, name the download's folder with `--firmware`. "
+        "The device code follows Kneron's manual; it has not been tested on a real device."
+    )
+    blocks = [
+        f"# {markdown_text(description['name'])} for {description['target']}",
+        f"**{SIMULATED_NOTICE}** Package a toolchain build of the same model to get the NEF; your code stays the same."
+        if description["simulated"]
+        else on_device,
+        markdown_text(description["verdict"]["summary"]) if description["verdict"] else "",
+        *(f"Input: {markdown_text(preprocessing_text(item))}." for item in report.preprocessing),
+        f"```sh\npip install {needs}\npython infer.py picture.jpg --json\npython infer.py picture.jpg --out drawn\n```",
+        '```python\nfrom infer import Model\n\nwith Model() as model:\n    print(model.infer("picture.jpg"))\n```',
+        "`model.json` describes the inputs, the outputs and the files with their checksums. "
+        "`model.h` has the same constants for C, and `labels.txt` the class names.",
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"

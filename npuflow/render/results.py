@@ -1,0 +1,50 @@
+"""The results of `run` and `package` on the terminal."""
+
+from pathlib import Path
+
+from npuflow.render.screen import Screen
+from npuflow.render.summary import device_text, preprocessing_text
+from npuflow.report.results import Package, Results
+from npuflow.text import command, listing
+
+_MOST_LINES = 12
+
+
+def show_results(screen: Screen, document: Results, folder: Path | None) -> None:
+    from npuflow.host.runtime import result_lines  # numpy is not needed to show a report
+
+    ran_on = {
+        "float": "the float model, before quantizing",
+        "simulator": "npuflow's simulator, whose results are estimates",
+        "toolchain": f"the toolchain's simulator in {document.image}",
+        "device": f"a {document.target} device",
+    }
+    screen.paragraph("", f"{document.name} ran on {ran_on[document.on]}.")
+    for item in document.preprocessing:
+        screen.paragraph("Input: ", preprocessing_text(item, len(document.preprocessing) > 1), "dim", indent=2)
+    if document.task is None:
+        screen.paragraph("", "Its task is not known, so nothing is decoded. Add --task or --decode.")
+    if document.device:
+        screen.paragraph("Device: ", device_text(document.device), "dim", indent=2)
+    for result in document.results:
+        screen.gap()
+        screen.line((result.input, "bold"))
+        lines = result_lines(result.model_dump())
+        for line in lines[:_MOST_LINES]:
+            screen.paragraph("  ", line, most=1)
+        if len(lines) > _MOST_LINES:
+            screen.paragraph("  ", f"and {len(lines) - _MOST_LINES} more; --json has all")
+    screen.gap()
+    if document.skipped:
+        screen.paragraph("Skipped: ", listing(document.skipped), "yellow", indent=2)
+    files = [str(folder / name) for result in document.results for name in result.files] if folder else []
+    screen.paragraph("", f"Wrote {listing(files)}." if files else "Add --out DIR to draw the results.", indent=2)
+
+
+def show_package(screen: Screen, package: Package) -> None:
+    screen.paragraph("", f"Wrote to {package.dir}: {', '.join(package.files)}", indent=2)
+    if package.simulated:
+        screen.paragraph("", "It holds a simulated model and no NEF, so it runs on the host alone.")
+    if package.verdict:
+        screen.paragraph("", package.verdict.summary)
+    screen.paragraph("", "Try it:", indent=2, command=command("python", Path(package.dir, "infer.py"), "picture.jpg"))

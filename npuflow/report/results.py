@@ -1,0 +1,55 @@
+"""The documents of `run` and `package`."""
+
+from pydantic import Field
+
+from npuflow.report.accuracy import AccuracySource, ModelTask, Preprocessing, Verdict
+from npuflow.report.base import Document, Part
+from npuflow.report.device import DeviceRun
+
+
+class ScoredClass(Part):
+    score: float
+    class_id: int
+    label: str
+
+
+class Detection(ScoredClass):
+    box: list[float]
+    """Left, top, right and bottom, in the picture's pixels."""
+
+
+class MaskClass(Part):
+    class_id: int
+    label: str
+    share: float
+
+
+class SampleResult(Part):
+    input: str
+    detections: list[Detection] | None = None
+    classes: list[ScoredClass] | None = None
+    segments: list[MaskClass] | None = None
+    outputs: dict[str, list[int]] | None = None
+    """For a model of unknown task: the shape of each output."""
+    files: list[str] = Field(default_factory=list)
+    """What was written for it, relative to the output folder."""
+
+
+class Results(Document):
+    name: str | None
+    target: str | None
+    on: AccuracySource
+    image: str | None = None
+    """The toolchain that simulated it."""
+    task: ModelTask | None
+    preprocessing: list[Preprocessing]
+    results: list[SampleResult]
+    skipped: list[str] = Field(default_factory=list)
+    device: DeviceRun | None = None
+
+
+class Package(Document):
+    dir: str
+    files: list[str]
+    simulated: bool
+    verdict: Verdict | None

@@ -1,0 +1,58 @@
+"""Write a folder that runs a model without npuflow."""
+
+import json
+import shutil
+from pathlib import Path
+
+from npuflow.backends.device.description import device_description
+from npuflow.errors import InputError, NpuflowError
+from npuflow.host import runtime
+from npuflow.render.package_texts import c_header, package_readme
+from npuflow.report import Report
+from npuflow.stages.finished_build import OpenBuild
+from npuflow.store.files import file_digests
+from npuflow.text import printable
+
+
+def write_package(build: OpenBuild, folder: Path) -> bool:
+    """Returns whether it holds a simulated model in place of a NEF."""
+    model = build.model
+    nef = build.nef()
+    simulated = None if build.whole.source == "toolchain" else model.file("simulated")
+    if not nef and not simulated:
+        raise InputError(f"{model.folder} has no NEF to package. Its report says why.")
+    folder.mkdir(parents=True, exist_ok=True)
+    description = device_description(model, folder)
+    files = description["files"]
+    parts = {"nef": nef, "simulated": simulated, "head": model.file("head"), "tail": model.file("tail")}
+    for role, source in parts.items():
+        if source:
+            files[role] = source.name if role == "nef" else f"{role}.onnx"
+            shutil.copyfile(source, folder / files[role])
+    if build.host.decoder_source is not None:
+        files["decoder"] = "decoder.py"
+        (folder / "decoder.py").write_bytes(build.host.decoder_source)
+        description["decoder"] = "decoder.py:" + description["decoder"].rpartition(":")[2]
+    description["checksums"] = file_digests({name: folder / name for name in files.values()})
+    description["simulated"] = nef is None
+    description["verdict"] = build.whole.verdict and build.whole.verdict.model_dump(
+        include={"state", "reasons", "summary"}
+    )
+    texts = {
+        "model.json": json.dumps(description, indent=1) + "\n",
+        "labels.txt": "".join(f"{printable(label)}\n" for label in description["labels"]),
+        "model.h": c_header(description, model.report, build.whole),
+        "README.md": package_readme(description, model.report),
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+    shutil.copyfile(runtime.__file__, folder / "infer.py")
+    return nef is None
+
+
+def refuse_if_broken(report: Report) -> None:
+    if report.verdict and report.verdict.state == "broken":
+        raise NpuflowError(
+            f"This build is not packaged, because its verdict is `broken`. {report.verdict.summary} Mend it, "
+            "or add --force."
+        )

@@ -1,0 +1,113 @@
+"""The files that `run` reads, and those that it writes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image
+
+from npuflow.calibration.arrays import ArrayReader, Loader
+from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
+from npuflow.calibration.images import read_picture
+from npuflow.calibration.source import Sample, load_picture
+from npuflow.errors import InputError, file_errors
+from npuflow.host.runtime import Processing, Result, draw, picture_name
+from npuflow.ir.runtime import Feed
+from npuflow.store.files import replacing
+from npuflow.store.input_log import InputLog
+from npuflow.text import plain_name, short_path
+
+
+class RunInputs:
+    """Each picture is one sample, and so is each entry of a stack of arrays."""
+
+    def __init__(self, paths: Sequence[Path], processing: Processing) -> None:
+        self._processing = processing
+        self._readers = {item["name"]: ArrayReader() for item in processing.description["inputs"]}
+        self._loaders: list[Callable[[], Sample]] = []
+        self.names: list[str] = []
+        self.files: list[Path] = []
+        for path in paths:
+            if not path.exists():
+                raise InputError(f"{path} does not exist. Check the path.")
+            try:
+                self.files += sample_files(path, InputLog())
+            except InputError as error:
+                raise InputError(f"{path} holds no pictures and no .npy or .npz arrays.") from error
+        for file in self.files:
+            if file.suffix.lower() in ARRAY_SUFFIXES:
+                self._add_arrays(file)
+            else:
+                self._add_picture(file)
+
+    def load(self, row: int) -> Sample:
+        return self._loaders[row]()
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+    def _add_picture(self, file: Path) -> None:
+        if len(self._readers) != 1 or not self._processing.formats:
+            raise InputError(
+                f"This model does not take one picture. Give it .npy or .npz arrays for {', '.join(self._readers)}."
+            )
+        ((name, form),) = self._processing.formats.items()
+        self.names.append(short_path(file))
+        self._loaders.append(partial(load_picture, file, name, form, InputLog()))
+
+    def _add_arrays(self, file: Path) -> None:
+        inputs = self._processing.description["inputs"]
+        columns = [
+            self._readers[item["name"]].loaders(file, item["name"], tuple(item["shape"]), list(self._readers))
+            for item in inputs
+        ]
+        if len(set(map(len, columns))) > 1:
+            raise InputError(f"{file} holds a different number of samples for each input.")
+
+        def load(row: Sequence[Loader]) -> Sample:
+            return Sample(
+                {
+                    item["name"]: np.ascontiguousarray(loader(), item["dtype"])
+                    for item, loader in zip(inputs, row, strict=True)
+                }
+            )
+
+        for index, row in enumerate(zip(*columns, strict=True)):
+            self.names.append(short_path(file) + (f"[{index}]" if len(columns[0]) > 1 else ""))
+            self._loaders.append(partial(load, row))
+
+
+class ResultWriter:
+    def __init__(self, folder: Path, inputs: Iterable[Path], processing: Processing) -> None:
+        self._folder = folder
+        self._inputs = {path.resolve() for path in inputs}
+        self._processing = processing
+        self._taken: set[str] = set()
+
+    def write(self, input_name: str, sample: Sample, outputs: Feed, result: Result | None) -> list[str]:
+        """A drawn picture, and for a segmenter its mask too. Where there is nothing to draw on, the outputs."""
+        stem = picture_name(sample.path or Path(input_name), self._taken)
+        if result is None or sample.path is None or sample.framing is None:
+            arrays: dict[str, Any] = {
+                plain_name(name) + "_" * (name == "file"): values for name, values in outputs.items()
+            }
+            return [self._save(f"{stem}.outputs.npz", lambda file: np.savez(file, **arrays))]
+        picture = read_picture(sample.path, next(iter(self._processing.formats.values())).bit_depth, InputLog())
+        drawn = draw(picture, result, self._processing, sample.framing)
+        files = [self._save(f"{stem}.jpg", lambda file: drawn.save(file, "JPEG", quality=92))]
+        if result.mask is not None:
+            mask = self._processing.mask_in_picture(result.mask, sample.framing)
+            classes = Image.fromarray(mask.astype(np.uint8 if mask.max() < 255 else np.uint16))
+            files.append(self._save(f"{stem}.mask.png", lambda file: classes.save(file, "PNG")))
+        return files
+
+    def _save(self, name: str, write: Callable[[IO[bytes]], object]) -> str:
+        path = self._folder / name
+        if path.resolve() in self._inputs:
+            raise InputError(f"The result would overwrite the input {path}. Choose another --out.")
+        with file_errors("write", path), replacing(path) as scratch, scratch.open("wb") as file:
+            write(file)
+        return name
