@@ -1,0 +1,61 @@
+"""A strict test double of Kneron PLUS, written from its manual and never compared with a device.
+
+The variable KP_DOUBLE names a JSON file with these keys:
+
+    version   such as "3.2.0" or "2.3.0"; read once, at import, while the rest is read at each call
+    devices   [{"chip": 720, "port": 13, "connectable": true, "firmware": "KDP2 Comp/F"}]
+    models    [{"id": 32768, "onnx": path, "inputs": [{"layout": "4W4C8B", "radix": 7, "scale": 1.0}]}]
+              in the ONNX's order of inputs; lists of radixes and scales mean one for each channel
+    nef_chip  the chip that the NEF was built for
+    fail      {function name: error code}
+    log       a file that gets one JSON line for each call
+
+What a device would refuse raises ApiKPException. Other departures from the manual raise TypeError or AssertionError.
+"""
+
+from . import core, inference
+from ._calls import ApiKPException
+from ._enums import (
+    ApiReturnCode,
+    ChannelOrdering,
+    ImageFormat,
+    ModelTensorDataLayout,
+    ModelTensorShapeInformationVersion,
+    NormalizeMode,
+    PaddingMode,
+    ProductId,
+    ResetMode,
+    ResizeMode,
+    UsbSpeed,
+)
+from ._values import (
+    DeviceGroup,
+    GenericDataInferenceDescriptor,
+    GenericImageInferenceDescriptor,
+    GenericInputNodeData,
+    GenericInputNodeImage,
+    InferenceCropBox,
+)
+
+__all__ = [
+    "ApiKPException",
+    "ApiReturnCode",
+    "ChannelOrdering",
+    "DeviceGroup",
+    "GenericDataInferenceDescriptor",
+    "GenericImageInferenceDescriptor",
+    "GenericInputNodeData",
+    "GenericInputNodeImage",
+    "ImageFormat",
+    "InferenceCropBox",
+    "ModelTensorDataLayout",
+    "ModelTensorShapeInformationVersion",
+    "NormalizeMode",
+    "PaddingMode",
+    "ProductId",
+    "ResetMode",
+    "ResizeMode",
+    "UsbSpeed",
+    "core",
+    "inference",
+]

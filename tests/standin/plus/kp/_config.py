@@ -1,0 +1,15 @@
+"""The JSON file that says which devices and models exist."""
+
+import json
+import os
+from pathlib import Path
+
+
+def settings():
+    path = os.environ.get("KP_DOUBLE")
+    return json.loads(Path(path).read_text(encoding="utf-8")) if path else {}
+
+
+VERSION_TEXT = settings().get("version", "3.2.0")
+VERSION = tuple(int(part) for part in VERSION_TEXT.split("."))
+IS_V3 = VERSION[0] >= 3
