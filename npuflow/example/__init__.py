@@ -1,0 +1,1 @@
+"""What `npuflow example` writes: a tiny trained detector, and drawn pictures for it."""
