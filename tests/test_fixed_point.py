@@ -13,8 +13,9 @@ def simulate(model, target=720, **options):
 
 @pytest.fixture
 def detector(example):
+    """Without a task, because these tests look at the SNR and scoring takes far longer."""
     return lambda target=720, **options: simulate(
-        example / "detector.onnx", target, calib=example / "images", max_samples=10, **options
+        example / "detector.onnx", target, calib=example / "images", max_samples=10, task="none", **options
     )
 
 
@@ -90,7 +91,7 @@ def test_a_layers_own_error_is_told_from_what_it_inherits(detector):
     assert last.own_snr_db > last.snr_db + 2
     assert 0.98 < last.cosine < 1
     assert 0 < max(layer.clipped or 0 for layer in report.layers) < 0.02
-    assert report.quantization.calibration.held_out == 2
+    assert report.quantization.calibration.held_out == 64  # the most that are measured, of the 90 unused files
 
 
 def test_held_out_samples_do_not_set_the_ranges():
