@@ -13,15 +13,19 @@ def command(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("npuflow-example"),
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="The same as the argument.")] = None,
 ) -> None:
-    """Write a small detector, images and a build config to try."""
-    from npuflow.commands.example import IMAGES, write_example
+    """Write a small trained detector, with pictures and a build config to try."""
+    from npuflow.commands.example import FOUND, IMAGES, draw_found, write_example
 
     folder = out or folder
     write_example(folder)
-    first = command_line(
-        "npuflow", "compile", folder / "detector.onnx", "--target", "kdp720", "--calib", folder / "images"
-    )
-    to_stdout(
-        f"{printable(folder)} has detector.onnx, {IMAGES} images and nightly.yaml. Try:\n  {first}\n",
-        sys.stdout.encoding,
-    )
+    draw_found(folder)
+    build = folder / "build"
+    compiling = ("compile", folder / "detector.onnx", "--target", "kdp720", "--calib", folder / "images", "--auto")
+    lines = [
+        f"{printable(folder)} has detector.onnx, which finds circles, squares and triangles, {IMAGES} images to",
+        f"calibrate it on, labelled data, and nightly.yaml. {FOUND} shows what the float model finds.",
+        "To build it for the NPU, and see what that build finds:",
+        "  " + command_line("npuflow", *compiling, "--out", build),
+        "  " + command_line("npuflow", "run", build, folder / "picture.jpg", "--out", folder / "drawn"),
+    ]
+    to_stdout("\n".join([*lines, ""]), sys.stdout.encoding)

@@ -1,11 +1,16 @@
 """`example`: a small trained detector, pictures and labels for it, and a build config."""
 
 import io
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from PIL import Image
 
+from npuflow.commands.compile import compile
+from npuflow.commands.run import run
 from npuflow.errors import file_errors
 from npuflow.example.detector import detector
 from npuflow.example.pictures import CLASS_NAMES, Shape, clear_picture, random_picture
@@ -13,6 +18,7 @@ from npuflow.store.files import replacing
 
 IMAGES = 100
 LABELLED_IMAGES = 32
+FOUND = "found.jpg"
 
 _CONFIG = """\
 targets: [kdp720, kdp730]
@@ -38,6 +44,24 @@ def write_example(folder: Path) -> None:
             if not (folder / name).exists():
                 with replacing(folder / name) as scratch:
                     scratch.write_bytes(content)
+
+
+def draw_found(folder: Path) -> None:
+    """Runs the example's float model on its picture, and saves that with the boxes drawn."""
+    if (folder / FOUND).exists():
+        return
+    with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch, file_errors("write", folder):
+        build = Path(scratch, "build")
+        settings: dict[str, Any] = {
+            "calib": folder / "images",
+            "max_samples": 2,
+            "score_samples": 2,
+            "cut": "auto",
+            "cache": False,
+        }
+        compile(folder / "detector.onnx", "kdp720", build, backend="simulator", **settings)
+        drawn = run(build, folder / "picture.jpg", scratch, on="float").results[0].files[0]
+        shutil.copyfile(Path(scratch, drawn), folder / FOUND)
 
 
 def _files() -> Iterator[tuple[str, bytes]]:

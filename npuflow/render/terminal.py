@@ -75,9 +75,9 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
     show_gates(screen, report.gates)
     if folder:
         _files(screen, report, folder)
+    _verdict(screen, report.verdict, with_next_step=False)
     for finding in NO_NEF.among(report.findings):
         screen.paragraph("", f"{finding.message} {finding.fix}")
-    _verdict(screen, report.verdict, with_next_step=False)
 
 
 def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -> None:

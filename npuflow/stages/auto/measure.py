@@ -35,6 +35,8 @@ class Reading:
     loss: float
     margin: float
     """How far other samples could move the loss."""
+    clean_outputs: bool = False
+    """The samples cannot tell whether the loss is within the aim, and every output's SNR is high."""
 
 
 class Yardstick:
@@ -74,7 +76,12 @@ class Yardstick:
     def read(self, quantized: Session) -> Reading:
         if self._scorer:
             accuracy = self._scorer.score(quantized, "simulator").accuracy
-            return Reading(accuracy.fixed, accuracy.drop, accuracy.drop_high - accuracy.drop)
+            unclear = accuracy.drop_low <= self.search.allowed_loss < accuracy.drop
+            clean = unclear and self._read_snr(quantized).loss <= 0
+            return Reading(accuracy.fixed, accuracy.drop, accuracy.drop_high - accuracy.drop, clean)
+        return self._read_snr(quantized)
+
+    def _read_snr(self, quantized: Session) -> Reading:
         outputs: dict[str, Agreement] = defaultdict(Agreement)
         for feed in map(self._samples.feed, spread_over(len(self._samples), _SAMPLES_FOR_SNR)):
             rounded = quantized.run(feed)
@@ -87,9 +94,8 @@ class Yardstick:
     def meets_aim(self, reading: Reading) -> bool:
         """Labels are noisy, so there a loss near the aim that could as well be none is not worth a slower build."""
         allowed = self.search.allowed_loss
-        return reading.loss <= allowed or (
-            self.search.measure == "accuracy" and reading.loss <= min(2 * allowed, reading.margin)
-        )
+        could_be_none = self.search.measure == "accuracy" and reading.loss <= min(2 * allowed, reading.margin)
+        return reading.loss <= allowed or could_be_none or reading.clean_outputs
 
     @cached_property
     def _exact_outputs(self) -> list[Feed]:
