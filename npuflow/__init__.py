@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from npuflow.commands.package import package
     from npuflow.commands.prepare import prepare
     from npuflow.commands.read_report import read_report
+    from npuflow.commands.reduce import reduce
     from npuflow.commands.run import run
     from npuflow.commands.split import split
     from npuflow.report import Report
@@ -41,6 +42,7 @@ __all__ = [
     "package",
     "prepare",
     "read_report",
+    "reduce",
     "run",
     "split",
 ]

@@ -15,16 +15,20 @@ from npuflow.cli.flags import (
     with_settings,
 )
 from npuflow.cli.output import finish_report, progress_display, write_report_formats
-from npuflow.options import CheckOptions
+from npuflow.options import CheckOptions, RunOptions
 from npuflow.review.gates import apply_gates
 
 
 @with_formats("html", "markdown", "csv", "pipedream")
 @with_gates
+@with_settings(RunOptions, only=("image", "toolchain_python", "pull", "timeout", "memory"))
 @with_settings(CheckOptions)
 def command(
     model: Model,
     target: Annotated[str, typer.Option("--target", "-t", metavar="CHIP", help="A chip, such as kdp720, or all.")],
+    backend: Annotated[
+        str, typer.Option(metavar="simulator|toolchain", help="With toolchain, Kneron's own evaluation answers.")
+    ] = "simulator",
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,
@@ -32,7 +36,7 @@ def command(
     """Predict what falls to the CPU, why, and how fast it would run."""
     gates = take_gates(flags)
     files = take_formats(flags)
-    with progress_display(quiet=True) as progress:
-        report = apply_gates(npuflow.check(model, target, progress=progress, **given(flags)), gates)
+    with progress_display(quiet=backend == "simulator") as progress:
+        report = apply_gates(npuflow.check(model, target, progress=progress, backend=backend, **given(flags)), gates)
     piped = write_report_formats(report, files, [model], as_json)
     finish_report(report, as_json, verbose, report.passed, piped=piped)

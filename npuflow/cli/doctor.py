@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 def command(
     clean: Annotated[bool, typer.Option("--clean", "--fix", help="Remove containers that killed runs left.")] = False,
     require: Annotated[bool, typer.Option("--require", help="Exit 3 unless a NEF can be made here.")] = False,
+    trial: Annotated[
+        bool, typer.Option("--try", help="Build the example with the toolchain, and write an archive for a bug report.")
+    ] = False,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The archive of --try.")] = Path(
+        "npuflow-doctor.zip"
+    ),
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -22,8 +29,14 @@ def command(
     from npuflow.commands.doctor import diagnose
 
     device = parse_options(DeviceOptions, {"device_python": flags.pop("device_python")})
-    with progress_display(quiet=True) as progress:
-        diagnosis = diagnose(parse_options(RunOptions, given(flags)), device, clean, progress)
+    options = parse_options(RunOptions, given(flags))
+    with progress_display(quiet=not trial) as progress:
+        diagnosis = diagnose(options, device, clean, progress)
+        failure_code = 1 if diagnosis.ready else 3
+        if trial:
+            from npuflow.commands.doctor_trial import try_toolchain
+
+            try_toolchain(diagnosis, options, out, progress)
 
     def draw(screen: "Screen") -> None:
         styles = {"ok": "green", "warning": "yellow", "missing": "red"}
@@ -34,5 +47,9 @@ def command(
         screen.gap()
         absent = "No NEF can be made here yet. `check`, `prepare` and the simulator work."
         screen.paragraph("", "Ready to compile NEFs." if diagnosis.ready else absent)
+        if diagnosis.archive:
+            screen.paragraph(
+                "", f"Wrote {diagnosis.archive}, which holds no key and none of your paths, for a bug report."
+            )
 
-    finish(diagnosis, draw, as_json, diagnosis.ready or not require, failure_code=3)
+    finish(diagnosis, draw, as_json, diagnosis.ready or not (require or trial), failure_code=failure_code)

@@ -1,13 +1,15 @@
-"""`check`: the graph work and the simulator's estimates, with no samples and no toolchain."""
+"""`check`: the graph work and the simulator's estimates, or the toolchain's own evaluation. It needs no samples."""
 
 from pathlib import Path
 from typing import Any
 
 from npuflow.backends.simulator.assessment import assess_without_samples
+from npuflow.backends.simulator.estimate import estimate_graph
+from npuflow.backends.toolchain.locate import locate
 from npuflow.chips import CHIPS, Chip, find_chip
 from npuflow.chips.widths import Widths, resolve_widths
 from npuflow.errors import InputError
-from npuflow.options import CheckOptions, parse_options
+from npuflow.options import CheckOptions
 from npuflow.progress import Progress, silent
 from npuflow.report import Report
 from npuflow.report.run import Status
@@ -16,25 +18,36 @@ from npuflow.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
 from npuflow.stages.prepare import Preparer
 from npuflow.stages.sequence import conclude
+from npuflow.stages.toolchain_settings import split_toolchain_settings
 from npuflow.store.input_log import InputLog
 
 
 def check(model: str | Path, target: str | int, *, progress: Progress = silent, **options: Any) -> Report:
     """Predict placement, FPS and memory. With the target `all`, `runs` holds a report for each chip."""
     source = find_source(model)
-    settings = parse_options(CheckOptions, options)
+    settings, running = split_toolchain_settings(options)
     comparing = str(target).strip().lower() == "all"
     chips = _chips_taking(settings) if comparing else {(chip := find_chip(target)): resolve_widths(settings, chip)}
+    toolchain = locate(running, progress)
     inputs = InputLog()
     preparer = Preparer(source, settings, inputs, progress)
-    runs = [
-        assess_without_samples(source.name, preparer.unverified(chip), chip, widths, advise=not comparing)
-        for chip, widths in chips.items()
-    ]
+
+    def assessed(chip: Chip, widths: Widths) -> Report:
+        prepared = preparer.unverified(chip)
+        if toolchain is None:
+            return assess_without_samples(source.name, prepared, chip, widths, advise=not comparing)
+        from npuflow.backends.toolchain.evaluation import evaluate_in_toolchain
+
+        estimate = estimate_graph(prepared.npu, chip, widths)
+        return evaluate_in_toolchain(
+            toolchain, source.name, prepared, estimate, running, progress, advise=not comparing
+        )
+
+    runs = [assessed(chip, widths) for chip, widths in chips.items()]
     report = runs[0]
     if comparing:
         status: Status = "evaluated" if any(run.passed for run in runs) else "failed"
-        report = Report(status=status, source="simulator", name=source.name, runs=runs)
+        report = Report(status=status, source=report.source, name=source.name, runs=runs)
     report.provenance.inputs = model_fingerprint(source, settings, inputs).inputs
     return conclude(report, [settings.model_dump(mode="json")], CommandLine({source.name: (source.label, settings)}))
 

@@ -66,3 +66,23 @@ NEF_CHECKSUM = Entry(
     "nef-checksum", "error", "The file's checksum holds, but the one over its models does not.", "Compile it again."
 )
 NEF_HEADER_ONLY = Entry("nef-header-only", "info", "Only the header was read: {cause}. Shapes were not checked.")
+
+
+REDUCED = Entry(
+    "reduced",
+    "warning",
+    "The toolchain fails in the same way on just {named}.",
+    "No rewrite or automatic cut of npuflow avoids this. Change these layers, or send the small model to Kneron.",
+)
+NEEDS_REAL_WEIGHTS = Entry(
+    "needs-real-weights",
+    "warning",
+    "With random weights the small model does not fail in that way, so the failure depends on your weights.",
+    "Look at the weights of these nodes for values that are huge, tiny or not finite.",
+)
+NOTHING_TO_REDUCE = Entry(
+    "nothing-to-reduce",
+    "info",
+    "The toolchain optimizes and evaluates this model without failing, so there is nothing to reduce.",
+    "Give the settings of the compile that failed. A failure in quantizing, or in the last compile, is not reduced.",
+)

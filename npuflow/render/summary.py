@@ -113,6 +113,7 @@ def _speed(report: Report) -> str:
     earlier = [stage for stage in report.stages if stage.fps and stage.fps != performance.fps]
     notes = [f"{figure(performance.latency_ms)} ms", *(f"{stage.fps:g} at {stage.name}" for stage in earlier)]
     scope = ", without CPU time" if report.source == "toolchain" else ""
+    scope += f"; npuflow estimates ~{rough(performance.simulator_fps)}" if performance.simulator_fps else ""
     return f"{fps_text(report)} ({'; '.join(notes)}){each}, {_MEASURERS.get(report.source)}{scope}"
 
 

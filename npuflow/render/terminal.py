@@ -75,6 +75,8 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
     show_gates(screen, report.gates)
     if folder:
         _files(screen, report, folder)
+    if reducing := report.facts.get("reduce"):
+        screen.paragraph("", "Find the nodes that make it fail:", indent=2, command=reducing)
     _verdict(screen, report.verdict, with_next_step=False)
     for finding in NO_NEF.among(report.findings):
         screen.paragraph("", f"{finding.message} {finding.fix}")

@@ -18,3 +18,5 @@ class Diagnosis(Document):
     checks: list[Check]
     leftovers: list[str]
     """Containers of runs that are over."""
+    archive: str | None = None
+    """After `--try`: the file to attach to a bug report."""

@@ -16,6 +16,16 @@ Status = Literal["compiled", "simulated", "evaluated", "prepared", "failed", "in
 Source = Literal["toolchain", "simulator", "snpe", "pipedream", "nef"]
 
 
+class Reduction(Part):
+    nodes: list[str]
+    """The fewest nodes found on which the toolchain fails in the same way, by the user's names."""
+    ops: list[str]
+    of_nodes: int
+    evaluations: int
+    failure: str | None
+    fails_with_random_weights: bool | None = None
+
+
 class Performance(Part):
     """For Kneron chips, NPU time only."""
 
@@ -26,6 +36,8 @@ class Performance(Part):
     fps_high: float | None = None
     """With `fps_low`: the range from the largest error on networks left out of the fit."""
     median_error: float | None = None
+    simulator_fps: float | None = None
+    """Beside a figure of the toolchain: what npuflow had estimated."""
 
 
 class Stage(Part):
@@ -98,6 +110,8 @@ class Report(Document):
     device: DeviceRun | None = None
     """After `eval --on device`."""
     search: Search | None = None
+    reduction: Reduction | None = None
+    """After `reduce`."""
     task: ModelTask | None = None
     preprocessing: list[Preprocessing] = Field(default_factory=list)
     performance: Performance = Field(default_factory=Performance)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from npuflow.options import PER_INPUT_KEYS, Settings
+from npuflow.options import PER_INPUT_KEYS, CheckOptions, Settings
 from npuflow.report import Report
 from npuflow.text import command, dimensions
 
+_REDUCIBLE = ("optimize", "evaluate")
 _ONE_FLAG_EACH = ("wide_nodes", "waive")
 
 
@@ -23,6 +24,13 @@ class CommandLine:
     def has_in_force(self, model: str | None, settings: Mapping[str, Any]) -> bool:
         own = [options for name, (_, options) in self.models.items() if name == model or model not in self.models]
         return all(changed_settings(options).get(key) == value for options in own for key, value in settings.items())
+
+    def reducing(self, target: str, model: str | None) -> str:
+        """The `reduce` command for a model, with the settings that shape its graph and choose the toolchain."""
+        path, options = self.models.get(str(model)) or next(iter(self.models.values()))
+        wanted = {*CheckOptions.model_fields, "image", "toolchain_python", "memory"}
+        settings = {key: value for key, value in changed_settings(options).items() if key in wanted}
+        return command("npuflow", "reduce", path, "--target", target, *setting_flags(settings))
 
     def changed(self, target: str, model: str | None, changes: Mapping[str, Any]) -> str:
         """A `compile` command with some settings of one model changed."""
@@ -85,6 +93,8 @@ def attach_commands(report: Report, line: CommandLine) -> None:
         for advice in run.advice:
             if advice.settings or advice.target:
                 advice.command = line.changed(advice.target or str(run.target), run.name, advice.settings)
+        if any(stage.status == "failed" and stage.phase in _REDUCIBLE for stage in run.stages) and run.target:
+            run.facts["reduce"] = line.reducing(run.target, run.name)
         if run.search:
             run.search.command = line.changed(
                 str(run.target), run.name, dict.fromkeys(("auto", "time_budget")) | run.search.settings

@@ -12,6 +12,7 @@ from npuflow.report import Document, Part
 
 JOB_FILE = "job.json"
 WORKER = "worker.py"
+REDUCER = "reducer.py"
 RESULTS = "out"
 VERIFY_SAMPLES = 3
 
@@ -55,8 +56,11 @@ class JobModel(Part):
 
 
 class Job(Document):
-    action: Literal["build", "infer"] = "build"
-    """`infer` runs the BIE of the one model on its samples."""
+    action: Literal["build", "infer", "evaluate", "reduce"] = "build"
+    """`infer` runs the BIE of the one model on its samples, and `evaluate` stops before quantizing.
+    `reduce` takes two models: the one that fails, and the same with random weights."""
+    trial_timeout: float | None = None
+    """For `reduce`: the seconds after which one evaluation counts as hanging."""
     platform: str
     timeout: float
     models: list[JobModel]
@@ -73,7 +77,8 @@ class Job(Document):
 
     def write(self, folder: Path) -> None:
         (folder / JOB_FILE).write_text(self.to_json(), encoding="utf-8")
-        shutil.copyfile(Path(__file__).with_name(WORKER), folder / WORKER)
+        for script in (WORKER, REDUCER) if self.action == "reduce" else (WORKER,):
+            shutil.copyfile(Path(__file__).with_name(script), folder / script)
 
 
 def _changed(options: Options, keywords: dict[str, str]) -> dict[str, Any]:

@@ -22,11 +22,11 @@ from npuflow.store.files import files_below
 from npuflow.text import printable
 
 # The toolchain has the last word on these.
-_PREDICTIONS = {
+PREDICTIONS = {
     entry.id
     for entry in (CPU_FALLBACK, UNSUPPORTED_OP, FIRMWARE_LACKS_OP, COMPUTED_RESIZE, UNKNOWN_SHAPES, UNKNOWN_COST)
 }
-_EXPLAIN_FAILURES = (UNSUPPORTED_OP.id, COMPUTED_RESIZE.id)
+EXPLAIN_FAILURES = (UNSUPPORTED_OP.id, COMPUTED_RESIZE.id)
 
 
 def figures_report(index: int, job: Job, outcome: Outcome) -> Report:
@@ -67,6 +67,7 @@ def model_report(
     predicted = assess(model.name, staged.prepared, plan.estimate, advise=nef is not None)
     map_to_user_nodes(report, plan.estimate)
     report.stages[:0] = [Stage(name=name, phase=name, status="ok") for name in ("prepare", "calibrate")]
+    report.performance.simulator_fps = plan.estimate.fps
     report.preparation = predicted.preparation
     report.rewrites = predicted.rewrites
     report.cut = predicted.cut
@@ -77,13 +78,13 @@ def model_report(
     report.quantization = quantization
     report.findings = [
         *plan.findings,
-        *(item for item in predicted.findings if item.id not in _PREDICTIONS),
+        *(item for item in predicted.findings if item.id not in PREDICTIONS),
     ]
     if outcome.failure and outcome.failed_model in (index, None):
         report.findings += [
             item.model_copy(update={"message": f"The simulator predicts: {item.message}"})
             for item in predicted.findings
-            if item.id in _EXPLAIN_FAILURES
+            if item.id in EXPLAIN_FAILURES
         ]
     if nef is None:
         return report

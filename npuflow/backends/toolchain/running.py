@@ -172,6 +172,8 @@ def _is_toolchains_own(run: Run) -> bool:
 
 
 def _missing_evidence(outcome: Outcome, job: Job) -> str | None:
+    if job.action == "evaluate":
+        return None if "evaluate" in outcome.finished(0) else "The toolchain ended without an evaluation."
     for index, model in enumerate(job.models):
         if not model.bie and not (outcome.results / f"model{index}" / job.bie_name(index)).is_file():
             return f"The toolchain ended without a BIE for {model.name}."

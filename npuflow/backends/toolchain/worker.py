@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import importlib
 import inspect
 import json
 import os
@@ -197,7 +198,8 @@ def configure(job: dict[str, Any], model: dict[str, Any], record: Record, **sour
     return record.call(ktc.ModelConfig, arguments, dict(model["config"], **source))
 
 
-def quantize(job: dict[str, Any], index: int, record: Record) -> Any:
+def evaluate(job: dict[str, Any], index: int, record: Record) -> tuple[str, Any]:
+    """Returns the optimized model's path, and its ModelConfig."""
     model = job["models"][index]
     place = f"model{index}"
     with record.stage("optimize", index) as folder:
@@ -210,6 +212,13 @@ def quantize(job: dict[str, Any], index: int, record: Record) -> Any:
             file.write(text)
         keep(folder, ("model_fx_report.*", "evaluation.txt"), place, "evaluate")
         require_fps(config, folder, job["platform"], text)
+    return optimized, config
+
+
+def quantize(job: dict[str, Any], index: int, record: Record) -> Any:
+    model = job["models"][index]
+    place = f"model{index}"
+    optimized, config = evaluate(job, index, record)
     with record.stage("quantize", index) as folder:
         import onnx
 
@@ -396,7 +405,16 @@ def supervise(job: dict[str, Any]) -> int:
             os.remove(os.path.join(WORK, "key"))
 
 
-ACTIONS = {"build": build, "infer": infer}
+def reduce(job: dict[str, Any]) -> None:
+    importlib.import_module("reducer").reduce(job, HOME)
+
+
+ACTIONS: dict[str, Callable[[dict[str, Any]], object]] = {
+    "build": build,
+    "infer": infer,
+    "evaluate": lambda job: evaluate(job, 0, Record()),
+    "reduce": reduce,
+}
 
 
 def main(arguments: list[str]) -> int:

@@ -109,6 +109,9 @@ class ModelConfig:
             _fail_at(self.platform, "compiler", "Err: 139")
             with open(os.path.join(output_dir, "backtrace.log"), "w") as file:
                 file.write("PreprocessVisitor::Visit(ConvTransposeNode*)\n")
+        if code := faults.crash_code(self.model):
+            _fail_at(self.platform, "compiler", f"Err: {code}")
+            return self._write_report(output_dir, None, settings)
         crashed = any(map(faults.active, ("four-keys", "undefined-op", "compiler-crash")))
         return self._write_report(output_dir, None if crashed else FPS["evaluate"], settings)
 

@@ -26,6 +26,13 @@ def active(name):
     return name in _active
 
 
+def crash_code(model):
+    """`Err139@Relu+Tanh` crashes the compiler, with that code, on a model that has both operators."""
+    ops = {node.op_type for node in model.graph.node}
+    rules = sorted(name[3:].split("@") for name in _active if name.startswith("Err"))
+    return next((code for code, needed in rules if set(needed.split("+")) <= ops), None)
+
+
 def strike(stage):
     """The faults that can come at any stage."""
     if active(f"hang@{stage}"):
