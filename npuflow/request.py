@@ -36,6 +36,8 @@ class Request:
     """Already compiled, to be combined with the models."""
     options: Options
     """For the settings that the whole NEF shares."""
+    waived: tuple[str, ...] = ()
+    """The ids of waived findings. They are not in the cache key, so a result that rests on one is not cached."""
 
 
 def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any], name: str | None = None) -> Request:

@@ -107,7 +107,9 @@ def test_each_known_failure_is_named_and_leaves_no_nef(fault, stage, cause, word
     assert finding(report, cause).fix
     assert not list(Path("out").rglob("*.nef"))
     assert Path("out", report.artifacts["log"]).stat().st_size
-    assert not list(Path("cache").glob("v1/entries/*"))
+    quantized = stage in ("compile", "verify") and fault != "unquantized"
+    assert len(list(Path("cache").glob("v1/entries/*"))) == len(list(Path("out").rglob("*.bie"))) == quantized
+    assert (stage == "verify") == Path("out/models_720.nef.rejected").exists()
     assert (fault == "compiler-crash") == bool(list(Path("out").rglob("backtrace.log")))
 
 

@@ -57,4 +57,6 @@ KDP730 = Chip(
     has_layer_widths=True,
     honours_mixbw=True,
     has_input_format=True,
+    oldest_toolchain=(0, 25),
+    several_models_hung_in=("0.33.1",),
 )

@@ -88,6 +88,10 @@ class Chip:
     honours_mixbw: bool = False
     """Users report that the flow for the older chips drops its ratio."""
     has_input_format: bool = False
+    oldest_toolchain: tuple[int, int] = (0, 22)
+    """Before 0.22 the toolchain takes no output folder and no width modes."""
+    several_models_hung_in: tuple[str, ...] = ()
+    """Toolchain releases whose NEF of several models hung a user's board."""
 
     @property
     def name(self) -> str:

@@ -1,12 +1,14 @@
 """`compile`: prepare, calibrate, and make a NEF or simulate one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from npuflow.backends.toolchain.locate import locate
 from npuflow.chips import find_chip
+from npuflow.options import parse_options
 from npuflow.progress import Progress, silent
 from npuflow.report import Report
 from npuflow.request import Model, Request, make_request
@@ -22,16 +24,19 @@ def compile(
     out: str | Path | None = None,
     *,
     progress: Progress = silent,
+    waive: Sequence[str] = (),
     **options: Any,
 ) -> Report:
     """Make one NEF of the models, or simulate them. A model that does not compile gives a `failed` report."""
     listed = list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
     request = make_request(listed, find_chip(target), options)
-    return compile_request(request, out, Gates(), progress)
+    gates = parse_options(Gates, {"waive": [waive] if isinstance(waive, str) else waive})
+    return compile_request(request, out, gates, progress)
 
 
 def compile_request(request: Request, out: str | Path | None, gates: Gates, progress: Progress) -> Report:
     gates = gates.model_copy(update={"max_drop": request.options.max_drop})
+    request = replace(request, waived=tuple(gates.waive))
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
     words = [*(("--out", out) if out else ()), *gates.flags()]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.backends.device.backend import DeviceBackend
+from npuflow.backends.toolchain.backend import ToolchainBackend
 from npuflow.errors import NpuflowError
 from npuflow.findings.accuracy import (
     ACCURACY_LOSS,
@@ -73,6 +74,7 @@ def eval(
         )
         if report.accuracy is None:
             raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
+        report.accuracy.image = backend.toolchain.identity.label if isinstance(backend, ToolchainBackend) else None
         report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
         conclude(report, [], command_line_of(opened.whole, report))
         if html:

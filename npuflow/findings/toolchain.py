@@ -1,6 +1,6 @@
 """Findings about a toolchain run and its NEF. The errors that show in a log are in `log_causes`."""
 
-from npuflow.findings.entry import Entry
+from npuflow.findings.entry import Entry, Fix
 
 MEMORY_FIX = "Use fewer samples (--max-samples) or threads (--threads), or give the container more memory."
 CRASH_FIX = "Run `npuflow check` for operators that are known to crash it, or try another toolchain release."
@@ -56,12 +56,46 @@ PRECISION_MISMATCH = Entry(
     "The toolchain did not use the precision that was asked for: {differences}.",
     "Use int16, or a newer toolchain release.",
 )
-_DO_NOT_DEPLOY = "Do not deploy this NEF; try another toolchain release."
+TOO_OLD = Entry("toolchain-too-old", "error", "{cause}", "Name a newer image with --image, and add --pull to fetch it.")
 FLOAT_MISMATCH = Entry(
-    "verify-mismatch", "error", "The toolchain's float results differ from onnxruntime's.", _DO_NOT_DEPLOY
+    "verify-mismatch",
+    "warning",
+    "The toolchain's float simulator differs from onnxruntime. That says nothing about the NEF, which does not use it.",
+    "Judge the build by its SNR and accuracy, which compare the quantized model with onnxruntime.",
 )
-BIE_AND_NEF_DIFFER = Entry("verify-mismatch", "error", "The BIE and the NEF give different results.", _DO_NOT_DEPLOY)
-NEF_MISMATCH = Entry("nef-mismatch", "error", "{difference}", "Compile again, or try another release.")
+BIE_AND_NEF_DIFFER = Entry(
+    "verify-mismatch",
+    "error",
+    "The BIE and the NEF give different results.",
+    "Do not deploy this NEF; try another toolchain release.",
+)
+NEF_MISMATCH = Entry(
+    "nef-mismatch",
+    "error",
+    "{difference}",
+    Fix(
+        "The file is kept as *.nef.rejected. npuflow may have misread it; to accept it, waive this check.",
+        {"waive": ["nef-mismatch"]},
+    ),
+)
+NEF_MISMATCH_WAIVED = Entry(
+    "nef-mismatch",
+    "warning",
+    "{difference} The NEF was accepted because this check is waived.",
+    "Try it on a device before you deploy it.",
+)
+NEF_NOT_CHECKED = Entry(
+    "nef-not-checked",
+    "warning",
+    "The NEF was not fully checked, because npuflow does not understand it: {cause}.",
+    "Try it on a device before you deploy it.",
+)
+SEVERAL_MODELS_MAY_HANG = Entry(
+    "several-models-may-hang",
+    "warning",
+    "One user's {chip} board hung on the second model of a NEF from toolchain v{release}. This NEF has {count} models.",
+    "Try every model on a device, or compile one NEF for each. That user's NEFs from v0.25 and v0.26 worked.",
+)
 NEF_CHECKSUM = Entry(
     "nef-checksum", "error", "The file's checksum holds, but the one over its models does not.", "Compile it again."
 )

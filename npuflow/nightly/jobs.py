@@ -1,7 +1,7 @@
 """One job of a build, from its plan to its line in the manifest."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -58,7 +58,8 @@ def request_of(job: PlannedJob) -> Request:
         }
         for member in job.members
     ]
-    return make_request([*models, *job.nefs], job.chip, {}, job.name)
+    request = make_request([*models, *job.nefs], job.chip, {}, job.name)
+    return replace(request, waived=tuple(name for member in job.members for name in member.gates.waive))
 
 
 def preview(job: PlannedJob, identity: Identity | None) -> JobResult:

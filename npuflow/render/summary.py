@@ -8,10 +8,10 @@ from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
 from npuflow.review.diff import Change, Diff, Side
 from npuflow.review.totals import count_by_op, has_times, slowest
+from npuflow.review.verdict import in_toolchain_simulator
 from npuflow.text import decibels, megabytes, plural
 
 _MEASURERS = {
-    "toolchain": "from Kneron's toolchain",
     "snpe": "measured by SNPE",
     "pipedream": "from PipeDream's forward times",
 }
@@ -112,9 +112,15 @@ def _speed(report: Report) -> str:
         return f"{fps_text(report)}{spread}{each}, simulator's estimate, without CPU time"
     earlier = [stage for stage in report.stages if stage.fps and stage.fps != performance.fps]
     notes = [f"{figure(performance.latency_ms)} ms", *(f"{stage.fps:g} at {stage.name}" for stage in earlier)]
-    scope = ", without CPU time" if report.source == "toolchain" else ""
-    scope += f"; npuflow estimates ~{rough(performance.simulator_fps)}" if performance.simulator_fps else ""
-    return f"{fps_text(report)} ({'; '.join(notes)}){each}, {_MEASURERS.get(report.source)}{scope}"
+    source = _MEASURERS.get(report.source) or f"from {_toolchain(report)}, without CPU time"
+    source += f"; npuflow estimates ~{rough(performance.simulator_fps)}" if performance.simulator_fps else ""
+    return f"{fps_text(report)} ({'; '.join(notes)}){each}, {source}"
+
+
+def _toolchain(report: Report) -> str:
+    """Named by its image or its Python, or else as its log names it, because it may be a stand-in."""
+    name = report.provenance.image or report.provenance.versions.get("toolchain")
+    return f"the toolchain ({name})" if name else "the toolchain"
 
 
 def _memory(report: Report) -> str:
@@ -143,7 +149,6 @@ def _cpu(report: Report) -> str:
 _SCORED_BY = {
     "float": "float model only",
     "simulator": "simulated",
-    "toolchain": "in the toolchain's simulator",
     "device": "on the device",
 }
 _ORIGINS = {"given": "given", "model": "read from the model", "assumed": "assumed", "chosen": "chosen by --auto"}
@@ -161,7 +166,8 @@ def _accuracy_label(report: Report) -> str:
 def _accuracy_text(accuracy: Accuracy | None) -> str:
     if accuracy is None:
         return ""
-    how = f"{plural(accuracy.samples, 'sample')}, {_SCORED_BY[accuracy.source]}"
+    where = in_toolchain_simulator(accuracy) if accuracy.source == "toolchain" else _SCORED_BY[accuracy.source]
+    how = f"{plural(accuracy.samples, 'sample')}, {where}"
     if not accuracy.labelled:
         spread = f"{100 - accuracy.drop_high:.1f} to {100 - accuracy.drop_low:.1f}"
         return (
@@ -235,7 +241,7 @@ def _precision(report: Report) -> str:
         + (" (approximated)" if quantization.approximate else "")
     )
     if report.snr_db is not None:
-        who = "simulated" if quantization.snr_source == "simulator" else "by the toolchain"
+        who = "simulated" if quantization.snr_source == "simulator" else f"by {_toolchain(report)}"
         text += f", SNR {decibels(report.snr_db)} dB {who}"
     if calibration := quantization.calibration:
         text += "; " + plural(calibration.samples, "synthetic sample" if calibration.synthetic else "sample")

@@ -65,6 +65,8 @@ class Accuracy(Part):
     samples: int
     source: AccuracySource
     """What ran the quantized model."""
+    image: str | None = None
+    """The image, or the Python in place, whose toolchain ran the quantized model."""
     fixed: float
     drop: float
     drop_low: float

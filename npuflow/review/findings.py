@@ -1,5 +1,6 @@
 """Findings that follow from a report's own figures, whoever produced them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from npuflow.findings.model import (
     MEMORY_OVER_LIMIT,
     WEIGHTS_OVER_LIMIT,
 )
+from npuflow.findings.toolchain import SEVERAL_MODELS_MAY_HANG
 from npuflow.report import CpuNode, Finding, NefTensor, Report
 from npuflow.review.accuracy import accuracy_findings, calm_proxies
 from npuflow.review.quantization import QUANTIZATION_CHECKS
@@ -35,7 +37,7 @@ def review(report: Report) -> Report:
         tensor.device_modes = device_modes(tensor)
     report.op_totals = op_totals(report)
     present = {finding.id for finding in report.findings}
-    checks = (_cpu_fallback, _firmware, _memory, _flash, accuracy_findings, *QUANTIZATION_CHECKS, _hotspot)
+    checks = (_cpu_fallback, _firmware, _memory, _flash, _may_hang, accuracy_findings, *QUANTIZATION_CHECKS, _hotspot)
     report.findings += [finding for check in checks for finding in check(report) if finding.id not in present]
     calm_proxies(report)
     sort_findings(report)
@@ -50,6 +52,21 @@ def review_runs(report: Report, label: Callable[[Report], str | None]) -> Report
                 update = {"message": f"{label(run)}: {finding.message}", "run": label(run)}
                 report.findings.append(finding.model_copy(update=update))
     return review(report)
+
+
+def _may_hang(report: Report) -> list[Finding]:
+    chip = CHIPS.get(report.target or "")
+    if chip is None or report.nef is None:
+        return []
+    count = len(report.models) or len(report.runs)
+    made_by = re.findall(
+        r"\d+\.\d+\.\d+", f"{report.nef.toolchain_version} {report.provenance.versions.get('toolchain')}"
+    )
+    return [
+        SEVERAL_MODELS_MAY_HANG.finding(chip=chip.name, release=release, count=count)
+        for release in chip.several_models_hung_in
+        if count > 1 and release in made_by
+    ]
 
 
 def sort_findings(report: Report) -> None:

@@ -23,13 +23,15 @@ from npuflow.findings.fixed_point import (
     SYNTHETIC_CALIBRATION,
 )
 from npuflow.findings.model import CPU_FALLBACK, FIRMWARE_LACKS_OP, FIRMWARE_UNKNOWN, MEMORY_OVER_LIMIT
-from npuflow.findings.toolchain import NO_NEF, PRECISION_MISMATCH
+from npuflow.findings.toolchain import NEF_MISMATCH_WAIVED, NO_NEF, PRECISION_MISMATCH, SEVERAL_MODELS_MAY_HANG
 from npuflow.report import Accuracy, Finding, Report, Verdict
 from npuflow.review.accuracy import is_ruined, shown_to_be_fine
 
 _RANK = ("good", "unknown", "doubtful", "broken")
 # In each list, the earlier a finding stands, the sooner it should be mended.
+_NEF_DOUBTS = (NEF_MISMATCH_WAIVED, SEVERAL_MODELS_MAY_HANG)
 _DOUBTS = (
+    *_NEF_DOUBTS,
     BETTER_PREPROCESSING,
     RANGE_COARSE,
     ACCURACY_LOSS,
@@ -64,6 +66,8 @@ def verdict_of(report: Report) -> Verdict | None:
         return _single(own)
     comparing = report.target is None and report.name is not None  # one model on several chips: the best one counts
     run, verdict = (min if comparing else max)(of_runs, key=lambda pair: _RANK.index(pair[1].state))
+    if verdict.state != "broken" and any(entry.among(own.findings) for entry in _NEF_DOUBTS):
+        return _single(own)
     about = run.target if comparing else run.name or run.target
     return verdict.model_copy(
         update={"summary": f"{verdict.summary.removesuffix('.')} ({'at best, on' if comparing else 'for'} {about})."}
@@ -100,8 +104,13 @@ def _single(report: Report) -> Verdict:
     )
 
 
+def in_toolchain_simulator(accuracy: Accuracy) -> str:
+    """Only the image's name tells Kneron's toolchain from a stand-in."""
+    return "in the toolchain's simulator" + (f" ({accuracy.image})" if accuracy.image else "")
+
+
 def _kept(accuracy: Accuracy) -> str:
-    where = {"simulator": "in the simulator", "toolchain": "in the toolchain's simulator"}.get(
+    where = {"simulator": "in the simulator", "toolchain": in_toolchain_simulator(accuracy)}.get(
         accuracy.source, "on the device"
     )
     if accuracy.labelled:

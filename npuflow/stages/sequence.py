@@ -12,6 +12,7 @@ from typing import Any
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.findings.accuracy import SCORING_FAILED
+from npuflow.findings.toolchain import NEF_MISMATCH
 from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
 from npuflow.render.html import report_page
@@ -57,8 +58,8 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
     fingerprint = task.fingerprint(InputLog())
     with OutputFolder(out, fingerprint.model_files) as folder:
         report = _from_cache(fingerprint, folder, progress) or _run(task, folder.staging)
-        conclude(report, task.settings, task.command_line)
         _name_toolchain(report, task.identity, folder.home_of(report))
+        conclude(report, task.settings, task.command_line)
         gate(report, folder.staging)
         if task.page:
             report.artifacts["html"] = PAGE
@@ -113,14 +114,17 @@ def _run(task: Task, staging: Path) -> Report:
 def _name_toolchain(report: Report, identity: Identity | None, home: Path) -> None:
     if identity is None:
         return
-    report.provenance.image = identity.label
-    report.provenance.image_digest = identity.digest
+    for run in (report, *report.runs):
+        run.provenance.image = identity.label
+        run.provenance.image_digest = identity.digest
+        if run.accuracy and run.accuracy.source == "toolchain":
+            run.accuracy.image = identity.label
     if "job" in report.artifacts:
         report.facts["rerun"] = command("npuflow", "rerun", short_path(home / report.artifacts["job"]), *identity.flags)
 
 
 def _is_settled(report: Report) -> bool:
-    """A failure is not cached, nor a verification that failed or did not finish."""
+    """A failure is not cached, nor a verification that failed or did not finish, nor a NEF that needed a waiver."""
     checks = [run.quantization.verification for run in (report, *report.runs) if run.quantization]
     doubtful = any(
         check and (check.not_verified or False in (check.float_matches, check.bie_matches_nef)) for check in checks
@@ -129,4 +133,4 @@ def _is_settled(report: Report) -> bool:
         run.task and run.accuracy is None and SCORING_FAILED.among(run.findings) for run in (report, *report.runs)
     )
     hurried = any(run.search and run.search.out_of_time for run in (report, *report.runs))
-    return report.passed and not doubtful and not unscored and not hurried
+    return report.passed and not doubtful and not unscored and not hurried and not NEF_MISMATCH.among(report.findings)

@@ -15,6 +15,7 @@ from npuflow.backends.toolchain.nef_check import check_nef
 from npuflow.backends.toolchain.results import add_nef, model_report
 from npuflow.backends.toolchain.running import Outcome, run_job
 from npuflow.backends.toolchain.secret import MODES, Secret, load_secret
+from npuflow.findings.log_causes import LOG_CAUSES
 from npuflow.findings.model import TOO_MANY_INPUTS
 from npuflow.ir.runtime import Runner
 from npuflow.options import Options
@@ -30,6 +31,7 @@ from npuflow.text import megabytes
 
 LOG = "toolchain.log"
 _KEPT = "toolchain"
+_REJECTED = ".rejected"
 # The release in which the worker last changed how it quantizes. A BIE can take hours, so it outlives other upgrades.
 _QUANTIZE_RECIPE = "0.1.0"
 
@@ -88,13 +90,14 @@ def _build(
             job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
             (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
     outcome = run_job(toolchain, job, home, folder / LOG, options.memory, secret, progress)
-    nef = None if outcome.failure else check_nef(outcome, job, home)
-    for index, key in enumerate(keys if nef else ()):
-        _share_quantization(key, job, index, outcome, home)
+    nef = None if outcome.failure else check_nef(outcome, job, home, request.waived)
+    quantized = [index for index in range(len(staged)) if _has_sound_bie(job, index, outcome)]
+    for index in quantized:
+        _share_quantization(keys[index], job, index, outcome, home)
     runs = [model_report(index, item, plans[index], job, outcome, nef) for index, item in enumerate(staged)]
-    for index, run in enumerate(runs if nef else ()):
-        run.artifacts["bie"] = f"{run.name}.{request.chip.name}.scaled.bie"
-        (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / run.artifacts["bie"])
+    for index in quantized:
+        runs[index].artifacts["bie"] = name = f"{runs[index].name}.{request.chip.name}.scaled.bie"
+        (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / name)
     report = combine_reports(request, runs)
     finish(report, job, outcome, nef, folder)
     if nef and not report.memory.ddr_bytes and not request.nefs:  # a 730 NEF may not say; the estimate is marked as one
@@ -107,7 +110,7 @@ def _estimated(staged: list[StagedModel]) -> Memory:
 
 
 def finish(report: Report, job: Job, outcome: Outcome, nef: Report | None, folder: Path) -> Report:
-    """Put the NEF in its place, or after a failure keep the job and make sure that no NEF is left."""
+    """Put the NEF in its place, or after a failure keep the job and leave nothing that can pass for a NEF."""
     add_nef(report, outcome, nef)
     report.artifacts["log"] = LOG
     if nef:
@@ -115,8 +118,12 @@ def finish(report: Report, job: Job, outcome: Outcome, nef: Report | None, folde
         shutil.move(outcome.results / job.nef_name, folder / job.nef_name)
     else:
         report.artifacts["job"] = JOB_FOLDER
+    if outcome.rejected:
+        report.artifacts["rejected_nef"] = job.nef_name + _REJECTED
+        shutil.move(outcome.results / job.nef_name, folder / report.artifacts["rejected_nef"])
+    unwanted = (".nef", ".npz") if outcome.rejected else (".nef", ".npz", ".bie")
     for path in files_below(outcome.results):
-        if path.suffix in (".nef", ".npz", ".bie") or path.name == "result.json":
+        if path.suffix in unwanted or path.name == "result.json":
             path.unlink()
     if files_below(outcome.results):
         report.artifacts[_KEPT] = _KEPT
@@ -182,6 +189,20 @@ def _quantize_key(job: Job, index: int, staged: StagedModel, home: Path, toolcha
     read = file_digest(home / model.onnx), staged.samples.summary.sha256
     keywords = model.config, model.evaluate, model.analysis
     return value_digest("quantize", _QUANTIZE_RECIPE, toolchain.identity.digest, job.platform, read, keywords)
+
+
+def _has_sound_bie(job: Job, index: int, outcome: Outcome) -> bool:
+    """A later step's failure does not spoil a quantization, unless the compiler found the model unquantized."""
+    if outcome.failure is None or job.models[index].bie:
+        return True
+    failed_later = outcome.failed_model is None or outcome.failed_model > index
+    unquantized = {cause.entry.id for cause in LOG_CAUSES if cause.only_when_compiling}
+    return (
+        failed_later
+        and "quantize" in outcome.finished(index)
+        and (outcome.results / f"model{index}" / job.bie_name(index)).is_file()
+        and not any(finding.id in unquantized for finding in outcome.findings)
+    )
 
 
 def _share_quantization(key: str | None, job: Job, index: int, outcome: Outcome, home: Path) -> None:

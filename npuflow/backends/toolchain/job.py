@@ -67,6 +67,8 @@ class Job(Document):
     compile: dict[str, Any] = Field(default_factory=dict)
     encrypt: int | None = None
     combine: list[str] = Field(default_factory=list)
+    oldest_release: list[int] = Field(default_factory=list)
+    """The worker refuses a toolchain whose version is lower."""
 
     @property
     def nef_name(self) -> str:

@@ -1,47 +1,88 @@
-"""Check that a NEF is the one that was asked for."""
+"""Check that a NEF is the one that was asked for. The reader can be wrong, so no file is lost over its word."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from npuflow.backends.toolchain.job import Job, JobModel
 from npuflow.backends.toolchain.running import Outcome
 from npuflow.errors import InputError
-from npuflow.findings.toolchain import NEF_MISMATCH
-from npuflow.readers.nef.container import read_nef
-from npuflow.report import NefModel, Report, Stage
+from npuflow.findings.toolchain import NEF_CHECKSUM, NEF_MISMATCH, NEF_MISMATCH_WAIVED, NEF_NOT_CHECKED
+from npuflow.readers.nef.container import UnknownLayoutError, read_nef
+from npuflow.report import Nef, NefModel, Report, Stage
+from npuflow.store.files import file_digest
 from npuflow.text import dimensions
 
 
-def check_nef(outcome: Outcome, job: Job, folder: Path) -> Report | None:
-    """What is in the job's NEF. A mismatch fails the outcome; a body that cannot be read does not."""
+def check_nef(outcome: Outcome, job: Job, folder: Path, waived: Collection[str] = ()) -> Report | None:
+    """What is in the job's NEF. A mismatch fails the outcome unless it is waived; what cannot be read does not."""
     path = outcome.results / job.nef_name
+    combined = [model.id for name in job.combine for model in read_nef(folder / name).models]
     try:
         nef = read_nef(path)
-        combined = [model.id for name in job.combine for model in read_nef(folder / name).models]
-        fault = _mismatch(nef, job, combined)
+    except UnknownLayoutError:
+        outcome.findings.append(NEF_NOT_CHECKED.finding(cause="its checksum holds, but its layout is unknown"))
+        return _unread(path, whole=True)
     except InputError as error:
-        fault = str(error).replace(str(path), "The NEF")
+        nef = _unread(path, whole=False)
+        fault: str | None = str(error).replace(str(path), "The NEF")
+    else:
+        nef.findings = [finding for finding in nef.findings if finding.id != NEF_CHECKSUM.id]  # judged below
+        if cause := _not_understood(nef):
+            outcome.findings.append(NEF_NOT_CHECKED.finding(cause=cause))
+        fault = _mismatch(nef, job, combined) if nef.target else None
     if fault is None:
         return nef
-    cause = NEF_MISMATCH.finding(difference=fault)
-    outcome.fail(Stage(name="verify", phase="verify", status="failed"), [cause])
+    if NEF_MISMATCH.id in waived:
+        outcome.findings.append(NEF_MISMATCH_WAIVED.finding(difference=fault))
+        return nef
+    outcome.rejected = True
+    outcome.fail(Stage(name="verify", phase="verify", status="failed"), [NEF_MISMATCH.finding(difference=fault)])
     return None
+
+
+def _unread(path: Path, *, whole: bool) -> Report:
+    """What is known of a file without understanding it."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(max(size - 4, 0))
+        crc = int.from_bytes(file.read(), "little")
+    nef = Nef(size_bytes=size, sha256=file_digest(path), file_crc=crc, checksums_ok=whole, encryption="unknown")
+    report = Report(status="compiled", source="nef", nef=nef)
+    report.memory.flash_bytes = size
+    return report
+
+
+def _not_understood(nef: Report) -> str | None:
+    assert nef.nef
+    if nef.target is None:
+        return "its header has a chip code that is unknown"
+    if not nef.nef.body:  # the reader has its own finding for the body
+        return None if nef.nef.checksums_ok else "the checksum over its models may be of another kind"
+    return None if all(map(_has_tensors, nef.models)) else "no inputs or no outputs were found for a model"
+
+
+def _has_tensors(model: NefModel) -> bool:
+    return bool(model.inputs and model.outputs)
 
 
 def _mismatch(nef: Report, job: Job, combined: list[int | None]) -> str | None:
     assert nef.nef
-    if not nef.nef.checksums_ok:
+    if nef.nef.body and not nef.nef.checksums_ok:
         return "The NEF's checksum over its models is wrong."
     if nef.target != f"kdp{job.platform}":
-        return f"The NEF is for {nef.target or 'an unknown chip'}, not kdp{job.platform}."
+        return f"The NEF is for {nef.target}, not kdp{job.platform}."
     found = {model.id: model for model in nef.models}
     wanted = {*(model.id for model in job.models), *combined}
     if found and found.keys() != wanted:  # with no model list and no readable body, there are no ids to check
         return f"The NEF holds the model ids {sorted(map(str, found))}, not {sorted(map(str, wanted))}.".replace(
             "'", ""
         )
-    faults = (_shape_mismatch(model, found[model.id]) for model in job.models if nef.nef.body)
+    faults = (
+        _shape_mismatch(model, found[model.id])
+        for model in job.models
+        if nef.nef.body and _has_tensors(found[model.id])
+    )
     return next(filter(None, faults), None)
 
 
@@ -61,4 +102,4 @@ def _long_axes(shape: Sequence[int]) -> list[int]:
 
 
 def _listed(shapes: list[list[int]]) -> str:
-    return " and ".join(map(dimensions, shapes)) or "nothing"
+    return " and ".join(map(dimensions, shapes))

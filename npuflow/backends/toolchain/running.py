@@ -12,9 +12,10 @@ from npuflow.backends.toolchain.job import RESULTS, Job
 from npuflow.backends.toolchain.secret import Redactor, Secret
 from npuflow.backends.toolchain.transcript import Section, Transcript
 from npuflow.backends.toolchain.worker import TIMED_OUT
+from npuflow.chips import find_chip
 from npuflow.errors import InputError
 from npuflow.findings.log_causes import LOG_CAUSES, match_causes
-from npuflow.findings.toolchain import ABORTED, CRASHED, ENGINE_FAILED, KILLED, TIMEOUT, WRONG_PROCESSOR
+from npuflow.findings.toolchain import ABORTED, CRASHED, ENGINE_FAILED, KILLED, TIMEOUT, TOO_OLD, WRONG_PROCESSOR
 from npuflow.progress import Event, Progress
 from npuflow.readers.files import read_file
 from npuflow.readers.kneron.console import Console
@@ -40,6 +41,8 @@ class Outcome:
     failure: Stage | None = None
     failed_model: int | None = None
     findings: list[Finding] = field(default_factory=list)
+    rejected: bool = False
+    """The toolchain made a NEF, and npuflow's check disagrees with it."""
 
     def fail(self, stage: Stage, causes: list[Finding], model: int | None = None) -> None:
         self.failure = stage
@@ -79,6 +82,7 @@ def execute_job(
     progress: Progress,
 ) -> tuple[Ending, list[Section]]:
     """Run the job, and say how it ended and where each stage starts in its log."""
+    job.oldest_release = list(find_chip(job.platform).oldest_toolchain)
     job.write(folder)
     progress(Event("toolchain", toolchain.identity.label))
     with log.open("wb") as file:
@@ -131,6 +135,9 @@ def _read_sections(log: Path, sections: list[Section]) -> list[tuple[Section, Ru
 def _find_failure(
     outcome: Outcome, job: Job, ending: Ending, limits: Limits, sections: list[tuple[Section, Run]]
 ) -> None:
+    if cause := outcome.record.get("too_old"):
+        outcome.fail(Stage(name="start", phase="start", status="failed"), [TOO_OLD.finding(cause=printable(cause))])
+        return
     outcome.compile_run = read_results(files_below(outcome.results / "compile"))
     for section, run in sections:
         if section.stage == "compile":

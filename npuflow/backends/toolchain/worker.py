@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import contextlib
 import glob
-import importlib
+import importlib.util
 import inspect
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -242,8 +243,10 @@ def require_fps(config: Any, folder: str, platform: str, text: str) -> None:
         with contextlib.suppress(ValueError, TypeError):
             if float(load_json(path).get(f"kdp{platform}/ip_eval/fps")) > 0:
                 return
-    elif "output_dir" not in inspect.signature(config.evaluate).parameters and "fps" in text.lower():
-        return
+    else:  # releases before 0.25 write no JSON report
+        other_wording = "output_dir" not in inspect.signature(config.evaluate).parameters and "fps" in text.lower()
+        if other_wording or re.search(r"ip_eval/fps: *[0.]*[1-9]", text):
+            return
     raise Refused("The evaluation left no report with an FPS, which is what happens when the compiler crashes.")
 
 
@@ -293,6 +296,7 @@ def simulate(job: dict[str, Any], index: int, simulator: str) -> None:
     record = Record()
     optimized = os.path.join(WORK, f"optimize{index}", os.path.basename(model["onnx"]))
     keywords: dict[str, Any] = {"input_names": model["inputs"], "reordering": model["outputs"]}
+    keywords["platform"] = int(job["platform"])  # it picks the model reader, for an ONNX file too
     if simulator == "float":
         keywords["onnx_file"] = optimized if os.path.exists(optimized) else os.path.join(HOME, model["onnx"])
     else:
@@ -301,7 +305,7 @@ def simulate(job: dict[str, Any], index: int, simulator: str) -> None:
         original = bie if simulator == "bie" else os.path.join(OUT, f"models_{job['platform']}.nef")
         folder = os.path.join(WORK, f"{simulator}{index}")  # the simulator unpacks beside its file
         os.makedirs(folder)
-        keywords.update({simulator + "_file": shutil.copy(original, folder), "platform": int(job["platform"])})
+        keywords[simulator + "_file"] = shutil.copy(original, folder)
     if simulator == "nef":
         keywords["model_id"] = model["id"]
     inputs = [load_samples(model, position, model["verify"]) for position in range(len(model["inputs"]))]
@@ -373,6 +377,27 @@ def take_secret() -> str:
     return secret
 
 
+def read_version() -> str | None:
+    """The file lies beside the `ktc` package, which in Kneron's image is in /workspace."""
+    spec = importlib.util.find_spec("ktc")
+    beside = [os.path.dirname(os.path.dirname(spec.origin))] if spec and spec.origin else []
+    for folder in (*beside, "/workspace"):
+        with contextlib.suppress(OSError), open(os.path.join(folder, "version.txt"), "rb") as file:
+            return file.read(200).decode("utf-8", "replace").strip()
+    return None
+
+
+def why_too_old(version: str | None, job: dict[str, Any]) -> str | None:
+    """A version that cannot be read is given the benefit of the doubt."""
+    found = re.search(r"(\d+)\.(\d+)[.\d]*", (version or "").rpartition(":")[2])
+    oldest = job.get("oldest_release", [])
+    if not found or [int(found[1]), int(found[2])] >= oldest:
+        return None
+    return (
+        f"The toolchain is v{found[0]}, and for kdp{job['platform']} npuflow needs v{oldest[0]}.{oldest[1]} or later."
+    )
+
+
 def supervise(job: dict[str, Any]) -> int:
     started = time.time()
     secret = take_secret()
@@ -387,9 +412,12 @@ def supervise(job: dict[str, Any]) -> int:
         os.makedirs(folder)
     os.chdir(WORK)
     record = Record()
-    with contextlib.suppress(OSError), open("/workspace/version.txt", encoding="utf-8", errors="replace") as file:
-        record.data["version"] = file.read(200).strip()
+    record.data["version"] = read_version()
+    record.data["too_old"] = why_too_old(record.data["version"], job)
     record.save()
+    if record.data["too_old"]:
+        print(record.data["too_old"], flush=True)
+        return 1
     try:
         code = run_child([job.get("action", "build")], secret, deadline)
         for index, model in enumerate(job["models"]):

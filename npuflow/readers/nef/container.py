@@ -21,6 +21,10 @@ _CHIPS_WITHOUT_A_RECORD = {5: "kdp540"}
 _ENCRYPTION = {0: "none", 1: "custom key", 2: "tied to a KN number"}
 
 
+class UnknownLayoutError(InputError):
+    """The file is whole, by its checksum, but this reader cannot make sense of it."""
+
+
 def read_nef(path: Path) -> Report:
     with file_errors("read", path):
         if path.stat().st_size > MAX_NEF_BYTES or not path.is_file():
@@ -35,7 +39,7 @@ def read_nef(path: Path) -> Report:
     try:
         report = _read(data)
     except MalformedError as error:
-        raise InputError(f"{path} has a valid checksum but is not laid out as a NEF: {error}.") from error
+        raise UnknownLayoutError(f"{path} has a valid checksum but is not laid out as a NEF: {error}.") from error
     report.name = path.stem
     return report
 

@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 
 from ktc import faults
-from ktc.nef import read_back, write_nef
+from ktc.nef import read_back, with_checksum, write_nef
 
 FPS = {"evaluate": 123.456, "analysis": 111.222}
 _MODES = ("int8", "int16", "mix light", "mix balance")
@@ -80,8 +80,11 @@ class ModelConfig:
             report[f"{chip}/ip_eval/fps"], report[f"{chip}/ip_eval/ITC(ms)"] = str(fps), f"{1000 / fps:.4f} ms"
             report[f"{chip}/ip_eval/cpu_node"] = "//".join(f"{node.op_type}: {node.name}" for node in on_cpu) or "N/A"
         report.update({"gen fx model report": "model_fx_report.html", "gen fx model json": "model_fx_report.json"})
-        with open(os.path.join(folder, "model_fx_report.json"), "w") as file:
-            json.dump(report, file)
+        if faults.active("release-0.23"):
+            del report["gen fx model json"]
+        else:
+            with open(os.path.join(folder, "model_fx_report.json"), "w") as file:
+                json.dump(report, file)
         rows = [
             f"{index}, {node.name}, {node.name}, {'CPU' if node in on_cpu else 'NPU'}, {node.name}, 0.125, "
             for index, node in enumerate(self.model.graph.node)
@@ -156,7 +159,7 @@ class ModelConfig:
         _log("analysis", samples=len(input_mapping[inputs[0][0]]), sha256=digest.hexdigest(), **settings)
         faults.strike("quantize")
         _fresh_folder(output_dir)
-        if faults.active("analysis-asserts"):
+        if faults.active("analysis-asserts") or (faults.active("int16-asserts") and weight_bitwidth_mode == "int16"):
             _fail_at(self.platform, "compiler frontend", "x")
             raise AssertionError("Quantization model generation failed. See above message for details.")
         if faults.active("updater-aborts"):
@@ -189,14 +192,18 @@ def _write(configs, output_dir, encryption=0):
         models[0]["id"] += 1
     if faults.active("wrong-shape"):
         models[0]["inputs"] = [("x", [1, 3, 7, 7], 7)]
+    if faults.active("no-tensors"):
+        models[0]["inputs"] = []
     work_bytes = 89_000_000 if faults.active("oversize") else 1000
     data = write_nef(
-        "630" if faults.active("wrong-chip") else platform,
+        "630" if faults.active("wrong-chip") else "future" if faults.active("unknown-chip") else platform,
         models,
         work_bytes,
         encryption,
         faults.active("unknown-body"),
     )
+    if faults.active("unknown-container"):
+        data = with_checksum(bytes(range(60)))
     lines = ["[tool][info][batch_compile.cc:513][BatchCompile] compiling input.bie"]
     lines += ["[common][warning][compile.cc:1][Load] Cannot found fixed-point info"] * faults.active("unquantized")
     lines += ["[tool][info][batch_compile.cc:1236][main] batch_compile complete[0]"]
@@ -255,6 +262,7 @@ def kneron_inference(
     pre_results, nef_file="", onnx_file="", bie_file="", model_id=None, input_names=(), platform=520, reordering=None
 ):
     assert type(platform) is int
+    _log("kneron_inference", platform=platform, float=bool(onnx_file))
     faults.strike("verify")
     if nef_file:
         if faults.active("nef-simulator-exits"):
@@ -272,6 +280,8 @@ def kneron_inference(
         steps = [np.abs(output).max() / 127 for output in outputs]
         outputs = [np.round(output / step) * step for output, step in zip(outputs, steps)]
     if (nef_file and faults.active("nef-differs")) or (bie_file and _load_bie(bie_file)[0].get("ruined")):
+        outputs = [-output for output in outputs]
+    if onnx_file and faults.active("float-differs"):
         outputs = [-output for output in outputs]
     return outputs[::-1] if bie_file and not nef_file else outputs  # each simulator has its own order
 

@@ -83,7 +83,7 @@ def write_nef(platform, models, work_bytes=1000, encryption=0, scramble=False):
     if encryption or scramble:
         body = bytes(byte ^ 0xA5 for byte in body)
     header = {
-        1: ("i", TARGETS[platform]),
+        1: ("i", TARGETS.get(platform, 99)),
         2: ("I", zlib.crc32(body)),
         4: ("i", encryption),
         5: "stand-in",
@@ -93,7 +93,10 @@ def write_nef(platform, models, work_bytes=1000, encryption=0, scramble=False):
         f"<<{json.dumps([platform, models])}>>"  # the solution tag, so that the double can combine its own NEFs
     )
     listed = [{0: "model.bie", 1: ("i", model["id"]), 2: model["version"]} for model in models]
-    data = flat({1: header, 2: listed, 3: {0: firmware, 1: body}})
+    return with_checksum(flat({1: header, 2: listed, 3: {0: firmware, 1: body}}))
+
+
+def with_checksum(data):
     return data + struct.pack("<I", zlib.crc32(data))
 
 
