@@ -156,7 +156,8 @@ def test_a_predicted_unsupported_node_does_not_stop_the_toolchain(in_place):
 
 def test_a_failed_job_reruns_with_the_printed_command(in_place, monkeypatch):
     monkeypatch.setenv("STANDIN_FAULTS", "four-keys")
-    printed = cli("compile", small_net(), "-t", "720", "--out", "it's out", code=1).stdout.splitlines()[-1]
+    lines = cli("compile", small_net(), "-t", "720", "--out", "it's out", code=1).stdout.splitlines()
+    (printed,) = [line for line in lines if "npuflow rerun" in line]
     monkeypatch.delenv("STANDIN_FAULTS")
     assert cli_json(*shlex.split(printed)[1:])["performance"]["fps"] == 111.222
     assert npuflow.inspect("it's out/rerun/models_720.nef").models[0].id == 32768
