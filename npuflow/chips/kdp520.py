@@ -44,7 +44,7 @@ KDP520 = Chip(
         )
         | values_from(source.LOG_520, efficiency=0.55, fuses_rescaling=True)
         | values_from(source.ASSUMED, kernel_tile=3, pointwise_cost=2.0, pool_rate=8, copy_rate=16, add_rate=8)
-        | values_from(source.CHOSEN, square_kernels=True, strides_are_free=True, depthwise_rate=8)
+        | values_from(source.CHOSEN, column_block=8, whole_tiles=True, split_kernel_cost=2.0, strides_are_free=True, depthwise_rate=8)
     ),
     nef=NefFormat(code=0, layouts={16: "4W4C8B", 8: "16W1C8B"}, body="first-generation", base_address=0x60000000),
     firmware=Firmware(frozenset({"Resize", "Upsample"}), only_upsamples=True),

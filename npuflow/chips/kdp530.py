@@ -40,7 +40,15 @@ KDP530 = Chip(
         )
         | values_from(source.LOG_530, sram_bytes=2**19, bandwidth=3.6e9, weight_bandwidth=3.6e9, command_bytes=3000)
         | values_from(source.LOG_530, pointwise_weight_size=1.0, kernel_weight_size=1.0, fuses_rescaling=False)
-        | values_from(source.ASSUMED, kernel_tile=1, square_kernels=False, traffic_factor=0.7, weight_exposure=0.3)
+        | values_from(
+            source.ASSUMED,
+            kernel_tile=1,
+            column_block=1, whole_tiles=False,
+            split_kernel_cost=1.0,
+            traffic_factor=0.7,
+            weight_exposure=0.3,
+        )
+        | values_from("assumed as on kdp720", fixed_cycles=3900)
         | values_from(source.CHOSEN, depthwise_rate=48)
     ),
     nef=NefFormat(

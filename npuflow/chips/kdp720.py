@@ -59,7 +59,8 @@ KDP720 = Chip(
         | values_from(source.LOG_720, sram_bytes=2**20, bandwidth=7.63e9, weight_bandwidth=7.63e9, command_bytes=1000)
         | values_from(source.LOG_720, pointwise_weight_size=2.0, kernel_weight_size=10 / 9)
         | values_from(source.ASSUMED, kernel_tile=3, transpose_rate=1, traffic_factor=0.8, weight_exposure=0.3)
-        | values_from(source.CHOSEN, square_kernels=False, depthwise_rate=48)
+        | values_from(source.CHOSEN, column_block=1, whole_tiles=False, split_kernel_cost=1.0, depthwise_rate=48)
+        | values_from(source.TINY_MODEL, fixed_cycles=3900)
     ),
     nef=NefFormat(code=1, layouts={0: "1W16C8B", 2: "1W16C8BHL", 4: "4W4C8B", 5: "16W1C8B", 6: "8W1C16B"}),
     firmware=Firmware(

@@ -26,6 +26,7 @@ KDP730 = Chip(
         | values_from("inferred from the manual", clock_hz=900e6)
         | values_from("users' reports", bandwidth=8e9, weight_bandwidth=4.5e9)
         | values_from(source.ASSUMED, macs_per_cycle=1024, sram_bytes=2**20)
+        | values_from(source.CHOSEN, weight_exposure=1.0)
     ),
     nef=NefFormat(
         code=3,

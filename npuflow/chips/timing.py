@@ -7,6 +7,7 @@ MANUAL = "Kneron's manual"
 LOG_720 = "read from the kdp720 YOLOv5s log"
 LOG_530 = "read from the kdp530 YOLOv8n report"
 LOG_520 = "read from the kdp520 logs"
+TINY_MODEL = "from the 169,169 FPS that toolchain v0.33.1 reports for a model of one tiny layer"
 ASSUMED = "assumed"
 CHOSEN = "chosen among a few values, for the best match to Kneron's FPS table"
 
@@ -19,10 +20,14 @@ class Timing:
     """The share of the MAC array that a large convolution keeps busy."""
     row_overhead: float
     """Columns' worth of cycles lost on each row, which makes small maps dearer."""
+    column_block: int
+    """The array takes this many columns of a row at a time, so a narrower rest costs as much."""
     kernel_tile: int
     """Kernels above 1x1 are run as tiles of this many rows and columns."""
-    square_kernels: bool
-    """A 1x7 kernel costs as much as a 7x7 one."""
+    whole_tiles: bool
+    """A tile takes the whole array, even when it is one row of a 1x7 kernel."""
+    split_kernel_cost: float
+    """The cost of a tile when a kernel needs several, whose partial sums are stored and added, against a lone one."""
     pointwise_cost: float
     """The cost of a 1x1 tap against one tap of a 3x3 kernel."""
     strides_are_free: bool
@@ -54,6 +59,8 @@ class Timing:
     pointwise_weight_size: float
     kernel_weight_size: float
     """Stored bytes for each 8-bit weight, for 1x1 and larger kernels."""
+    fixed_cycles: float
+    """The cost of starting and ending one inference."""
     command_bytes: int
     """Bytes of commands and set-up for each pass."""
 

@@ -11,6 +11,7 @@ from npuflow.chips.rules.windows import Window
 from npuflow.chips.timing import Timing
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
+from npuflow.backends.simulator.order import execution_order
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +57,9 @@ class _Lowering:
         self.timing = timing
         self.program = Program()
         self.buffers: dict[str, Buffer] = {}
-        self.ages = {name: index for index, name in enumerate(graph.producers)}
+        self.order = execution_order(graph)
+        self.ages = {name: self.order[node] for name, node in graph.producers.items()}
+        self.ages |= {name: -1 - index for index, name in enumerate(graph.inputs)}
         self.leaders: dict[str, Node] = {}  # for each tensor on the NPU, the main node of the pass that wrote it
 
     def run(self, groups: list[Group]) -> Program:
@@ -64,7 +67,7 @@ class _Lowering:
             size = input_elements(self.graph.static_shape(name), self.timing) * self.bits.edge("input") / 8
             self.buffers[name] = Buffer(size, True, "input")
             self.program.edges.append(self.buffers[name])
-        for group in groups:
+        for group in sorted(groups, key=lambda group: self.order[group[0]]):
             if self.placements[group[0]].where in ("npu", "mixed"):
                 self._npu_group(group)
             else:
@@ -89,7 +92,9 @@ class _Lowering:
             self.leaders[node.output] = self.leaders.get(node.inputs[0], node)
         else:
             # The newest operand first, while it is still on the chip.
-            names = sorted(set(graph.data_inputs(node)), key=lambda name: (-self.ages.get(name, 0), name))
+            names = sorted(
+                dict.fromkeys(graph.data_inputs(node)), key=lambda name: (-self.ages.get(name, 0), graph.size(name))
+            )
             reads = [self._operand(node, name) for name in names]
             if node.has(Trait.TWO_OPERANDS):
                 reads += self._constant_maps(node)

@@ -66,7 +66,9 @@ def _tiled(kernel: tuple[int, ...], timing: Timing) -> int:
 def _taps(kernel: tuple[int, ...], timing: Timing) -> float:
     if math.prod(kernel) == 1:
         return timing.pointwise_cost
-    return _tiled((max(kernel),) * 2 if timing.square_kernels else kernel, timing)
+    tiles = math.prod(-(-size // timing.kernel_tile) for size in kernel)
+    taps = tiles * timing.kernel_tile**2 if timing.whole_tiles else _tiled(kernel, timing)
+    return taps * (timing.split_kernel_cost if tiles > 1 else 1)
 
 
 def _convolution_cycles(graph: Graph, node: Node, timing: Timing) -> float:
@@ -83,7 +85,7 @@ def _convolution_cycles(graph: Graph, node: Node, timing: Timing) -> float:
         stride = (*window.stride, 1)
         rows = rows * stride[0]
         columns = columns * stride[1]
-    points = batch * rows * (round_up(columns, timing.width_block) + timing.row_overhead)
+    points = batch * rows * (round_up(columns, timing.column_block) + timing.row_overhead)
     if groups == in_channels > 1:
         tiles = math.prod(-(-size // 3) for size in window.kernel)
         return points * round_up(out_channels, timing.channel_block) * tiles / timing.depthwise_rate
