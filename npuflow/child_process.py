@@ -142,6 +142,8 @@ def serve() -> None:
         os.kill(os.getpid(), signal.SIGTERM)  # the parent is gone: unwind, removing any container
 
     signal.signal(signal.SIGTERM, leave)
+    if hasattr(signal, "SIGHUP"):  # a logout may send it to every process; the parent decides, and ends us in order
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=listen, daemon=True).start()
     if sys.argv[1]:
         import_module(sys.argv[1])

@@ -220,7 +220,7 @@ def hanging_in(folder):
     return any(b"hanging" in log.read_bytes() for log in Path(folder).rglob("toolchain.log"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_killed_build_cleans_up_and_resumes(number, engine):
     small_net("a.onnx"), small_net("b.onnx", faults="hang@quantize")
     with subprocess.Popen(
@@ -228,8 +228,10 @@ def test_a_killed_build_cleans_up_and_resumes(number, engine):
     ) as process:
         wait_until(lambda: hanging_in("dist/b-kdp720"))
         (helper,) = psutil.Process(process.pid).children()
+        if number == signal.SIGHUP:  # a logout may send it to every process
+            helper.send_signal(number)
         process.send_signal(number)
-    assert process.returncode == (143 if number == signal.SIGTERM else -9)
+    assert process.returncode == (-9 if number == signal.SIGKILL else 128 + number)
     wait_until(lambda: not engine.containers(all=True, filters={"label": f"npuflow.pid={helper.pid}"}))
     assert not Path("dist/b-kdp720/report.json").exists()
     small_net("b.onnx", size=32)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import select
 import signal
 import subprocess
 import tarfile
@@ -67,6 +68,30 @@ def test_an_interrupt_before_the_job_starts(marker, engine):
         assert process.wait(60) == 143
     assert not containers_of(engine, process.pid)
     assert not Path("out").exists()
+
+
+def test_a_closed_terminal_leaves_no_container(engine):
+    ours, theirs = os.openpty()
+    command = [*COMMAND, "compile", small_net(faults="hang@optimize"), "-t", "720", "--out", "out"]
+    with subprocess.Popen(["setsid", "--ctty", *command], stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        os.close(theirs)
+        log = Path("out/.npuflow-staging/toolchain.log")
+        while not (log.exists() and b"hanging" in log.read_bytes()):
+            if select.select([ours], [], [], 0.1)[0]:
+                os.read(ours, 1 << 16)
+        os.close(ours)
+        assert process.wait(60) == 129
+    assert not containers_of(engine, process.pid)
+    assert not Path("out").exists()
+
+
+def test_a_run_under_nohup_outlives_a_hangup(engine):
+    command = ["nohup", *COMMAND, "compile", small_net(), "-t", "720", "--out", "out"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("toolchain:"))
+        process.send_signal(signal.SIGHUP)
+        process.communicate()
+    assert (process.returncode, npuflow.read_report("out").status) == (0, "compiled")
 
 
 def test_an_interrupt_in_place_ends_the_worker(in_place, hanging):

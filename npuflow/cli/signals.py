@@ -1,11 +1,15 @@
 """Turn a signal into one orderly exit."""
 
 import _thread
+import os
 import signal
+import stat
 import threading
+from contextlib import suppress
 from types import FrameType
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM") if hasattr(signal, name)]
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_HANGUP = getattr(signal, "SIGHUP", None)
 _RETRY_SECONDS = 0.02
 
 
@@ -16,7 +20,8 @@ class Interrupted(BaseException):
 
 def unwind_on_signals() -> None:
     for number in _SIGNALS:
-        signal.signal(number, _interrupt)
+        if number != _HANGUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup has it ignored
+            signal.signal(number, _interrupt)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -27,7 +32,17 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
         return
     for each in _SIGNALS:  # a second signal must not cut the clean-up short
         signal.signal(each, signal.SIG_IGN)
+    if number == _HANGUP:
+        _drop_lost_output()
     raise Interrupted(number)
+
+
+def _drop_lost_output() -> None:
+    """The terminal is gone, with any pipe's reader, and a failed write would cut the clean-up short."""
+    for descriptor in (1, 2):
+        with suppress(OSError), open(os.devnull, "wb") as nowhere:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                os.dup2(nowhere.fileno(), descriptor)
 
 
 def _raise_again(number: int) -> None:

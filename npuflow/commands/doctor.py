@@ -82,4 +82,7 @@ def _leftovers(api: Any, ids: list[str], clean: bool) -> Check:
         return Check(name="leftovers", status="warning", message=message, fix="npuflow doctor --clean")
     for container in ids:
         engine.remove(api, container)
+    if stuck := [item["Id"][:12] for item in engine.leftovers(api) if item["Id"] in ids]:
+        message = f"The engine did not remove {plural(len(stuck), 'container')}."
+        return Check(name="leftovers", status="warning", message=message, fix=f"docker rm --force {' '.join(stuck)}")
     return Check(name="leftovers", status="ok", message=f"Removed {plural(len(ids), 'container')}.")

@@ -2,12 +2,13 @@
 
 import secrets
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import docker
-from npuflow.backends.toolchain import engine
+from npuflow.backends.toolchain import engine, launcher
 from npuflow.backends.toolchain.archive import BadArchiveError, pack, unpack
 from npuflow.backends.toolchain.interface import GRACE_SECONDS, Ending, Identity, Limits, pump
 from npuflow.backends.toolchain.job import RESULTS, WORKER
@@ -15,9 +16,10 @@ from npuflow.backends.toolchain.secret import Secret
 from npuflow.backends.toolchain.transcript import Transcript
 from npuflow.errors import one_line
 
-# The first is the default since v0.25; older images have only the second.
+# The first is the default since v0.25; older images have the toolchain in the second.
 PYTHONS = ("/workspace/miniconda/envs/onnx1.13/bin/python", "/workspace/miniconda/bin/python")
 _HOME = "npuflow-job"
+_LAUNCHER = "launcher.py"
 
 
 class Container:
@@ -28,10 +30,14 @@ class Container:
     def run(self, job: Path, limits: Limits, secret: Secret | None, transcript: Transcript) -> Ending:
         # Named before it exists, so that it can be removed even if we are interrupted while creating it.
         name = f"npuflow-{secrets.token_hex(6)}"
+        # Podman is left with a half-made container if one is removed while it is being created.
+        # Interrupts reach only the main thread, so another one creates it, and the clean-up waits for that.
+        creator = ThreadPoolExecutor(1)
         try:
-            if not self._create(name, limits):
+            if not creator.submit(self._create, name, limits).result():
                 return Ending(None, trouble=f"The image has no {PYTHONS[0]}, so it is not Kneron's toolchain.")
             extra = {"secret.json": secret.to_json().encode()} if secret else {}
+            extra[_LAUNCHER] = Path(launcher.__file__).read_bytes()
             self._api.put_archive(name, "/", pack(job, _HOME, extra))
             # Attached before it starts: unlike the engine's logs, this is byte-exact and needs no log driver.
             output = self._api.attach(name, stream=True)
@@ -48,10 +54,10 @@ class Container:
             return Ending(None, trouble=f"The results could not be copied out: {error}.")
         except docker.errors.APIError as error:
             return Ending(None, trouble=f"The container engine refused: {one_line(error.explanation or error)}")
-        except engine.ENGINE_ERRORS:
-            return Ending(None, trouble="The container engine stopped answering in mid-run.")
+        except engine.ENGINE_ERRORS as error:
+            return Ending(None, trouble=f"The container engine stopped answering in mid-run: {engine.reason(error)}.")
         finally:
-            self._remove(name)
+            self._clean_up(name, creator)
 
     def _create(self, name: str, limits: Limits) -> bool:
         host = self._api.create_host_config(
@@ -64,7 +70,7 @@ class Container:
             self._api.create_container(
                 self.identity.digest,
                 entrypoint=[python],
-                command=["-u", f"/{_HOME}/{WORKER}"],
+                command=[f"/{_HOME}/{_LAUNCHER}", f"/{_HOME}/{WORKER}", *PYTHONS],
                 name=name,
                 labels=engine.labels(limits.timeout),
                 platform=engine.PLATFORM,
@@ -75,12 +81,14 @@ class Container:
                 for _ in self._api.get_archive(name, python)[0]:
                     pass
                 return True
-            self._remove(name)
+            engine.remove(self._api, name)
         return False
 
-    def _remove(self, name: str) -> None:
+    def _clean_up(self, name: str, creator: ThreadPoolExecutor) -> None:
         try:
+            creator.shutdown()
             engine.remove(self._api, name)
         except BaseException:  # an interrupt that lands in the clean-up itself
+            creator.shutdown()
             engine.remove(self._api, name)
             raise

@@ -1,13 +1,16 @@
 """The container engine: reaching it, finding the image, and our own containers on it."""
 
+import logging
 import os
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import paramiko
 import psutil
 import requests
 import urllib3
@@ -21,13 +24,21 @@ from npuflow.text import command
 LABEL = "npuflow"
 PLATFORM = "linux/amd64"
 # OSError is left out: it may be our own disk.
-ENGINE_ERRORS = (
+ENGINE_ERRORS: tuple[type[Exception], ...] = (
     docker.errors.DockerException,
     requests.RequestException,
     urllib3.exceptions.HTTPError,
     ConnectionError,
+    paramiko.SSHException,
+    EOFError,  # paramiko's, for a connection that was cut
 )
+if pywintypes := sys.modules.get("pywintypes"):  # docker loads it on Windows, for Docker Desktop's pipe
+    ENGINE_ERRORS += (pywintypes.error,)
 
+# Without a handler, paramiko prints a traceback for each error that it also raises.
+logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+_CONNECT_ERRORS: tuple[type[Exception], ...] = (*ENGINE_ERRORS, OSError, ValueError)
 _PING_SECONDS = 10
 _CALL_SECONDS = 120
 _STRAGGLER_SECONDS = 3600  # past its time limit, for copying in and out
@@ -37,8 +48,15 @@ def connect() -> Any:
     """The low-level client of the engine that DOCKER_HOST or the CLI's context names."""
     try:
         api = docker.from_env(timeout=_PING_SECONDS).api
-    except (*ENGINE_ERRORS, OSError, ValueError) as error:
+    except _CONNECT_ERRORS as error:
         where = os.environ.get("DOCKER_HOST", "the default socket")
+        problem = f"No container engine answers at {where}: {reason(error)}."
+        if where.startswith("ssh://"):
+            raise ToolchainUnavailableError(
+                problem,
+                "This must work with no password or question, and the host must be in ~/.ssh/known_hosts:",
+                command("ssh", where, "docker", "version"),
+            ) from error
         if "Permission" in str(error):
             raise ToolchainUnavailableError(
                 f"You are not permitted to use the container engine at {where}.",
@@ -46,7 +64,7 @@ def connect() -> Any:
                 "sudo usermod -aG docker $USER",
             ) from error
         raise ToolchainUnavailableError(
-            f"No container engine answers at {where}.",
+            problem,
             "Install Docker or Podman and start it, or set DOCKER_HOST:",
             "sudo systemctl start docker",
         ) from error
@@ -54,12 +72,25 @@ def connect() -> Any:
     return api
 
 
+def reason(error: BaseException) -> str:
+    """The first cause of an engine error, without the layers that the HTTP libraries wrap around it."""
+    while not isinstance(error, docker.errors.APIError) and (inner := _wrapped(error)):
+        error = inner
+    said = getattr(error, "explanation", None) or getattr(error, "strerror", None) or error
+    return one_line(said).rstrip(".")
+
+
+def _wrapped(error: BaseException) -> BaseException | None:
+    held = (part for part in error.args if isinstance(part, BaseException))
+    return error.__cause__ or next(held, None)
+
+
 @contextmanager
 def engine_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except ENGINE_ERRORS as error:
-        raise ToolchainUnavailableError(f"The container engine failed while {doing}: {one_line(error)}") from error
+        raise ToolchainUnavailableError(f"The container engine failed while {doing}: {reason(error)}.") from error
 
 
 def find_image(api: Any, wanted: str | None, pull: bool, progress: Progress) -> tuple[str, str]:
@@ -101,8 +132,10 @@ def _inspect(api: Any, reference: str) -> str | None:
 def _pull(api: Any, reference: str, progress: Progress) -> None:
     progress(Event("pull", reference))
     for update in api.pull(reference, stream=True, decode=True, platform=PLATFORM):
-        if "error" in update:
-            raise ToolchainUnavailableError(f"Pulling {reference} failed: {one_line(update['error'])}")
+        # A pull that fails midway still has status 200. Engines fill in either key, or both.
+        if failure := update.get("errorDetail") or update.get("error"):
+            said = failure.get("message") or update.get("error") if isinstance(failure, dict) else None
+            raise ToolchainUnavailableError(f"Pulling {reference} failed: {one_line(said or failure)}")
         progress(Event("pull", f"{update.get('id', '')} {update.get('status', '')}", passing=True))
 
 
@@ -136,7 +169,18 @@ def remove(api: Any, container: str) -> None:
 
 def leftovers(api: Any) -> list[dict[str, Any]]:
     """Our containers whose run is certainly over."""
-    return [item for item in api.containers(all=True, filters={"label": LABEL}) if _is_abandoned(item["Labels"])]
+    return [item for item in _listing(api) if _is_abandoned(item.get("Labels") or {})]
+
+
+def _listing(api: Any) -> list[dict[str, Any]]:
+    try:
+        return list(api.containers(all=True, filters={"label": LABEL}))
+    except docker.errors.APIError:
+        # One half-made container fails Podman's whole Docker-style listing, but not its own.
+        answer = api.get(f"{api.base_url}/v4.0.0/libpod/containers/json", params={"all": "true"}, timeout=api.timeout)
+        if not answer.ok:
+            raise
+        return list(answer.json())
 
 
 def _is_abandoned(found: dict[str, str]) -> bool:
