@@ -302,6 +302,8 @@ class PrecisionOptions(Settings):
     """For mixbw: the share of the work done in 16 bits."""
     wide_nodes: list[str] = Field(default_factory=list)
     """kdp730: a node to run in 16 bits, through quan_config. Repeatable."""
+    fit: Path | None = None
+    """Estimate FPS with this fit to your own builds, from `npuflow estimates fit`."""
 
 
 class QuantizeOptions(Settings):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.chips import Chip, chips_with
+from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import Widths, resolve_widths
 from npuflow.errors import InputError
 from npuflow.options import FIRST_USER_MODEL_ID, SHARED_BY_A_NEF, Options, parse_options
@@ -72,6 +73,7 @@ def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any],
         ModelRequest(name, source, options, resolve_widths(options, chip), model_id)
         for name, (_, source, options), model_id in zip(names, entries, ids, strict=True)
     )
+    chip = with_own_fit(chip, common.fit)
     return Request(name or plain_name("+".join(names[:3]) or "combined"), chip, requests, tuple(nefs), common)
 
 

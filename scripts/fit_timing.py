@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """Refit the time model's free constants to Kneron's FPS figures, and measure it on networks left out."""
 
-import csv
 import json
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from reference import ROOT, make_models, parser
+from reference import ROOT, make_models, parser, published_figures
 from scipy.optimize import least_squares
 
 from npuflow.backends.simulator.estimate import estimate_graph
@@ -69,8 +68,7 @@ def fit_chip(chip: Chip, measured: Measured) -> dict[str, object]:
 
 def main() -> None:
     arguments = parser(__doc__).parse_args()
-    with (arguments.shared / "models" / "fps.csv").open(newline="") as file:
-        rows = list(csv.DictReader(file))
+    rows = published_figures(arguments.shared)
     measured: dict[str, Measured] = {name: {} for name in CHIPS}
     with tempfile.TemporaryDirectory() as folder:
         for name, path in make_models(arguments.shared, Path(folder), (row["model"] for row in rows)).items():

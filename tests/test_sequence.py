@@ -23,6 +23,8 @@ from npuflow.stages.declarations import NOT_IN_THE_KEY
 from npuflow.store.files import file_digest
 from npuflow.store.input_log import InputLog
 from tests.support import COMMAND, ROOT, cli, finding, need_module, save, small_net
+import json
+from npuflow.chips.own_fit import time_model_of
 
 OTHER_VALUES = {
     "input_shape": "1x3x32x32", "weights": "other.onnx", "cut": "auto",
@@ -34,7 +36,7 @@ OTHER_VALUES = {
     "model_version": "2", "input_format": "4W4C8B", "tiling": "deep-search", "encrypt": "efuse",
     "input_kind": "array", "per_input": "x.norm=none", "interpolation": "bicubic", "bit_depth": 10, "task": "none",
     "decode": "ssd", "labels": "other.npy", "data": "list.txt", "score_samples": 3, "time_budget": 5,
-    "device_mode": "kneron",
+    "device_mode": "kneron", "fit": "fit.json",
 }  # fmt: skip
 
 
@@ -49,6 +51,8 @@ def test_every_setting_changes_the_key_or_is_declared_not_to_matter(setting):
     Path("list.txt").write_text("a.png 0")
     Image.new("RGB", (4, 4)).save("a.png")
     default = Options.model_fields[setting].default
+    fit = {"compute": 2, "memory": 2, "builds": 4, "toolchain": "", "median_error": 0, "worst_error": 0}
+    Path("fit.json").write_text(json.dumps({"chips": {"kdp730": fit | {"time_model": time_model_of(CHIPS["kdp730"])}}}))
     if setting in OTHER_VALUES:
         value = OTHER_VALUES[setting]
     else:

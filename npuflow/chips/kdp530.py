@@ -43,7 +43,8 @@ KDP530 = Chip(
         | values_from(
             source.ASSUMED,
             kernel_tile=1,
-            column_block=1, whole_tiles=False,
+            column_block=1,
+            whole_tiles=False,
             split_kernel_cost=1.0,
             traffic_factor=0.7,
             weight_exposure=0.3,

@@ -1,11 +1,12 @@
 """What npuflow knows about one chip. Other code asks this record, and never tests a chip's number."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from npuflow.chips.rules.base import Rule
 from npuflow.chips.timing import SourcedTiming
+from npuflow.report.estimates import OwnFit
 from npuflow.report.graph import Evidence
 
 
@@ -93,6 +94,11 @@ class Chip:
     several_models_hung_in: tuple[str, ...] = ()
     """Toolchain releases whose NEF of several models hung a user's board."""
 
+    newer_toolchains_report: float = 1.0
+    """How much more FPS a current toolchain was seen to report than the release that the estimate speaks for."""
+    own_fit: OwnFit | None = None
+    """Set only on the copy that `--fit` makes."""
+
     @property
     def name(self) -> str:
         return f"kdp{self.number}"
@@ -103,12 +109,12 @@ class Chip:
 
     def __reduce__(self) -> tuple[Callable[[str], "Chip"], tuple[Any, ...]]:
         """A chip travels to another process by its name, because its rules are functions."""
-        return _registered, (self.name,)
+        return _registered, (self.name, self.own_fit)
 
 
 CHIPS: dict[str, Chip] = {}
 """Filled by this package's `__init__`."""
 
 
-def _registered(name: str) -> Chip:
-    return CHIPS[name]
+def _registered(name: str, own_fit: OwnFit | None = None) -> Chip:
+    return replace(CHIPS[name], own_fit=own_fit) if own_fit else CHIPS[name]

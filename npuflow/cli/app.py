@@ -12,6 +12,7 @@ from npuflow.cli import (
     compile,
     diff,
     doctor,
+    estimates,
     eval,
     example,
     export,
@@ -68,6 +69,7 @@ for module in (
     reduce,
     doctor,
     example,
+    estimates,
     cache,
 ):
     app.command(module.__name__.rpartition(".")[2])(with_debug(module.command))

@@ -7,6 +7,7 @@ from npuflow.backends.simulator.assessment import assess_without_samples
 from npuflow.backends.simulator.estimate import estimate_graph
 from npuflow.backends.toolchain.locate import locate
 from npuflow.chips import CHIPS, Chip, find_chip
+from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import Widths, resolve_widths
 from npuflow.errors import InputError
 from npuflow.options import CheckOptions
@@ -33,6 +34,7 @@ def check(model: str | Path, target: str | int, *, progress: Progress = silent, 
     preparer = Preparer(source, settings, inputs, progress)
 
     def assessed(chip: Chip, widths: Widths) -> Report:
+        chip = with_own_fit(chip, settings.fit)
         prepared = preparer.unverified(chip)
         if toolchain is None:
             return assess_without_samples(source.name, prepared, chip, widths, advise=not comparing)

@@ -7,6 +7,7 @@ from typing import Any
 
 from npuflow.backends.simulator.assessment import assess_without_samples
 from npuflow.chips import find_chip
+from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import resolve_widths
 from npuflow.graph.prepared import write_models
 from npuflow.options import CheckOptions, parse_options
@@ -39,7 +40,7 @@ def prepare_with_gates(
 ) -> Report:
     source = find_source(model)
     settings = parse_options(CheckOptions, options)
-    chip = find_chip(target)
+    chip = with_own_fit(find_chip(target), settings.fit)
     widths = resolve_widths(settings, chip)
 
     def run(folder: Path) -> tuple[Report, InputLog]:

@@ -17,7 +17,7 @@ from npuflow.review.gates import Gates
 from npuflow.sources import HUB_PREFIXES
 from npuflow.text import plain_name
 
-_PATH_KEYS = ("weights", "key_file", "key_material", "data", "labels")
+_PATH_KEYS = ("weights", "key_file", "key_material", "data", "labels", "fit")
 
 
 @dataclass(frozen=True)

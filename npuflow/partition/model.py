@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.estimate import Cost, Estimate, estimate_graph
 from npuflow.chips import DEFAULT_CHIP
+from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import resolve_widths
 from npuflow.errors import NpuflowError
 from npuflow.graph.prepared import write_models
@@ -42,7 +43,7 @@ def split_model(
         Path(out) if out else default_split_folder(model), model_files(source, settings, inputs)
     ) as folder:
         prepared = Preparer(source, settings, inputs, progress).verified(chip)
-        estimate = estimate_graph(prepared.npu, chip, resolve_widths(settings, chip))
+        estimate = estimate_graph(prepared.npu, with_own_fit(chip, settings.fit), resolve_widths(settings, chip))
         report = assess(source.name, prepared, estimate, advise=False)
         graph = estimate.graph
         if not estimate.compiles:

@@ -108,8 +108,9 @@ def _speed(report: Report) -> str:
         else ""
     )
     if performance.estimated:
+        basis = f", for {performance.basis}" if performance.basis else ""
         spread = f" ({rough(performance.fps_low)} to {rough(performance.fps_high)})" if performance.fps_low else ""
-        return f"{fps_text(report)}{spread}{each}, simulator's estimate, without CPU time"
+        return f"{fps_text(report)}{spread}{each}, simulator's estimate, without CPU time{basis}"
     earlier = [stage for stage in report.stages if stage.fps and stage.fps != performance.fps]
     notes = [f"{figure(performance.latency_ms)} ms", *(f"{stage.fps:g} at {stage.name}" for stage in earlier)]
     source = _MEASURERS.get(report.source) or f"from {_toolchain(report)}, without CPU time"
@@ -141,9 +142,12 @@ def _cpu(report: Report) -> str:
     if placement is None or placement.crossing_bytes is None:
         return f"{plural(len(nodes), 'node')}: {count_by_op(node.op for node in nodes)}"
     segments = sum(segment.placement == "cpu" for segment in placement.segments)
-    share = "" if placement.npu_mac_share is None else f"; {placement.npu_mac_share:.1%} of MACs on the NPU"
+    share = "" if placement.cpu_data_share is None else f"They handle {placement.cpu_data_share:.0%} of the data, and "
     where = f"{plural(len(nodes), 'node')} in {plural(segments, 'segment')}"
-    return f"{where}; {megabytes(placement.crossing_bytes)} cross{share}"
+    return (
+        f"{where}, whose time is missing from the FPS. "
+        f"{share}{megabytes(placement.crossing_bytes)} cross to and from the NPU"
+    )
 
 
 _SCORED_BY = {

@@ -92,6 +92,8 @@ class Placement(Part):
     segments: list[Segment] = Field(default_factory=list)
     crossing_bytes: int | None = None
     npu_mac_share: float | None = None
+    cpu_data_share: float | None = None
+    """Of all the values that nodes read, the share that nodes off the NPU read."""
 
 
 class Measures(Part):

@@ -7,6 +7,7 @@ from pydantic import Field
 from npuflow.report.accuracy import Accuracy, ModelTask, Preprocessing, Verdict
 from npuflow.report.base import Document, Part
 from npuflow.report.device import DeviceRun, Memory, Nef, NefModel
+from npuflow.report.estimates import OwnFit
 from npuflow.report.graph import Advice, CpuNode, Cut, Layer, OpTotal, Placement, Preparation, Rewrite
 from npuflow.report.quantization import Quantization
 from npuflow.report.search import Search
@@ -34,7 +35,13 @@ class Performance(Part):
     estimated: bool = False
     fps_low: float | None = None
     fps_high: float | None = None
-    """With `fps_low`: the range from the largest error on networks left out of the fit."""
+    """With `fps_low`: the range meant to hold nine networks in ten."""
+    basis: str | None = None
+    """The toolchain release that the estimate speaks for."""
+    unfamiliar_share: float | None = None
+    """The share of the time in work unlike that of the fitted networks. It widens the range."""
+    own_fit: OwnFit | None = None
+    """Set when `--fit` applied."""
     median_error: float | None = None
     simulator_fps: float | None = None
     """Beside a figure of the toolchain: what npuflow had estimated."""

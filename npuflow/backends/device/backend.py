@@ -37,7 +37,7 @@ class DeviceBackend:
         description = device_description(model, scratch)
         description["files"]["nef"] = str(self._nef.absolute())
         options = self._options
-        firmware = options.firmware and str(options.firmware)
+        firmware = str(options.firmware) if options.firmware else None
         if options.device_python is None:
             return Device(description, scratch, firmware, options.port)
         request = {"description": description, "folder": str(scratch), "firmware": firmware, "port": options.port}

@@ -115,7 +115,7 @@ def _advice(estimate: Estimate, prepared: Prepared, cuttable: bool) -> list[Advi
             else {"needs_export": True}
         )
         offer("smaller-input", f"{also}a {dimensions(shape[2:])} input", like(smaller), base, **how)
-    if chip is not FASTEST_CHIP and prepared.refit:
+    if chip.name != FASTEST_CHIP.name and prepared.refit:
         with suppress(InputError):
             other = like(prepared.refit(FASTEST_CHIP, settings).npu, FASTEST_CHIP)
             offer(

@@ -3,13 +3,11 @@
 from collections import defaultdict
 
 from npuflow.backends.simulator.estimate import Estimate
-from npuflow.chips.fit import fit_of
+from npuflow.backends.simulator.uncertainty import performance_of
 from npuflow.chips.timing import MANUAL
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import operator_row
-from npuflow.report import CpuNode, Layer, Memory, Performance, Placement, Report, Segment
-
-_NARROWEST_RANGE = 0.15  # five or six networks a chip cannot support a tighter claim
+from npuflow.report import CpuNode, Layer, Memory, Placement, Report, Segment
 
 
 def describe(report: Report, estimate: Estimate) -> None:
@@ -19,21 +17,6 @@ def describe(report: Report, estimate: Estimate) -> None:
     report.placement = _placement(estimate)
     if estimate.compiles:
         report.memory = Memory(ddr_bytes=estimate.ddr_bytes, parts=estimate.memory, estimated=True)
-
-
-def performance_of(estimate: Estimate) -> Performance:
-    if estimate.fps is None:
-        return Performance(estimated=True)
-    fit = fit_of(estimate.chip)
-    spread = max(fit.worst_error, _NARROWEST_RANGE)
-    return Performance(
-        fps=estimate.fps,
-        latency_ms=estimate.latency_ms,
-        estimated=True,
-        fps_low=estimate.fps / (1 + spread),
-        fps_high=estimate.fps / (1 - spread),
-        median_error=fit.median_error,
-    )
 
 
 def cpu_node_of(estimate: Estimate, node: Node) -> CpuNode:
@@ -111,7 +94,9 @@ def _placement(estimate: Estimate) -> Placement:
     ]
     total = sum(segment.macs or 0 for segment in segments)
     on_npu = sum(segment.macs or 0 for segment in segments if segment.placement == "npu")
+    data = {node: sum(map(graph.size, graph.data_inputs(node))) for node in graph.nodes}
     return Placement(
+        cpu_data_share=sum(data[node] for node in estimate.off_npu) / (sum(data.values()) or 1),
         segments=segments,
         crossing_bytes=_bytes(graph, crossing, width),
         npu_mac_share=on_npu / total if total else None,

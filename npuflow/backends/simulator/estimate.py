@@ -85,6 +85,9 @@ def estimate_graph(
     program = lower(graph, groups, placements, bits, timing)
     traffic = schedule(program.passes, timing.sram_bytes)
     costs: dict[Node, Cost] = defaultdict(Cost)
+    on_compute, on_memory = (chip.own_fit.compute, chip.own_fit.memory) if chip.own_fit else (1, 1)
+    for step in program.passes[:1]:
+        costs[step.node].compute_ms = 1000 * timing.fixed_cycles / timing.clock_hz * on_compute
     for step, read, written in zip(program.passes, traffic.read, traffic.written, strict=True):
         compute = step.cycles / timing.clock_hz
         fetch = step.weight_bytes / timing.weight_bandwidth
@@ -96,8 +99,8 @@ def estimate_graph(
         cost.read_bytes += read
         cost.write_bytes += written
         cost.weight_bytes += step.weight_bytes
-        cost.compute_ms += 1000 * compute
-        cost.memory_ms += 1000 * (waiting + moving) * timing.traffic_factor
+        cost.compute_ms += 1000 * compute * on_compute
+        cost.memory_ms += 1000 * (waiting + moving) * timing.traffic_factor * on_memory
     memory = {
         "input": sum(buffer.size for buffer in program.edges if buffer.role == "input"),
         "output": sum(buffer.size for buffer in program.edges if buffer.role == "output"),

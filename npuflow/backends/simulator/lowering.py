@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.fusion import Group
 from npuflow.backends.simulator.layouts import as_map, inner_elements, input_elements, line_elements
+from npuflow.backends.simulator.order import execution_order
 from npuflow.backends.simulator.work import cycles_of, weight_bytes_of
 from npuflow.chips.placement import Placements
 from npuflow.chips.rules.windows import Window
 from npuflow.chips.timing import Timing
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
-from npuflow.backends.simulator.order import execution_order
 
 
 @dataclass(eq=False, slots=True)

@@ -11,6 +11,7 @@ from npuflow.backends.toolchain import job as jobs
 from npuflow.backends.toolchain.bie_runner import BieRunner
 from npuflow.backends.toolchain.interface import Toolchain
 from npuflow.backends.toolchain.job import Job, JobModel
+from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.backends.toolchain.nef_check import check_nef
 from npuflow.backends.toolchain.results import add_nef, model_report
 from npuflow.backends.toolchain.running import Outcome, run_job
@@ -98,6 +99,8 @@ def _build(
     for index in quantized:
         runs[index].artifacts["bie"] = name = f"{runs[index].name}.{request.chip.name}.scaled.bie"
         (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / name)
+    for run, plan in zip(runs, plans, strict=True) if options.cache else ():
+        remember_figure(run, plan.estimate, toolchain.identity)
     report = combine_reports(request, runs)
     finish(report, job, outcome, nef, folder)
     if nef and not report.memory.ddr_bytes and not request.nefs:  # a 730 NEF may not say; the estimate is marked as one

@@ -10,6 +10,7 @@ from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.toolchain.interface import Toolchain
 from npuflow.backends.toolchain.job import Job, JobModel, evaluate_keywords
+from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.backends.toolchain.node_names import map_to_user_nodes
 from npuflow.backends.toolchain.results import EXPLAIN_FAILURES, PREDICTIONS, figures_report
 from npuflow.backends.toolchain.running import run_job
@@ -80,4 +81,6 @@ def evaluate_in_toolchain(
     report.provenance.image_digest = toolchain.identity.digest
     if version := outcome.record.get("version"):
         report.provenance.versions["toolchain"] = printable(version)
+    if options.cache:
+        remember_figure(report, estimate, toolchain.identity)
     return report

@@ -1,0 +1,63 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from npuflow.cli.flags import Json
+from npuflow.cli.output import finish
+
+if TYPE_CHECKING:
+    from npuflow.render.screen import Screen
+
+_MOST_ROWS = 12
+
+
+class Action(StrEnum):
+    SHOW = "show"
+    FIT = "fit"
+
+
+def command(
+    action: Annotated[Action, typer.Argument(help="fit writes a file for --fit, if that helps.")] = Action.SHOW,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where the fit goes.")] = Path(
+        "npuflow-fit.json"
+    ),
+    as_json: Json = False,
+) -> None:
+    """Compare the FPS estimates with your own toolchain runs, and fit them to those."""
+    from npuflow.commands.estimates import estimate_record
+    from npuflow.render.summary import figure, rough
+
+    record = estimate_record(out if action == Action.FIT else None)
+
+    def draw(screen: "Screen") -> None:
+        if not record.chips:
+            screen.paragraph(
+                "", "No toolchain run is on record yet. Each compile, or check --backend toolchain, adds one."
+            )
+        for chip in record.chips:
+            screen.paragraph(
+                f"{chip.target}: ", f"the estimates are off by a median of {chip.median_error:.0%}.", "bold"
+            )
+            rows = [
+                (
+                    build.name,
+                    build.toolchain,
+                    f"~{rough(build.estimated_fps)}",
+                    figure(build.toolchain_fps),
+                    f"{build.error:+.0%}",
+                )
+                for build in chip.builds[-_MOST_ROWS:]
+            ]
+            screen.table(("Model", "Toolchain", "Estimated FPS", "Its FPS", "Error"), rows, left=2)
+            screen.paragraph("", chip.note)
+            screen.gap()
+        if record.written:
+            screen.paragraph(
+                "", f"Wrote {record.written}. It applies only where you name it with --fit, or with `fit:` in a config."
+            )
+        elif any(chip.fit for chip in record.chips):
+            screen.paragraph("", "To write the fit:", command="npuflow estimates fit", indent=2)
+
+    finish(record, draw, as_json, passed=action == Action.SHOW or bool(record.written))
