@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from contextlib import suppress
 from importlib import import_module
 from logging.handlers import QueueHandler
@@ -17,8 +18,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from npuflow.errors import NpuflowError, one_line
+from npuflow.system import is_windows
 
 log = logging.getLogger(__name__)
+
+# CREATE_NO_WINDOW: the child gets a hidden console of its own, which Ctrl-C and the closing of ours do not reach.
+_OWN_CONSOLE = 0x08000000
 
 
 class ChildDiedError(NpuflowError):
@@ -45,11 +50,12 @@ class ChildProcess:
             self._owner = os.getpid()
             self._output = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the child
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", boot, self._preload],
+                [sys.executable, "-P", "-c", boot, self._preload, str(self._grace_seconds)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._output,
                 start_new_session=True,  # Ctrl-C reaches only us, and we end the child in order
+                creationflags=_OWN_CONSOLE if is_windows() and self._grace_seconds else 0,
             )
             atexit.register(self.stop)
         return self._process
@@ -86,7 +92,8 @@ class ChildProcess:
         with suppress(OSError):
             process.stdin.close()
         if self._busy:
-            process.terminate()
+            if not is_windows():  # there it kills outright, and the closed pipe is the only request to leave
+                process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(self._grace_seconds)
         process.kill()
@@ -139,7 +146,12 @@ def serve() -> None:
         with suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
                 calls.put(pickle.load(questions))
-        os.kill(os.getpid(), signal.SIGTERM)  # the parent is gone: unwind, removing any container
+        # The parent is gone, or wants us gone: unwind, removing any container.
+        if is_windows():  # there `os.kill` runs no handler, so it comes only after the grace
+            signal.raise_signal(signal.SIGTERM)
+            calls.put(("os:getpid", (), False))  # a signal alone does not wake an idle loop
+            time.sleep(float(sys.argv[2]))
+        os.kill(os.getpid(), signal.SIGTERM)
 
     signal.signal(signal.SIGTERM, leave)
     threading.Thread(target=listen, daemon=True).start()

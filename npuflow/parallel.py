@@ -3,11 +3,14 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
+
+WAKE_SECONDS = 0.2
+"""On Windows a signal does not end a wait, so a long wait is made of short ones."""
 
 
 def map_ahead(function: Callable[[Item], Made], items: Iterable[Item], threads: int = 1) -> Iterator[Made]:
@@ -20,6 +23,15 @@ def map_ahead(function: Callable[[Item], Made], items: Iterable[Item], threads: 
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def as_finished(futures: Iterable[Future[Made]]) -> Iterator[Future[Made]]:
+    """Like `as_completed`, but Ctrl-C ends the wait on Windows too."""
+    pending = list(futures)
+    while pending:
+        finished = wait(pending, WAKE_SECONDS, FIRST_COMPLETED).done
+        yield from (future for future in pending if future in finished)
+        pending = [future for future in pending if future not in finished]
 
 
 def usable_cores() -> int:

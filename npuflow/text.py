@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from npuflow.errors import InputError, file_errors
+from npuflow.system import is_windows
 
 MAX_TEXT_BYTES = 16_000_000
 
@@ -61,8 +62,23 @@ def printable(text: object) -> str:
 
 
 def command(*words: object) -> str:
-    """A command line that can be pasted into a shell."""
-    return shlex.join(printable(word) for word in words)
+    """A command line that can be pasted into a shell, which on Windows is cmd.exe."""
+    quote = _quote_for_cmd if is_windows() else shlex.quote
+    return " ".join(quote(printable(word)) for word in words)
+
+
+def _quote_for_cmd(word: str) -> str:
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    # cmd.exe expands %NAME% even between quotes, so each percent sign stands outside them, escaped.
+    # Backslashes are special only before a quote, where they are doubled.
+    pieces = [re.sub(r'(\\+)(?="|$)', r"\1\1", piece).replace('"', '""') for piece in word.split("%")]
+    return "^%".join(f'"{piece}"' for piece in pieces)
+
+
+def set_variable(name: str, value: str) -> str:
+    """The command that sets an environment variable."""
+    return command("set" if is_windows() else "export", f"{name}={value}")
 
 
 def short_path(path: Path) -> str:

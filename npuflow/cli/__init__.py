@@ -7,6 +7,7 @@ import sys
 
 from npuflow.cli.signals import Interrupted, unwind_on_signals
 from npuflow.errors import NpuflowError
+from npuflow.system import is_windows
 from npuflow.text import printable
 
 
@@ -20,8 +21,11 @@ def main() -> None:
         unwind_on_signals()
         _start_simplifier_early(sys.argv[1:])
         from npuflow.cli.app import app
+        from npuflow.cli.wildcards import expand_file_names
 
-        app(prog_name="npuflow")
+        # Click leaves alone the words that it is handed.
+        words = expand_file_names(app, sys.argv[1:]) if is_windows() else sys.argv[1:]
+        app(words, prog_name="npuflow")
     except NpuflowError as error:
         logging.getLogger(__name__).debug("The command failed", exc_info=True)
         sys.stderr.write("Error: " + "\n  ".join(map(printable, str(error).split("\n"))) + "\n")

@@ -1,7 +1,7 @@
 """`build`: every model for every target, cached and gated."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from npuflow.nightly.local import LocalRunner
 from npuflow.nightly.manifest_writer import ManifestWriter
 from npuflow.nightly.plan import PlannedJob, load_plan
 from npuflow.options import RunOptions, parse_options
-from npuflow.parallel import usable_cores
+from npuflow.parallel import as_finished, usable_cores
 from npuflow.progress import Event, Progress, silent
 from npuflow.report import Provenance
 from npuflow.report.build import JobResult, Manifest
@@ -103,7 +103,7 @@ def _run_all(
     with ThreadPoolExecutor(slots) as pool:
         futures = [pool.submit(run, job, identity) for job, identity in zip(jobs, identities, strict=True)]
         try:
-            for done, future in enumerate(as_completed(futures), 1):
+            for done, future in enumerate(as_finished(futures), 1):
                 result = future.result()
                 writer.record(result)
                 how = "from the cache" if result.cached else f"in {result.seconds:.1f} s"

@@ -15,7 +15,7 @@ from npuflow.progress import Progress
 from npuflow.report.diagnosis import Check, Diagnosis
 from npuflow.stages.provenance import versions
 from npuflow.store.cache import cache_dir
-from npuflow.text import plural
+from npuflow.text import plural, set_variable
 
 _MINIMUM_MEMORY = 4e9  # Kneron's
 
@@ -54,7 +54,7 @@ def _cache() -> Check:
     if nearest.is_dir() and os.access(nearest, os.W_OK):
         return Check(name="cache", status="ok", message=str(folder))
     message = f"{folder} cannot be written, so nothing is cached."
-    return Check(name="cache", status="warning", message=message, fix="export NPUFLOW_CACHE_DIR=FOLDER")
+    return Check(name="cache", status="warning", message=message, fix=set_variable("NPUFLOW_CACHE_DIR", "FOLDER"))
 
 
 def _engine(api: Any) -> Iterator[Check]:
@@ -68,7 +68,9 @@ def _engine(api: Any) -> Iterator[Check]:
     )
     if processor not in ("x86_64", "amd64"):
         message = f"The engine runs on {processor}; the toolchain needs x86-64 and dies under emulation (exit 132)."
-        yield Check(name="processor", status="warning", message=message, fix="export DOCKER_HOST=ssh://X86-MACHINE")
+        yield Check(
+            name="processor", status="warning", message=message, fix=set_variable("DOCKER_HOST", "ssh://X86-MACHINE")
+        )
     if memory < _MINIMUM_MEMORY:
         message = "The toolchain needs 4 GB or more, and can take 20 GB to quantize."
         yield Check(name="memory", status="warning", message=message, fix="Give the engine more memory.")

@@ -15,6 +15,7 @@ from npuflow.backends.toolchain.interface import Identity
 from npuflow.calibration.files import sample_files
 from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError, one_line
 from npuflow.nightly.local import CancelledError, LocalRunner, identify
+from npuflow.nightly.portable import from_portable, to_portable
 from npuflow.options import RunOptions
 from npuflow.progress import Progress
 from npuflow.report import Report
@@ -35,9 +36,9 @@ Files = dict[str, bytes]
 
 @dataclass
 class Parcel:
-    """A request whose paths are names in `files`."""
+    """A request in portable form, whose paths are names in `files`."""
 
-    request: Request
+    request: bytes
     files: Files = field(default_factory=dict)
     shown: dict[str, str] = field(default_factory=dict)
     """For each name, the path that the user knows."""
@@ -73,7 +74,7 @@ class ClusterRunner:
     def identify(self, options: RunOptions, _: Progress) -> Identity | None:
         if options.backend == "simulator":
             return None
-        found: dict[str, Identity] = self._client.run(identify, options)
+        found: dict[str, Identity] = self._client.run(_identify_on_worker, to_portable(options))
         if len({identity.digest for identity in found.values()}) != 1:
             raise ToolchainUnavailableError("The workers have different toolchains. Pull the same image on each.")
         return next(iter(found.values()))
@@ -117,6 +118,10 @@ def _version() -> str:
     return __version__
 
 
+def _identify_on_worker(options: bytes) -> Identity | None:
+    return identify(from_portable(options))
+
+
 def _pack(request: Request, inputs: InputLog) -> Parcel:
     """Key files stay behind: each worker reads its own, so that no key passes through the scheduler."""
     paths: dict[str, Path] = {f"nefs/{index}.nef": path for index, path in enumerate(request.nefs)}
@@ -126,7 +131,7 @@ def _pack(request: Request, inputs: InputLog) -> Parcel:
         raise InputError(
             f"Its files are {megabytes(size)}; the limit for a cluster job is {megabytes(MAX_PARCEL_BYTES)}."
         )
-    parcel = Parcel(replace(request, models=models, nefs=nefs))
+    parcel = Parcel(to_portable(replace(request, models=models, nefs=nefs)))
     for name, path in paths.items():
         parcel.shown[name] = short_path(path)
         try:
@@ -185,7 +190,7 @@ def _make_on_worker(parcel: Parcel, identity: Identity | None) -> tuple[Report, 
         _unpack(parcel.files, home / "in")
         (home / "out").mkdir()
         with closing(LocalRunner(None)) as runner:
-            report, _ = runner.make(_rooted(parcel.request, home / "in"), identity, home / "out")
+            report, _ = runner.make(_rooted(from_portable(parcel.request), home / "in"), identity, home / "out")
         rename_data_files(report, {short_path(home / "in" / name): shown for name, shown in parcel.shown.items()})
         return report, {name: path.read_bytes() for name, path in named_files(home / "out").items()}
     finally:
