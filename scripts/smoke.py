@@ -28,7 +28,7 @@ def npuflow(*words, code=0):
 def check_commands():
     npuflow("--help")
     npuflow("compile", "--help")
-    npuflow("compile", code=2)
+    npuflow("inspect", code=2)
     npuflow("example")
     home = Path(shutil.move("npuflow-example", "my 模型"))
     model = str(home / "detector.onnx")
@@ -40,7 +40,8 @@ def check_commands():
     npuflow("report", "out", "--markdown", "report.md")
     # The folder `drawn` matches the pattern, which must reach npuflow as it is.
     jobs = json.loads(npuflow("build", str(home / "nightly.yaml"), "--only", "d*", "--json"))["jobs"]
-    assert [job["status"] for job in jobs] == ["ok", "ok"], jobs
+    statuses = [job["status"] for job in jobs]
+    assert statuses == ["simulated", "simulated"], statuses
 
 
 def check_quoting():

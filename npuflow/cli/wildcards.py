@@ -5,6 +5,7 @@ Click would expand every word, and so turn the pattern in `--only "d*"` into the
 
 import glob
 import os
+from typing import Any
 
 import typer
 
@@ -30,6 +31,6 @@ def _is_pattern(word: str) -> bool:
 
 def _flags_with_a_value(app: typer.Typer, words: list[str]) -> set[str]:
     commands = getattr(typer.main.get_command(app), "commands", {})
-    parameters = next((commands[word].params for word in words if word in commands), [])
+    parameters: list[Any] = next((commands[word].params for word in words if word in commands), [])
     options = [each for each in parameters if each.param_type_name == "option" and not each.is_flag]
     return {flag for option in options for flag in option.opts}
