@@ -16,6 +16,7 @@ import docker
 from npuflow.errors import InputError, ToolchainUnavailableError, one_line
 from npuflow.options import DEFAULT_IMAGE
 from npuflow.progress import Event, Progress
+from npuflow.system import is_windows
 from npuflow.text import command
 
 LABEL = "npuflow"
@@ -43,12 +44,12 @@ def connect() -> Any:
             raise ToolchainUnavailableError(
                 f"You are not permitted to use the container engine at {where}.",
                 "Join its group, then log in again:",
-                "sudo usermod -aG docker $USER",
+                "net localgroup docker-users %USERNAME% /add" if is_windows() else "sudo usermod -aG docker $USER",
             ) from error
         raise ToolchainUnavailableError(
             f"No container engine answers at {where}.",
             "Install Docker or Podman and start it, or set DOCKER_HOST:",
-            "sudo systemctl start docker",
+            "docker desktop start" if is_windows() else "sudo systemctl start docker",
         ) from error
     api.timeout = _CALL_SECONDS
     return api
