@@ -70,10 +70,10 @@ def command(*words: object) -> str:
 def _quote_for_cmd(word: str) -> str:
     if re.fullmatch(r"[\w+=:./\\-]+", word):
         return word
-    # cmd.exe expands %NAME% even between quotes, so each percent sign stands outside them, escaped.
+    # cmd.exe expands %NAME% even between quotes, but leaves %"NAME"% as it is.
     # Backslashes are special only before a quote, where they are doubled.
     pieces = [re.sub(r'(\\+)(?="|$)', r"\1\1", piece).replace('"', '""') for piece in word.split("%")]
-    return "^%".join(f'"{piece}"' for piece in pieces)
+    return "%".join(f'"{piece}"' for piece in pieces)
 
 
 def set_variable(name: str, value: str) -> str:

@@ -29,7 +29,7 @@ from tests.support import ROOT, small_net
         ("", '""'),
         ("C:\\my data\\", '"C:\\my data\\\\"'),
         ('a"&b', '"a""&b"'),
-        ("a%PATH%b", '"a"^%"PATH"^%"b"'),
+        ("a%PATH%b", '"a"%"PATH"%"b"'),
     ],
 )
 def test_a_suggested_command_is_quoted_for_cmd(monkeypatch, word, quoted):
