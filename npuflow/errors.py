@@ -40,7 +40,7 @@ class DeviceUnavailableError(ToolchainUnavailableError):
 def suggest(wrong: str, known: Iterable[str], count: int = 1) -> str:
     """A sentence offering the nearest known names, or nothing when none is near."""
     by_folded = {name.lower(): name for name in known}
-    near = difflib.get_close_matches(wrong.lower(), by_folded, n=count, cutoff=0.5)
+    near = difflib.get_close_matches(wrong[:200].lower(), by_folded, n=count, cutoff=0.5)
     return f" Did you mean {' or '.join(repr(by_folded[name]) for name in near)}?" if near else ""
 
 
@@ -57,3 +57,5 @@ def file_errors(action: str, path: object) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot {action} {path}: {error.strerror or one_line(error)}.") from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"Cannot {action} {path}: this locale lacks some of its letters. Set PYTHONUTF8=1.") from error

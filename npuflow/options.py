@@ -79,6 +79,10 @@ def _pinned(value: object) -> int | float:
 def _cut(value: object) -> object:
     if value is False or (isinstance(value, str) and value.lower() == "none"):
         return None
+    if value is True:
+        raise ValueError("write auto, or the names of tensors")
+    if isinstance(value, int | list | tuple):  # older exporters number their tensors
+        return [_text(name) for name in ([value] if isinstance(value, int) else value)]
     if isinstance(value, str):
         return "auto" if value.lower() == "auto" else [name.strip() for name in value.split(",") if name]
     return value
@@ -139,7 +143,7 @@ Numbers = Annotated[
 ]
 CutChoice = Annotated[
     Literal["auto"] | Annotated[list[str], Field(min_length=1)] | None,
-    BeforeValidator(_cut, json_schema_input_type=str | list[str] | Literal[False] | None),
+    BeforeValidator(_cut, json_schema_input_type=str | int | list[str | int] | Literal[False] | None),
 ]
 Pins = Annotated[
     dict[str, Annotated[list[int | float], Field(min_length=1)]],

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -73,7 +74,9 @@ def short_path(path: Path) -> str:
 
 def plain_name(name: str) -> str:
     """A file name made from a model's name, valid on every system."""
-    return re.sub(r"[^\w.+-]+", "_", printable(name)).strip("._-")[:60] or "model"
+    encoding = sys.getfilesystemencoding()
+    storable = printable(name).encode(encoding, "backslashreplace").decode(encoding)
+    return re.sub(r"[^\w.+-]+", "_", storable).strip("._-")[:60] or "model"
 
 
 def megabytes(count: float) -> str:

@@ -5,12 +5,14 @@ import io
 import logging
 import sys
 
+from npuflow.cli.encoding import restart_with_utf8_names
 from npuflow.cli.signals import Interrupted, unwind_on_signals
 from npuflow.errors import NpuflowError
 from npuflow.text import printable
 
 
 def main() -> None:
+    restart_with_utf8_names()
     # A graph is millions of small objects and few cycles; the default would rescan them all again and again.
     gc.set_threshold(200_000, 50, 100)
     for stream in (sys.stdout, sys.stderr):

@@ -13,8 +13,8 @@ from npuflow import options as settings
 from npuflow.cli.debug import DEBUG_OPTION
 from npuflow.errors import InputError
 from npuflow.options import Settings, parse_options
-from npuflow.review.gates import Gates
-from npuflow.text import parse_size
+from npuflow.review.gates import Gates, unknown_waivers
+from npuflow.text import parse_size, printable
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -158,6 +158,8 @@ def with_formats(*names: str) -> Callable[[Command], Command]:
 def take_gates(flags: dict[str, Any]) -> Gates:
     """Remove the gates from a command's flags."""
     values = {name: flags.pop(name) or None for name in ("min_fps", "max_drop", "fail_on", "waive")}
+    for _, warning in unknown_waivers(values["waive"] or ()):
+        typer.echo(printable(f"Warning: {warning}"), err=True)
     return parse_options(Gates, values | {"max_cpu_nodes": 0 if flags.pop("fail_on_cpu") else None})
 
 

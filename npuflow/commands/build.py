@@ -44,6 +44,8 @@ def build(
     if overrides.get("backend") == "auto":
         raise InputError("A build never falls back to the simulator by itself. Use --backend toolchain or simulator.")
     plan = load_plan(Path(config), overrides, gates or {}, [only] if isinstance(only, str) else only)
+    for warning in plan.warnings:
+        progress(Event("plan", f"Warning: {warning}", notice=True))
     earlier = load_baseline(Path(baseline)) if baseline else None
     provenance = Provenance(
         inputs=input_files("config", [Path(config)], InputLog()), versions=versions(), created=now()

@@ -9,10 +9,10 @@ from typing import Any
 from npuflow.backends.toolchain.locate import locate
 from npuflow.chips import find_chip
 from npuflow.options import parse_options
-from npuflow.progress import Progress, silent
+from npuflow.progress import Event, Progress, silent
 from npuflow.report import Report
 from npuflow.request import Model, Request, make_request
-from npuflow.review.gates import Gates
+from npuflow.review.gates import Gates, unknown_waivers
 from npuflow.stages.compile_task import compile_task, make_locally
 from npuflow.stages.sequence import deliver, gate_with
 from npuflow.store.output import default_folder
@@ -31,6 +31,8 @@ def compile(
     listed = list(models) if isinstance(models, Sequence) and not isinstance(models, str) else [models]
     request = make_request(listed, find_chip(target), options)
     gates = parse_options(Gates, {"waive": [waive] if isinstance(waive, str) else waive})
+    for _, warning in unknown_waivers(gates.waive):
+        progress(Event("plan", f"Warning: {warning}", notice=True))
     return compile_request(request, out, gates, progress)
 
 

@@ -12,7 +12,7 @@ from npuflow.options import Options, Settings, Word, explain
 from npuflow.review.gates import Gates
 
 CONFIG_VERSION = 1
-_MOST_PROBLEMS = 10
+MOST_PROBLEMS = 10
 
 
 def _chip_name(value: str | int) -> str:
@@ -98,14 +98,17 @@ def parse_config(file: YamlFile) -> Config:
     try:
         return Config.model_validate(file.value)
     except ValidationError as error:
-        found = sorted(error.errors(), key=lambda problem: problem["type"] == "missing")  # often a misspelling's echo
-        raise problems([_describe(problem, file) for problem in found]) from None
+        found = sorted(
+            error.errors(include_url=False), key=lambda problem: problem["type"] == "missing"
+        )  # often a misspelling's echo
+        described = found[: 10 * MOST_PROBLEMS]  # each suggestion takes time, and few are shown
+        raise problems([_describe(problem, file) for problem in described], len(found) - len(described)) from None
 
 
-def problems(lines: list[str]) -> InputError:
+def problems(lines: list[str], others: int = 0) -> InputError:
     lines = list(dict.fromkeys(lines))
-    more = [f"And {len(lines) - _MOST_PROBLEMS} more."] if len(lines) > _MOST_PROBLEMS else []
-    return InputError("\n".join([*lines[:_MOST_PROBLEMS], *more]))
+    hidden = len(lines[MOST_PROBLEMS:]) + others
+    return InputError("\n".join([*lines[:MOST_PROBLEMS], *([f"And {hidden} more."] if hidden else [])]))
 
 
 def _describe(problem: Mapping[str, Any], file: YamlFile) -> str:

@@ -68,6 +68,7 @@ def preview(job: PlannedJob, identity: Identity | None) -> JobResult:
         key = fingerprint_of(request_of(job), identity, InputLog()).key
         result.cached = (identity is not None or job.members[0].options.backend == "simulator") and Cache().has(key)
     except NpuflowError as error:
+        result.status = "failed"
         result.message = str(error)
     return result
 

@@ -4,16 +4,27 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from npuflow.chips import CHIPS, Chip
 from npuflow.errors import InputError, suggest
-from npuflow.nightly.config import Config, Group, Layer, Level, ModelEntry, Tolerance, parse_config, problems
+from npuflow.nightly.config import (
+    MOST_PROBLEMS,
+    Config,
+    Group,
+    Layer,
+    Level,
+    ModelEntry,
+    Tolerance,
+    parse_config,
+    problems,
+)
 from npuflow.nightly.yaml_file import Location, YamlFile, load_yaml
 from npuflow.options import Options, parse_options
 from npuflow.request import assign_ids, check_options, check_shared
-from npuflow.review.gates import Gates
+from npuflow.review.gates import Gates, unknown_waivers
 from npuflow.sources import HUB_PREFIXES
 from npuflow.text import plain_name
 
@@ -51,6 +62,7 @@ class PlannedJob:
 class Plan:
     jobs: list[PlannedJob]
     tolerance: Tolerance
+    warnings: tuple[str, ...] = ()
 
 
 def load_plan(path: Path, overrides: Mapping[str, Any], gates: Mapping[str, Any], only: Sequence[str]) -> Plan:
@@ -61,7 +73,19 @@ def load_plan(path: Path, overrides: Mapping[str, Any], gates: Mapping[str, Any]
     jobs = planner.jobs()
     if planner.faults:
         raise problems(planner.faults)
-    return Plan(_select(jobs, only), config.tolerance)
+    waivers = dict(_waivers(file.value, ()))
+    unknown = islice(unknown_waivers(waivers), MOST_PROBLEMS)
+    warnings = tuple(f"{file.where(waivers[name])}: {warning}" for name, warning in unknown)
+    return Plan(_select(jobs, only), config.tolerance, warnings)
+
+
+def _waivers(value: object, location: Location) -> Iterator[tuple[str, Location]]:
+    """Each waived id at any level, with its place."""
+    if isinstance(value, str) and location[-3:-1] == ("gates", "waive"):
+        yield value, location
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _waivers(item, (*location, key))
 
 
 class _Planner:
@@ -87,7 +111,8 @@ class _Planner:
         names = {id(entry): name for name, entry in entries.items()}
         for index, group in enumerate(config.groups):
             for name in (name for name in group.models if name not in entries):
-                self._fault(("groups", index, "models"), f"there is no model {name!r}.{suggest(name, entries)}")
+                advice = suggest(name, entries) if len(self.faults) < MOST_PROBLEMS else ""  # it reads every name
+                self._fault(("groups", index, "models"), f"there is no model {name!r}.{advice}")
             units.append(
                 (
                     ("groups", index),

@@ -7,17 +7,14 @@ from typing import Any
 import yaml
 
 from npuflow.errors import InputError
+from npuflow.nightly.yaml_values import scalar_value
 from npuflow.text import read_text
-
-MAX_DEPTH = 20
-MAX_VALUES = 200_000  # after aliases are expanded
+from npuflow.yaml_nodes import MAX_DEPTH, MAX_VALUES, compose
 
 Location = tuple[str | int, ...]
 
 # Their keys are the user's own names, so case and hyphens matter.
 _NAMED_BY_USER = ("calib", "input_shape", "per_input", "pin")
-# YAML would read 0010 as an octal number, 1e5 as a float and `no` as false.
-_ALWAYS_TEXT = ("name", "path", "model_version", "calib", "models", "wide_nodes", "image", "targets", "data", "labels")
 
 
 @dataclass
@@ -35,9 +32,8 @@ class YamlFile:
 def load_yaml(path: Path) -> YamlFile:
     file = YamlFile(path)
     try:
-        loader = yaml.SafeLoader(read_text(path).replace("\u00a0", " "))
-        root = loader.get_single_node()
-        file.value = None if root is None else _convert(loader, root, (), file)
+        root = compose(read_text(path).replace("\u00a0", " "), path)
+        file.value = None if root is None else _convert(root, (), file)
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = str(error.problem)
@@ -58,23 +54,19 @@ def load_yaml(path: Path) -> YamlFile:
     return file
 
 
-def _convert(loader: yaml.SafeLoader, node: yaml.Node, location: Location, file: YamlFile) -> Any:
+def _convert(node: yaml.Node, location: Location, file: YamlFile, setting: str = "", named: bool = False) -> Any:
+    """`setting` is the one that this value belongs to; `named` says that an input's name lies between them."""
     file.lines.setdefault(location, node.start_mark.line + 1)
-    if len(location) > MAX_DEPTH or len(file.lines) > MAX_VALUES:
+    if len(location) > MAX_DEPTH or len(file.lines) > MAX_VALUES:  # aliases multiply what was written
         raise InputError(f"{file.where(location)}: over the limit of {MAX_DEPTH} levels or {MAX_VALUES:,} values.")
-    parent = next((part for part in reversed(location) if isinstance(part, str)), "")
     if isinstance(node, yaml.SequenceNode):
-        return [_convert(loader, item, (*location, index), file) for index, item in enumerate(node.value)]
-    if not isinstance(node, yaml.MappingNode):
-        value = loader.construct_object(node)
-        return (
-            node.value
-            if value is not None and (parent in _ALWAYS_TEXT or not isinstance(value, bool | int | float))
-            else value
-        )
+        return [_convert(item, (*location, index), file, setting, named) for index, item in enumerate(node.value)]
+    if isinstance(node, yaml.ScalarNode):
+        return scalar_value(node, setting, listed=bool(location) and isinstance(location[-1], int))
+    has_names = setting in _NAMED_BY_USER and not named
 
     def spelled(key: yaml.Node) -> str:
-        return str(key.value) if parent in _NAMED_BY_USER else str(key.value).strip().lower().replace("-", "_")
+        return str(key.value) if has_names else str(key.value).strip().lower().replace("-", "_")
 
     pairs: dict[str, tuple[yaml.Node, yaml.Node]] = {}
     merged: dict[str, Any] = {}
@@ -83,10 +75,13 @@ def _convert(loader: yaml.SafeLoader, node: yaml.Node, location: Location, file:
             raise InputError(f"{file.path}, line {key.start_mark.line + 1}: a key must be plain text.")
         if key.value == "<<":
             for source in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
-                merged |= _convert(loader, source, (*location, "<<", len(file.lines)), file)
+                merged |= _convert(source, (*location, "<<", len(file.lines)), file, setting, named)
         elif spelled(key) in pairs:
             raise InputError(f"{file.path}, line {key.start_mark.line + 1}: {key.value!r} is given twice.")
         elif location or not spelled(key).startswith("x_"):  # x- keys at the top only hold anchors
             pairs[spelled(key)] = key, value
             file.lines[(*location, spelled(key))] = key.start_mark.line + 1
-    return merged | {name: _convert(loader, value, (*location, name), file) for name, (_, value) in pairs.items()}
+    return merged | {
+        name: _convert(value, (*location, name), file, setting if has_names else name, has_names)
+        for name, (_, value) in pairs.items()
+    }

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -71,11 +71,12 @@ def _read_path(path: Path) -> list[Found]:
 
 
 def _read_folder(folder: Path) -> list[Found]:
-    files = [
+    candidates = (
         path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and path.suffix.lower() not in _NOT_LOGS and not path.name.startswith(".")
-    ]
+        for path in folder.rglob("*")
+        if path.suffix.lower() not in _NOT_LOGS and not path.name.startswith(".") and path.is_file()
+    )
+    files = sorted(islice(candidates, MAX_FOLDER_FILES + 1))
     if len(files) > MAX_FOLDER_FILES:
         raise InputError(f"{folder} holds over {MAX_FOLDER_FILES:,} files. Name the folder of one run.")
     by_run: dict[Path, list[list[Found]]] = {}

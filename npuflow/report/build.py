@@ -26,7 +26,7 @@ class JobResult(Part):
     name: str
     target: str
     status: str
-    """The report's status; `failed` also for a failed gate; `planned` in a dry run."""
+    """The report's status; `failed` also for a failed gate; in a dry run, `planned` if the job can start."""
     verdict: Verdict | None = None
     cached: bool = False
     dir: str | None = None

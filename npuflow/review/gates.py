@@ -1,10 +1,12 @@
 """Limits that a report must meet. A limit on a figure that is not known is not met."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from npuflow.errors import suggest
+from npuflow.findings.entry import catalogue
 from npuflow.findings.fixed_point import SNR_UNREACHED
 from npuflow.options import Settings, Size, Word
 from npuflow.report import Accuracy, GateResult, Report
@@ -33,6 +35,15 @@ class Gates(Settings):
         """The gates as a command line gives them."""
         given = self.model_dump(include={"min_fps", "fail_on", "waive"}, exclude_defaults=True)
         return setting_flags(given) + (["--fail-on-cpu"] if self.max_cpu_nodes == 0 else [])
+
+
+def unknown_waivers(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each id that no finding has, with a warning. It is no error, since another release may know the id."""
+    if given := dict.fromkeys(names):
+        known = {entry.id for entry in catalogue()}
+        for name in (name for name in given if name not in known):
+            advice = suggest(name, known) or " The ids are listed in docs/findings.md."
+            yield name, f"no finding has the id {name[:80]!r}, so waiving it does nothing.{advice}"
 
 
 def apply_gates(report: Report, gates: Gates) -> Report:

@@ -12,6 +12,7 @@ from npuflow.store.input_log import InputLog
 from npuflow.tasks.datasets.classes import whole_number
 from npuflow.tasks.datasets.disk import images_below, shown, text_of
 from npuflow.tasks.datasets.lists import read_rows
+from npuflow.yaml_nodes import compose
 
 _VAL_KEYS = ("val", "valid", "validation")
 
@@ -59,7 +60,7 @@ def read_data_yaml(path: Path, inputs: InputLog) -> DataYaml:
 def _settings(path: Path, inputs: InputLog) -> dict[str, yaml.Node]:
     """Nodes keep their line, and leave a class named `no` or `007` as it was written."""
     try:
-        root = yaml.compose(text_of(path, inputs).replace("\u00a0", " ").expandtabs(2), yaml.SafeLoader)
+        root = compose(text_of(path, inputs).replace("\u00a0", " ").expandtabs(2), path)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = " Write Windows paths with / or in single quotes." if "escape" in str(error.problem) else ""
