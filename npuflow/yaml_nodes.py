@@ -16,7 +16,7 @@ def compose(text: str, path: Path) -> yaml.Node | None:
     loader = yaml.CSafeLoader if len(text) > _MOST_FOR_PYTHON and yaml.__with_libyaml__ else yaml.SafeLoader
     values = 0.0
     weights = [1.0]  # in a mapping, a key and its value count as one
-    for event in yaml.parse(text, loader):
+    for event in iter(loader(text).get_event, None):  # quicker than `yaml.parse`
         if isinstance(event, yaml.CollectionEndEvent):
             weights.pop()
         elif isinstance(event, yaml.NodeEvent):

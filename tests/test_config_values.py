@@ -10,6 +10,9 @@ import pytest
 import npuflow
 from npuflow.nightly.plan import load_plan
 from npuflow.options import Options
+from npuflow.readers.json_size import is_json_over
+from npuflow.store.input_log import InputLog
+from npuflow.tasks.class_names import read_labels
 from tests.support import cli, small_net
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -94,3 +97,16 @@ def test_names_outside_ascii_in_an_ascii_locale():
 def test_the_library_spells_out_what_a_file_name_cannot_hold():
     script = r"from npuflow.text import plain_name; print(plain_name('a\u9854'))"
     assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | ASCII).strip() == b"a_u9854"
+
+
+def test_json_is_told_from_a_console_before_its_size_counts():
+    path = Path("big.json")
+    for text, over in (('{"a": [\n' + "1,\n" * 90_000 + "1]}", True), ('{"a": 1}\n' + "step\n" * 90_000, False)):
+        path.write_text(text, encoding="utf-16")
+        assert is_json_over(path, 200_000) == over
+        assert not is_json_over(path, len(text))
+
+
+def test_a_last_line_of_spaces_is_no_class():
+    Path("labels.txt").write_text("cat\n\ndog\n  \n")
+    assert read_labels(Path("labels.txt"), InputLog()) == ["cat", "", "dog"]

@@ -25,7 +25,7 @@ def scalar_value(node: yaml.ScalarNode, setting: str, listed: bool) -> object:
     if kind == "null":
         return None
     if kind not in ("str", "bool", "int", "float"):
-        _CONSTRUCTOR().construct_object(node)  # type: ignore[no-untyped-call]  # refuses an unknown tag
+        _CONSTRUCTOR().construct_object(node)  # refuses an unknown tag
         return text
     if kind == "bool":
         truth = text.lower() in ("true", "yes", "on")
@@ -39,4 +39,4 @@ def scalar_value(node: yaml.ScalarNode, setting: str, listed: bool) -> object:
         return float(text)
     if kind == "str" or (":" in text and setting not in _DURATIONS):
         return text
-    return _CONSTRUCTOR().construct_object(node)  # type: ignore[no-untyped-call]
+    return _CONSTRUCTOR().construct_object(node)

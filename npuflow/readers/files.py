@@ -11,6 +11,7 @@ from typing import IO, Any
 from pydantic import ValidationError
 
 from npuflow.errors import InputError, file_errors, one_line
+from npuflow.readers.json_size import is_json_over
 from npuflow.readers.kneron.console import Console
 from npuflow.readers.kneron.documents import read_html, read_ioinfo, read_summary
 from npuflow.readers.kneron.run import Run
@@ -131,6 +132,8 @@ def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list
 
 
 def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Found]:
+    if path and is_json_over(path, MAX_JSON_CHARACTERS):
+        raise NotALogError(f"{label} is over the limit of {MAX_JSON_CHARACTERS:,} characters for JSON. Name the log.")
     held = []
     size = 0
     for line in lines:

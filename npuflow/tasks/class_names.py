@@ -28,7 +28,7 @@ def names_in_metadata(metadata: Mapping[str, str], key: str = "names") -> list[s
 
 def read_labels(path: Path, inputs: InputLog) -> list[str]:
     inputs.watch([path])
-    names = [line.strip() for line in read_text(path).strip("\n").split("\n")]
+    names = [line.strip() for line in read_text(path).lstrip("\n").rstrip().split("\n")]
     if not any(names) or "\0" in "".join(names):
         raise InputError(f"{path} holds no class names. Write one a line, in the model's order.")
     return names
