@@ -4,13 +4,14 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 from pydantic import ValidationError
 
 from npuflow.errors import InputError, file_errors, one_line
+from npuflow.readers.json_size import is_json_over
 from npuflow.readers.kneron.console import Console
 from npuflow.readers.kneron.documents import read_html, read_ioinfo, read_summary
 from npuflow.readers.kneron.run import Run
@@ -71,11 +72,12 @@ def _read_path(path: Path) -> list[Found]:
 
 
 def _read_folder(folder: Path) -> list[Found]:
-    files = [
+    candidates = (
         path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and path.suffix.lower() not in _NOT_LOGS and not path.name.startswith(".")
-    ]
+        for path in folder.rglob("*")
+        if path.suffix.lower() not in _NOT_LOGS and not path.name.startswith(".") and path.is_file()
+    )
+    files = sorted(islice(candidates, MAX_FOLDER_FILES + 1))
     if len(files) > MAX_FOLDER_FILES:
         raise InputError(f"{folder} holds over {MAX_FOLDER_FILES:,} files. Name the folder of one run.")
     by_run: dict[Path, list[list[Found]]] = {}
@@ -130,6 +132,8 @@ def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list
 
 
 def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Found]:
+    if path and is_json_over(path, MAX_JSON_CHARACTERS):
+        raise NotALogError(f"{label} is over the limit of {MAX_JSON_CHARACTERS:,} characters for JSON. Name the log.")
     held = []
     size = 0
     for line in lines:
