@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from npuflow.errors import InputError, suggest
+from npuflow.field_docs import DocumentedModel
 from npuflow.text import parse_size
 
 DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
@@ -162,12 +163,11 @@ Precision = Literal["int8", "int16", "mix-light", "mix-balance", "mixbw"]
 EdgeWidth = Annotated[Literal["int8", "int16"] | None, Word]
 
 
-class Settings(BaseModel):
+class Settings(DocumentedModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
         defer_build=True,
-        use_attribute_docstrings=True,
         allow_inf_nan=False,
         protected_namespaces=(),
     )

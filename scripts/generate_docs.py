@@ -93,11 +93,12 @@ def settings() -> str:
         options.RunOptions,
     )
     fields = {name: field for group in order for name, field in group.model_fields.items()}.items()
+    docs = {name: text for group in order for name, text in group.field_docs().items()}
     rows = (
         (
             f"`{name}`",
             field.default if field.default_factory is None and field.default is not None else "",
-            field.description,
+            docs[name],
         )
         for name, field in fields
     )

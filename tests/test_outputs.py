@@ -39,6 +39,7 @@ def test_an_earlier_nef_cannot_pass_for_this_runs(in_place):
         "net.simulated.onnx",
         "report.json",
         "report.html",
+        "net.model.json",
         "notes.txt",
         "models_720.nef.old",
     }

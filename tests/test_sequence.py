@@ -13,6 +13,7 @@ from PIL import Image
 import npuflow
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.chips import CHIPS
+from npuflow.chips.own_fit import time_model_of
 from npuflow.options import Options
 from npuflow.progress import Event
 from npuflow.readers.stored import load_stored
@@ -23,8 +24,6 @@ from npuflow.stages.declarations import NOT_IN_THE_KEY
 from npuflow.store.files import file_digest
 from npuflow.store.input_log import InputLog
 from tests.support import COMMAND, ROOT, cli, finding, need_module, save, small_net
-import json
-from npuflow.chips.own_fit import time_model_of
 
 OTHER_VALUES = {
     "input_shape": "1x3x32x32", "weights": "other.onnx", "cut": "auto",

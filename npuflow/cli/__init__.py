@@ -35,6 +35,8 @@ def main() -> None:
     except Interrupted as interrupt:
         sys.stderr.write("Interrupted.\n")
         sys.exit(128 + interrupt.number)
+    finally:
+        gc.freeze()  # otherwise Python walks every object several times more on its way out
 
 
 def _start_simplifier_early(arguments: list[str]) -> None:

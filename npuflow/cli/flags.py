@@ -87,13 +87,14 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
     """Add a flag for each setting. Values stay text, for the settings class to check; the command takes **flags."""
 
     def decorate(command: Command) -> Command:
+        docs = kind.field_docs()
         for name, field in kind.model_fields.items():
             if (only and name not in only) or name == "max_drop":  # that one is among the gates
                 continue
             flag = name.replace("_", "-")
             panel = next(title for group, title in _PANELS.items() if name in group.model_fields)
             common: dict[str, Any] = {
-                "help": field.description,
+                "help": docs.get(name),
                 "rich_help_panel": panel,
                 "show_default": False,
             }
@@ -106,7 +107,7 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
                 )
                 continue
             if isinstance(field.default, str | int | float):
-                common["help"] = f"{field.description} Default: {field.default}."
+                common["help"] = f"{docs.get(name)} Default: {field.default}."
             metavar = _METAVARS.get(name) or ("PATH" if "Path" in str(field.annotation) else "VALUE")
             _add(
                 command,
@@ -133,9 +134,7 @@ def with_gates(command: Command) -> Command:
         ("fail_on", str, "SEVERITY"),
         ("waive", list[str], "ID"),
     ):
-        option = typer.Option(
-            f"--{name.replace('_', '-')}", metavar=metavar, help=Gates.model_fields[name].description, **panel
-        )
+        option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=Gates.field_docs()[name], **panel)
         _add(command, name, kind | None, option)
     return command
 

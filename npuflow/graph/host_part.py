@@ -1,6 +1,7 @@
 """Find, from the graph alone, the two ends of a network that belong on the host."""
 
 from collections.abc import Collection, Iterable
+from weakref import WeakKeyDictionary
 
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
@@ -10,6 +11,9 @@ _UNEVEN_FACTORS = 32
 _DECODER_WEIGHTS = 64  # a convolution this small is a fixed decoder, such as YOLOv8's bin expectation
 # A hand-over goes before these: they do no work, mix ranges, or make the tensor larger.
 _HOST_FIRST = Trait.MOVES | Trait.RESIZES | Trait.NORMALIZES_SCORES
+# Graphs never change, and each sweep of the rewrites asks again.
+_DECODE_HEADS: WeakKeyDictionary[Graph, set[Node]] = WeakKeyDictionary()
+_WORKING_NODES: WeakKeyDictionary[Graph, dict[Node, int]] = WeakKeyDictionary()
 
 
 def score_tensors(graph: Graph) -> set[str]:
@@ -33,12 +37,14 @@ def mixing_concats(graph: Graph) -> list[Node]:
 
 def decode_head(graph: Graph) -> set[Node]:
     """Final Softmaxes and detection decoding, which belong on the host on every chip."""
-    return _tail_from(graph, (), _decoding(graph))
+    if graph not in _DECODE_HEADS:
+        _DECODE_HEADS[graph] = _tail_from(graph, (), _decoding(graph))
+    return set(_DECODE_HEADS[graph])
 
 
 def _decoding(graph: Graph) -> set[Node]:
     """Box decoding is known by what it does after the last layers: it exponentiates, or applies anchors and grids."""
-    trunk = graph.ancestors(node.output for node in graph.nodes if _work(graph, node))
+    trunk = graph.ancestors(node.output for node in _working_nodes(graph))
     rearranged: set[str] = set()
     decoding = set()
     for node in graph.nodes if trunk else ():
@@ -54,7 +60,7 @@ def _decoding(graph: Graph) -> set[Node]:
 
 def _range_mixers(graph: Graph) -> set[Node]:
     """After the last layers, whatever would put values of different sizes into one output's single range."""
-    trunk = graph.ancestors(node.output for node in graph.nodes if _work(graph, node))
+    trunk = graph.ancestors(node.output for node in _working_nodes(graph))
 
     def mixes(node: Node) -> bool:
         factors = [abs(graph.constants[name]) for name in node.inputs if name in graph.constants and graph.size(name)]
@@ -111,17 +117,24 @@ def _tail_from(graph: Graph, off_npu: Collection[Node], wanted: set[Node]) -> se
     tail = _affordable_descendants(graph, seeds)
     if stuck := {node.op for node in off_npu if node not in tail}:
         # Giving the host real work to be rid of the last of a hundred Sigmoids would gain nothing.
-        before_work = graph.ancestors(node.output for node in graph.nodes if _work(graph, node))
+        before_work = graph.ancestors(node.output for node in _working_nodes(graph))
         tail = _affordable_descendants(graph, seeds - {node for node in before_work if node.op in stuck})
     if not tail:
         return tail
-    trunk = graph.ancestors(node.output for node in graph.nodes if _work(graph, node) and node not in tail)
+    trunk = graph.ancestors(node.output for node in _working_nodes(graph) if node not in tail)
     host = _connected(graph, tail, trunk)
     for node in graph.nodes:  # give back the activations and sums that directly follow the trunk
         follows = all(graph.producers.get(name) not in host for name in node.reads)
         if node in host and follows and node not in tail and not node.has(_HOST_FIRST) and node.op != "Concat":
             host.remove(node)
     return host if len(host) < len(graph.nodes) else set()
+
+
+def _working_nodes(graph: Graph) -> dict[Node, int]:
+    if graph not in _WORKING_NODES:
+        weighted = (node for node in graph.nodes if node.has(Trait.WEIGHTED))
+        _WORKING_NODES[graph] = {node: work for node in weighted if (work := _work(graph, node))}
+    return _WORKING_NODES[graph]
 
 
 def _work(graph: Graph, node: Node) -> int:
@@ -131,7 +144,8 @@ def _work(graph: Graph, node: Node) -> int:
 
 def _affordable_descendants(graph: Graph, seeds: set[Node]) -> set[Node]:
     """The seeds and all that follows them, taken from the end for as long as the host's share stays small."""
-    budget = MAX_HOST_MAC_SHARE * sum(_work(graph, node) for node in graph.nodes)
+    work = _working_nodes(graph)
+    budget = MAX_HOST_MAC_SHARE * sum(work.values())
     tail: set[Node] = set()
     too_early: set[Node] = set()
     for node in reversed(graph.nodes):
@@ -143,7 +157,7 @@ def _affordable_descendants(graph: Graph, seeds: set[Node]) -> set[Node]:
             cost = 0
             while pending and cost <= budget:
                 current = pending.pop()
-                cost += _work(graph, current)
+                cost += work.get(current, 0)
                 fresh = {reader for reader in _readers(graph, current) if reader not in tail} - reached
                 reached |= fresh
                 pending += fresh

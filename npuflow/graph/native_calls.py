@@ -1,13 +1,19 @@
 """What the native helper runs. Import this only there: it changes the process."""
 
+import gc
 import sys
 
 # onnxsim imports any framework that it finds, for features that we do not use; PyTorch alone takes seconds.
-sys.modules.update(dict.fromkeys(("torch", "tensorflow", "jax")))  # type: ignore[arg-type]
+sys.modules.update(dict.fromkeys(("torch", "tensorflow", "jax", "sympy")))  # type: ignore[arg-type]
+
+gc.disable()  # the imports make much and free nothing
 
 import onnx
 import onnxsim
 from onnx import version_converter
+
+gc.freeze()
+gc.enable()
 
 # These make operators that most of the chips lack, or hide the user's nodes behind new reshapes.
 _SKIPPED_PASSES = [

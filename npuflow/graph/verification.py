@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from onnx import ModelProto
-from onnx.reference import ReferenceEvaluator
 
 from npuflow.findings.model import APPROXIMATED
 from npuflow.graph.inputs import forget_inner_shapes
@@ -68,6 +67,8 @@ def _run_original(original: ModelProto, graph: Graph, feed: Feed) -> tuple[Model
         if sum(map(graph.macs, graph.nodes)) > _REFERENCE_MACS or any(node.domain for node in graph.nodes):
             raise
         try:  # it knows opsets and types that onnxruntime does not yet
+            from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
+
             results: Any = ReferenceEvaluator(model).run(None, feed)
         except Exception:
             raise refusal from None

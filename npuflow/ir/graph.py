@@ -12,7 +12,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from npuflow.ir.operators import Trait, has_trait
+from npuflow.ir.operators import Trait, operator_row
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]  # -1 marks a size that depends on the data
@@ -37,6 +37,13 @@ class Node:
     domain: str = ""
     captures: tuple[str, ...] = ()
     """Outer tensors that its subgraphs read."""
+    reads: tuple[str, ...] = field(init=False, repr=False)
+    _traits: int = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Every pass over a graph asks for these two, so they are worked out once."""
+        object.__setattr__(self, "reads", tuple(filter(None, self.inputs + self.captures)))
+        object.__setattr__(self, "_traits", 0 if self.domain else operator_row(self.op).traits.value)
 
     @classmethod
     def from_proto(cls, proto: NodeProto, origin: str) -> "Node":
@@ -61,7 +68,7 @@ class Node:
 
     def has(self, traits: Trait) -> bool:
         """Whether its operator has any of these traits."""
-        return not self.domain and has_trait(self.op, traits)
+        return self._traits & traits._value_ != 0
 
     def input(self, index: int) -> str:
         return self.inputs[index] if index < len(self.inputs) else ""
@@ -69,10 +76,6 @@ class Node:
     @property
     def output(self) -> str:
         return self.outputs[0]
-
-    @property
-    def reads(self) -> tuple[str, ...]:
-        return tuple(filter(None, self.inputs + self.captures))
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,13 +191,13 @@ class Graph:
 
     def static_shape(self, name: str) -> Shape:
         """The shape, or () when any part of it is unknown."""
-        shape = self.shape(name) or ()
-        return shape if min(shape, default=0) >= 0 else ()
+        shape = self.shape(name)
+        return shape if shape and min(shape) >= 0 else ()
 
     def size(self, name: str) -> int:
         """Elements in the tensor; 0 when unknown."""
         shape = self.shape(name)
-        return math.prod(shape) if shape is not None and min(shape, default=0) >= 0 else 0
+        return math.prod(shape) if shape is not None and (not shape or min(shape) >= 0) else 0
 
     def type(self, name: str) -> int:
         if name in self.constants:

@@ -2,15 +2,17 @@
 
 from typing import Any, Final
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
+
+from npuflow.field_docs import DocumentedModel
 
 SCHEMA_VERSION: Final = 1
 
 
-class Part(BaseModel):
+class Part(DocumentedModel):
     """A value that is not known is null, never 0."""
 
-    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
 class Document(Part):

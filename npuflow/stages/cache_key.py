@@ -14,7 +14,6 @@ from npuflow.stages.declarations import settings_read
 from npuflow.stages.provenance import input_files, model_files, versions
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.read import dataset_files
 from npuflow.text import short_path
 
 
@@ -80,6 +79,8 @@ def _scoring_digests(options: ScoreOptions, inputs: InputLog, into: Fingerprint)
         into.inputs += input_files("decoder", [options.own_decoder[0]], inputs)
         digests["decode"] = into.inputs[-1].sha256, options.own_decoder[1]
     if options.data:
+        from npuflow.tasks.datasets.read import dataset_files
+
         files = dataset_files(options.data, inputs)
         home = len(os.path.commonpath(files)) if files else 0  # here names count: they tie labels to images
         digests["data"] = digest = value_digest([(str(file)[home:], inputs.digest(file)) for file in files])

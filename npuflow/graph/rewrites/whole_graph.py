@@ -36,7 +36,8 @@ def after_nodes(graph: Graph, chip: Chip, done: list[Rewrite]) -> tuple[Graph, l
         graph = _swept(graph, chip, records, fold_picks)
         if graph is before:
             break
-    return graph, [*done, *records.values()]
+    # That one form was declined is no news when another then took the node.
+    return graph, [item for item in (*done, *records.values()) if item.applied or not rewritten.issuperset(item.nodes)]
 
 
 def _swept(graph: Graph, chip: Chip, records: Records, sweep: Callable[[Editor], None]) -> Graph:
