@@ -13,16 +13,23 @@ from npuflow.review.gates import apply_gates
 def command(
     old: Annotated[str, typer.Argument(help="Anything that `report` reads.")],
     new: Annotated[str, typer.Argument(help="The same. Gates judge this side.")],
+    runtime: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
+    ] = None,
+    new_runtime: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Another runtime for NEW, to compare two.")
+    ] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
     """Compare two logs, reports or profiles."""
+    from npuflow.commands.diff import read_sides
     from npuflow.render import html, markdown, tables, terminal
 
     gates = take_gates(flags)
     files = take_formats(flags)
-    before = npuflow.read_report(old)
-    after = apply_gates(npuflow.read_report(new), gates)
+    before, after = read_sides(old, new, runtime, new_runtime)
+    after = apply_gates(after, gates)
     diff = npuflow.diff(before, after)
     diff.gates = after.gates
     renderers = {"html": html.diff_page, "markdown": markdown.diff_markdown, "csv": tables.diff_csv}

@@ -31,6 +31,9 @@ def command(
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="CHIP", help="The chip, if the log does not say.")
     ] = None,
+    runtime: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
+    ] = None,
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,
@@ -38,6 +41,6 @@ def command(
     """Explain a Kneron log, an SNPE or PipeDream profile, or a build."""
     gates = take_gates(flags)
     outputs = take_formats(flags)
-    report = apply_gates(npuflow.read_report(files, model=model, target=target, **given(flags)), gates)
+    report = apply_gates(npuflow.read_report(files, model=model, target=target, runtime=runtime, **given(flags)), gates)
     piped = write_report_formats(report, outputs, [*files, model or ""], as_json)
     finish_report(report, as_json, verbose, gates_hold(report), piped=piped)

@@ -27,6 +27,9 @@ def command(
         float, typer.Option(help="The link between devices, in gigabits a second.")
     ] = DEFAULT_LINK_GBPS,
     out: Out = None,
+    runtime: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
+    ] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -37,7 +40,7 @@ def command(
 
     gates = take_gates(flags)
     with progress_display(quiet=True) as progress:
-        split, report = split_with_report(source, devices, target, link_gbps, out, progress, given(flags))
+        split, report = split_with_report(source, devices, target, link_gbps, out, progress, given(flags), runtime)
     # The gates judge the pipeline, which has its own speed and already fits.
     report.performance = Performance(fps=1000 / split.bottleneck_ms if split.bottleneck_ms else None)
     report.runs = []

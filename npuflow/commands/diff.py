@@ -1,10 +1,32 @@
 """`diff`: what changed between two runs."""
 
 from npuflow.commands.read_report import Paths, read_report
+from npuflow.errors import InputError
 from npuflow.report import Report
 from npuflow.review.diff import Diff, compare
+from npuflow.review.runtimes import pick_runtime
 
 
-def diff(old: Paths | Report, new: Paths | Report) -> Diff:
-    """Compare two of anything that `read_report` reads."""
-    return compare(*(side if isinstance(side, Report) else read_report(side) for side in (old, new)))
+def diff(
+    old: Paths | Report, new: Paths | Report, *, runtime: str | None = None, new_runtime: str | None = None
+) -> Diff:
+    """Compare two of anything that `read_report` reads.
+
+    `runtime` picks a runtime on each side that is an SNPE profile; `new_runtime` picks another for `new`.
+    """
+    return compare(*read_sides(old, new, runtime, new_runtime))
+
+
+def read_sides(
+    old: Paths | Report, new: Paths | Report, runtime: str | None, new_runtime: str | None
+) -> tuple[Report, Report]:
+    before, after = (side if isinstance(side, Report) else read_report(side) for side in (old, new))
+    if runtime is not None and "snpe" not in (before.source, after.source):
+        raise InputError("--runtime picks a runtime of an SNPE profile, and neither side is one. Leave it out.")
+    if runtime is not None and before.source == "snpe":
+        before = pick_runtime([before], runtime)[-1]
+    if new_runtime is None and after.source == "snpe":
+        new_runtime = runtime
+    if new_runtime is not None:
+        after = pick_runtime([after], new_runtime)[-1]
+    return before, after

@@ -13,6 +13,7 @@ from npuflow.readers.files import read_paths
 from npuflow.report import Report
 from npuflow.review.command_line import CommandLine, attach_commands
 from npuflow.review.findings import review, sort_findings
+from npuflow.review.runtimes import each_runtime, pick_runtime
 from npuflow.review.verdict import add_verdicts, verdict_of
 from npuflow.sources import find_source
 from npuflow.store.input_log import InputLog
@@ -21,15 +22,28 @@ Paths = str | Path | Sequence[str | Path]
 
 
 def read_report(
-    paths: Paths, *, model: str | Path | None = None, target: str | int | None = None, **options: Any
+    paths: Paths,
+    *,
+    model: str | Path | None = None,
+    target: str | int | None = None,
+    runtime: str | None = None,
+    **options: Any,
 ) -> Report:
     """Read logs, reports, profiles, NEFs or folders of them. Of several runs it gives the last, with all in `runs`.
 
-    `target` names the chip where the log does not. `options` say how to load `model`.
+    `target` names the chip where the log does not. `runtime` picks one of an SNPE profile's, of which the first
+    leads otherwise. `options` say how to load `model`.
     """
     runs = read_paths([Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)])
     if not runs:
         raise InputError("There is nothing to read. Name a log, a report or a folder.")
+    if runtime is not None:
+        runs = pick_runtime(runs, runtime)
+    elif len(runs) > 1:
+        runs = each_runtime(runs)
+    elif runs[0].source == "snpe":
+        for run in runs[0].runs:
+            review(run)
     for run in runs:
         stored = "npuflow" in run.provenance.versions
         if target and not run.target and run.source == "toolchain":

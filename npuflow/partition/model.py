@@ -111,8 +111,8 @@ def _search(estimate: Estimate, chain: Chain, goal: SplitGoal) -> tuple[list[Spa
     def memory(span: Span) -> dict[str, int]:
         return estimate_graph(_stage_graph(graph, span), estimate.chip, estimate.bits.widths).memory
 
-    def allowed(start: int, crossing: Floats) -> NDArray[np.bool_]:
-        ends = np.arange(start + 1, len(weights))
+    def allowed(start: int, window: slice, crossing: Floats) -> NDArray[np.bool_]:
+        ends = np.arange(window.start, window.stop)
         fits = weights[ends] - weights[start] + crossing <= limit
         return np.asarray(fits & cuttable[ends] & (ends < too_long[start]) & ~np.isin(ends, struck.get(start, [])))
 

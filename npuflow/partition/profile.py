@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from npuflow.findings.profiles import DAMAGED_ROWS, DATA_LOADER_WAIT, DOUBTFUL_UNIT, MIXED_UNITS, SEVERAL_RUNTIMES
 from npuflow.partition.goal import SplitGoal
 from npuflow.partition.search import Tensor, best_spans
 from npuflow.report import Report
 from npuflow.report.split import Split
 from npuflow.review.profile import has_edges, profile_steps
+from npuflow.review.totals import describe_remainder
 
 
 def split_profile(report: Report, goal: SplitGoal) -> Split:
@@ -23,10 +25,12 @@ def split_profile(report: Report, goal: SplitGoal) -> Split:
     ]
     chain = goal.chain([step.time_ms for step in steps], tensors)
     weights = np.cumsum([0.0, *(step.weight_bytes for step in steps)])
+    if weights[-1] > goal.devices * goal.memory_limit:
+        raise goal.does_not_fit()
     spans = best_spans(
         chain,
         goal.devices,
-        lambda start, crossing: weights[start + 1 :] - weights[start] + crossing <= goal.memory_limit,
+        lambda start, ends, crossing: weights[ends] - weights[start] + crossing <= goal.memory_limit,
     )
     if spans is None:
         raise goal.does_not_fit()
@@ -39,4 +43,8 @@ def split_profile(report: Report, goal: SplitGoal) -> Split:
         result.notes.append("This profile has no edges or tensor sizes, so transfers are not counted.")
     if goal.chip and not weights[-1]:
         result.notes.append("This profile has no weight sizes, so memory was not checked.")
+    for entry in (SEVERAL_RUNTIMES, DOUBTFUL_UNIT, MIXED_UNITS, DAMAGED_ROWS, DATA_LOADER_WAIT):
+        result.notes += [f"{item.message} {item.fix or ''}".strip() for item in entry.among(report.findings)]
+    if report.remainder:
+        result.notes.append(describe_remainder(report.remainder))
     return result

@@ -1,9 +1,11 @@
 """Tell what a file is by its content, and merge the files of one run."""
 
+import io
 import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -17,11 +19,15 @@ from npuflow.readers.kneron.documents import read_html, read_ioinfo, read_summar
 from npuflow.readers.kneron.run import Run
 from npuflow.readers.lines import read_lines
 from npuflow.readers.nef.container import read_nef
+from npuflow.readers.notebook import output_lines
 from npuflow.readers.pipedream import PipeDream
-from npuflow.readers.snpe import Snpe
+from npuflow.readers.snpe.diagview import SnpeDiagview
+from npuflow.readers.snpe.tables import SnpeTables
 from npuflow.readers.stored import MANIFEST, read_build, read_stored
 from npuflow.report import Report
+from npuflow.review.runtimes import side_by_side
 from npuflow.store.output import REPORT
+from npuflow.text import sniff_encoding
 
 STANDARD_INPUT = "-"
 MAX_JSON_CHARACTERS = 64_000_000
@@ -104,12 +110,32 @@ def read_file(path: Path) -> list[Found]:
         return read_stream(stream, path.as_posix(), path)
 
 
+def has_more_layers(path: Path, most: int) -> bool:
+    """Whether a profile surely has more layers than this. Counting them is far quicker than reading them."""
+    counts = dict.fromkeys((" -- forward_compute_time=", " (Name:", ":OpId_"), 0)
+    with file_errors("read", path), path.open("rb") as stream:
+        encoding = sniff_encoding(stream.read(2000))
+        stream.seek(0)
+        with io.TextIOWrapper(stream, encoding, errors="replace") as file, suppress(UnicodeError):
+            text = file.read(1 << 20)
+            if text.lstrip().startswith("{"):  # a stored report names each layer several times
+                return False
+            while text and max(counts.values()) <= most:
+                counts = {mark: count + text.count(mark) for mark, count in counts.items()}
+                text = file.read(1 << 20)
+    return max(counts.values()) > most
+
+
 def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list[Found]:
     lines = read_lines(stream)
     head: list[str] = []
+    filled = 0
     for line in lines:
-        head += [line] if line.strip() else []
-        if len(head) == 3:
+        blank = not line.strip()
+        filled += not blank
+        # Blank lines are kept, within reason, so that a damaged row is named by its true line.
+        head += [] if blank and len(head) > 1000 else [line]
+        if filled == 3:
             break
     start = "".join(head).lstrip()[:2000]
     rest = chain(head, lines)
@@ -124,7 +150,9 @@ def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list
         raise InputError(f"{label} is damaged: {one_line(error, 200)}") from error
     if not found:
         what = (
-            "is empty" if not head else "is not a Kneron log or report, an SNPE or PipeDream profile, or a report.json"
+            "is empty"
+            if not filled
+            else "is not a Kneron log or report, an SNPE or PipeDream profile, or a report.json"
         )
         hint = " For a model, use `npuflow check`." if label.lower().endswith(".onnx") else ""
         raise NotALogError(f"{label} {what}.{hint}")
@@ -152,6 +180,10 @@ def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Foun
             else one_line(error, 100)
         )
         raise NotALogError(f"{label} is not whole JSON ({cause}). Copy it again.") from error
+    if "cells" in document:
+        if found := _read_text(output_lines(document), label):
+            return found
+        raise NotALogError(f"{label} is a notebook with no log in its cell outputs. Run it, and save it with them.")
     if "schema_version" in document and "jobs" in document and path:
         return list(read_build(path))
     if "schema_version" in document and "status" in document and "source" in document:
@@ -161,9 +193,10 @@ def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Foun
 
 def _read_text(lines: Iterable[str], label: str) -> list[Found]:
     console = Console()
-    snpe = Snpe()
+    snpe = SnpeTables()
+    diagview = SnpeDiagview()
     pipedream = PipeDream()
-    candidates: list[Console | Snpe | PipeDream] = [console, snpe, pipedream]
+    candidates: list[Console | SnpeTables | SnpeDiagview | PipeDream] = [console, snpe, diagview, pipedream]
     try:
         for line in lines:
             for reader in candidates:
@@ -174,7 +207,9 @@ def _read_text(lines: Iterable[str], label: str) -> list[Found]:
         if console.recognised:
             return list(console.finish())
         if snpe.recognised:
-            return [snpe.finish()]
+            return [side_by_side(snpe.finish())]
+        if diagview.recognised:
+            return list(diagview.finish())
         profile = pipedream.finish()
     except InputError as error:
         raise InputError(f"{label} {error}") from error

@@ -3,9 +3,11 @@
 import re
 
 from npuflow.errors import InputError
+from npuflow.findings.profiles import DATA_LOADER_WAIT
 from npuflow.readers.kneron.nodes import MAX_ROWS
 from npuflow.readers.lines import number
-from npuflow.report import Layer, Performance, Report
+from npuflow.report import Finding, Layer, Performance, Report
+from npuflow.text import listing
 
 _ID = r"node\w{1,20}"
 _FIGURES = re.compile(
@@ -14,6 +16,7 @@ _FIGURES = re.compile(
 )
 _LAYER_START = re.compile(rf"({_ID}) -- ")
 _EDGE = re.compile(rf"({_ID}) -- ({_ID})(?=\s|$)")
+_INPUT = re.compile(r"Input\d*", re.IGNORECASE)
 
 
 class PipeDream:
@@ -63,13 +66,16 @@ class PipeDream:
             if missing := {source, reader} - self._layers.keys():
                 raise InputError(f"has an edge to {min(missing)}, which it does not define. Copy the whole file.")
             layer = self._layers[reader][1]
-            layer.inputs = [*(layer.inputs or ()), self._layers[source][1].name]
+            assert layer.inputs is not None
+            layer.inputs.append(self._layers[source][1].name)
         layers = [layer for _, layer in self._layers.values()]
+        findings = _leave_out_waiting(layers)
         forward = sum(layer.time_ms or 0 for layer in layers)
         return Report(
             status="evaluated",
             source="pipedream",
             layers=layers,
+            findings=findings,
             performance=Performance(fps=1000 / forward, latency_ms=forward) if forward > 0 else Performance(),
             facts={
                 "forward_ms": f"{forward:.6g}",
@@ -78,6 +84,18 @@ class PipeDream:
                 "edges": str(len(self._edges)),
             },
         )
+
+
+def _leave_out_waiting(layers: list[Layer]) -> list[Finding]:
+    """An input's row stays, without time, because its tensor still has to reach the layers that read it."""
+    inputs = [layer for layer in layers if not layer.inputs and _INPUT.fullmatch(layer.columns["description"])]
+    waiting = [layer for layer in inputs if layer.time_ms]
+    wait_ms = sum(layer.time_ms or 0 for layer in waiting)
+    for layer in waiting:
+        layer.columns["wait_ms"] = f"{layer.time_ms:g}"
+        layer.time_ms = 0
+    names = [layer.name for layer in waiting]
+    return [DATA_LOADER_WAIT.finding(names, wait_ms=wait_ms, rows=listing(names))] if waiting else []
 
 
 def _layer(key: str, figures: re.Match[str]) -> Layer:

@@ -7,7 +7,7 @@ from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report,
 from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
 from npuflow.review.diff import Change, Diff, Side
-from npuflow.review.totals import count_by_op, has_times, slowest
+from npuflow.review.totals import count_by_op, describe_remainder, has_times, slowest
 from npuflow.review.verdict import in_toolchain_simulator
 from npuflow.text import decibels, megabytes, plural
 
@@ -36,7 +36,7 @@ def fps_text(report: Report) -> str:
 
 
 def title(report: Report | Side) -> str:
-    return " on ".join(filter(None, (report.name, report.target))) or report.source
+    return " on ".join(filter(None, (report.name, report.target or report.runtime))) or report.source
 
 
 def is_unsupported(report: Report) -> bool:
@@ -88,6 +88,7 @@ def headline_rows(report: Report) -> list[Row]:
             ),
         ),
         ("Slowest", _slowest(report)),
+        ("Remainder", describe_remainder(report.remainder) if report.remainder else ""),
     ]
     return [(label, text) for label, text in rows if text]
 

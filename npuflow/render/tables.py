@@ -43,7 +43,7 @@ def report_csv(report: Report) -> str:
             *(getattr(layer, column) for column in _LAYER_COLUMNS),
             run.source,
             run.name,
-            run.target,
+            run.target or run.runtime,
             *map(layer.columns.get, others),
         ]
         for run in runs

@@ -24,7 +24,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
     screen.gap()
     screen.paragraph("", f"{summary.title(report)}: {summary.status_text(report)}")
     screen.lines[-1].stylize(f"bold {STYLES[summary.tone(report)]}")
-    comparing = bool(report.runs and report.name) and report.target is None
+    comparing = bool(report.runs and report.name) and report.target is None and report.source != "snpe"
     for label, text in summary.headline_rows(report):
         _row(screen, label, text)
     if report.source == "nef":
@@ -180,9 +180,8 @@ def _runs(screen: Screen, report: Report) -> None:
         over = "!" if MEMORY_OVER_LIMIT.among(run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
         status = "unsupported" if summary.is_unsupported(run) else run.status
-        rows.append(
-            (summary.title(run), status, summary.fps_text(run) + spread, summary.figure(run.cpu_node_count), size)
-        )
+        off_npu = None if run.runtime else run.cpu_node_count
+        rows.append((summary.title(run), status, summary.fps_text(run) + spread, summary.figure(off_npu), size))
     screen.table(("Run", "Status", "FPS", "Off NPU", "Memory"), rows, left=2)
     if any(run.performance.estimated for run in report.runs):
         screen.paragraph("  ", "~ simulator's estimate, without CPU time;  ! over the chip's limit")

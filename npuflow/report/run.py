@@ -47,6 +47,16 @@ class Performance(Part):
     """Beside a figure of the toolchain: what npuflow had estimated."""
 
 
+class Remainder(Part):
+    """Time of an inference that no layer's row accounts for."""
+
+    total_ms: float
+    """Of the stage that timed the layers."""
+    layers_ms: float
+    time_ms: float
+    share: float
+
+
 class Stage(Part):
     name: str
     """One of the phases, or for a failure the toolchain's own step where the log names it."""
@@ -111,6 +121,8 @@ class Report(Document):
     """Who produced the figures."""
     name: str | None = None
     target: str | None = None
+    runtime: str | None = None
+    """For SNPE: `CPU`, `GPU`, `DSP`, ..."""
     verdict: Verdict | None = None
     """Null for another vendor's profile."""
     accuracy: Accuracy | None = None
@@ -141,6 +153,8 @@ class Report(Document):
     facts: dict[str, str] = Field(default_factory=dict)
     """Other values that the log or profile states, as written."""
     op_totals: list[OpTotal] = Field(default_factory=list)
+    remainder: Remainder | None = None
+    """When the layers of a log or profile add up to less than its total, by more than 1%."""
     cpu_nodes: list[CpuNode] = Field(default_factory=list)
     layers: list[Layer] = Field(default_factory=list)
     runs: list["Report"] = Field(default_factory=list)

@@ -34,6 +34,7 @@ class Side(Part):
     source: str
     target: str | None
     status: str
+    runtime: str | None = None
 
 
 class Diff(Document):
@@ -62,7 +63,7 @@ class Diff(Document):
 
 
 def compare(old: Report, new: Report) -> Diff:
-    before, after = ({(run.name, run.target): run for run in side.runs or [side]} for side in (old, new))
+    before, after = ({(run.name, run.target, run.runtime): run for run in side.runs or [side]} for side in (old, new))
     pairs = [_compare_runs(before[key], run) for key, run in after.items() if key in before]
     if not pairs or len(before) == len(after) == 1:
         return _compare_runs(old, new)
@@ -119,7 +120,9 @@ def cpu_node_keys(report: Report, owners: dict[str, str]) -> Counter[str]:
 
 
 def _side(report: Report) -> Side:
-    return Side(name=report.name, source=report.source, target=report.target, status=report.status)
+    return Side(
+        name=report.name, source=report.source, target=report.target, status=report.status, runtime=report.runtime
+    )
 
 
 def _layer_costs(report: Report, owners: dict[str, str], in_time: bool) -> dict[str, float]:

@@ -21,7 +21,7 @@ from npuflow.findings.toolchain import SEVERAL_MODELS_MAY_HANG
 from npuflow.report import CpuNode, Finding, NefTensor, Report
 from npuflow.review.accuracy import accuracy_findings, calm_proxies
 from npuflow.review.quantization import QUANTIZATION_CHECKS
-from npuflow.review.totals import count_by_op, op_totals, slowest
+from npuflow.review.totals import count_by_op, op_totals, remainder, slowest
 from npuflow.text import listing, megabytes, plural
 
 _HOTSPOT_SHARE = 0.1
@@ -36,6 +36,7 @@ def review(report: Report) -> Report:
     for tensor in (tensor for model in report.models for tensor in model.inputs):
         tensor.device_modes = device_modes(tensor)
     report.op_totals = op_totals(report)
+    report.remainder = remainder(report)
     present = {finding.id for finding in report.findings}
     checks = (_cpu_fallback, _firmware, _memory, _flash, _may_hang, accuracy_findings, *QUANTIZATION_CHECKS, _hotspot)
     report.findings += [finding for check in checks for finding in check(report) if finding.id not in present]

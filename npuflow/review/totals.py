@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from npuflow.report import Layer, OpTotal, Report, Segment
+from npuflow.report.run import Remainder
 
 OFF_NPU = ("cpu", "mixed", "unsupported")
 
@@ -54,6 +55,26 @@ def op_totals(report: Report) -> list[OpTotal]:
         for op, rows in by_op.items()
     ]
     return sorted(totals, key=lambda item: -item.share)
+
+
+def remainder(report: Report) -> Remainder | None:
+    if report.source not in ("toolchain", "snpe") or not has_times(report):
+        return None
+    # The toolchain times its nodes when it evaluates; a later stage's total is of another build.
+    evaluated = next((stage.latency_ms for stage in report.stages if stage.phase == "evaluate"), None)
+    total_ms = evaluated or report.performance.latency_ms
+    layers_ms = sum(cost for _, cost in costs(report))
+    if not total_ms or layers_ms >= 0.99 * total_ms:
+        return None
+    rest_ms = total_ms - layers_ms
+    return Remainder(total_ms=total_ms, layers_ms=layers_ms, time_ms=rest_ms, share=rest_ms / total_ms)
+
+
+def describe_remainder(rest: Remainder) -> str:
+    return (
+        f"{rest.time_ms:,.1f} ms of {rest.total_ms:,.1f} ({rest.share:.0%}) is in no layer's row. "
+        f"Shares and splits cover the rows' {rest.layers_ms:,.1f} ms."
+    )
 
 
 def count_by_op(ops: Iterable[str | None]) -> str:

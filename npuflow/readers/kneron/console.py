@@ -33,6 +33,9 @@ class Console:
         self._summary_phase: str | None = None
         self._traceback_phase: str | None = None
         self._in_traceback = False
+        self._through_api = False  # the traceback has a frame of the toolchain's Python API
+        self._call_ended = False  # an exception has left that API, so a further failure is another attempt's
+        self._from_worker = False  # npuflow's worker marks its own phases
 
     @property
     def run(self) -> Run:
@@ -62,7 +65,20 @@ class Console:
     def finish(self) -> list[Run]:
         self._settle()
         self.run.stopped_midway |= self._status is not None
+        if len(self.runs) > 1 and self.run == Run():  # a command that printed nothing of the toolchain's
+            self.runs.pop()
         return list(self.runs)
+
+    def _next_attempt(self, _: Match | None = None) -> None:
+        """Close a failed run, so that it is not given the causes of what follows."""
+        self._call_ended = False
+        if not self._from_worker and (self.run.failure or (self._flow and self._flow.failed)):
+            self._settle()
+            self._new_run()
+            self._summary_phase = None
+
+    def _chained(self, _: Match) -> None:
+        self._call_ended = False
 
     def _begin(self, phase: str, target: str | None = None) -> Run:
         """The run in which this phase starts: a new one when the current run is past it."""
@@ -76,6 +92,7 @@ class Console:
         return self.run
 
     def _new_run(self) -> None:
+        self._call_ended = False
         self.runs.append(Run())
         if len(self.runs) > MAX_TABLES:
             self.runs[-MAX_TABLES - 1].table = None
@@ -100,6 +117,8 @@ class Console:
         stage.details = flow.cells
 
     def _verdict(self, match: Match) -> None:
+        if self._call_ended:
+            self._next_attempt()
         self._settle()
         chip, _, step = match[2].partition("/")
         failed = match[1] == "Failure"
@@ -256,6 +275,7 @@ class Console:
         self.run.stopped_midway = True
 
     def _worker_mark(self, match: Match) -> None:
+        self._from_worker = True
         phase = match[1]
         state = match[2]
         self._settle(phase if state != "started" else None)
@@ -271,12 +291,16 @@ class Console:
             self.run.stopped_midway = False
 
     def _traceback(self, _: Match) -> None:
+        if self._call_ended:
+            self._next_attempt()
+        self._through_api = False
         self._in_traceback = True
         self._traceback_phase = None
 
     def _frame(self, match: Match) -> None:
         if "/ktc/" in match[1] or "/sys_flow" in match[1]:
             self.recognised = True
+            self._through_api |= "/ktc/" in match[1]
             self._traceback_phase = self._traceback_phase or _CALLS.get(match[2])
 
     def _exception(self, match: Match) -> None:
@@ -287,11 +311,13 @@ class Console:
         if self._flow and self._flow.failed:
             self._flow.phase = self._flow.phase or self._traceback_phase
             self._flow.message = message
+            self._call_ended = self._through_api
             return
         self._settle()
         if not self.run.failure:
             unfinished = (phase for phase, stage in self.run.stages.items() if stage.status == "incomplete")
             self.run.fail(self._traceback_phase or next(unfinished, None), message=message)
+        self._call_ended = self._through_api
 
     def _name_chip(self, text: str) -> None:
         if chip := re.search(r"\.kdp(\d{3})\.|models_(\d{3})\.nef", text):
@@ -362,6 +388,8 @@ _LINES: list[tuple[str, str, Callable[[Console, Match], None]]] = [
     ("[", r"(?:\[[^\[\]]{1,200}\]$|id: \[|size: input|addr: input|dram_addr_end).*", Console._map_line),
     ("use toolchain binaries", "", Console._busy),
     ("has been added to the bie", "", Console._busy),
+    ("python", r"[^$#>]{0,200}[$#>] *(?:\S{0,200}/)?python[\d.]{0,5} ", Console._next_attempt),
+    ("above exception", "During handling of|The above exception", Console._chained),
     ("Traceback (most recent call last)", "", Console._traceback),
     ('File "', r'File "(.{0,500}?)", line \d+, in (\w+)', Console._frame),
     (" = ", r"([A-Za-z][\w #]{1,60}) = ([-\d.].{0,60})$", Console._figure),
@@ -370,4 +398,12 @@ _LINES: list[tuple[str, str, Callable[[Console, Match], None]]] = [
 ]
 _HANDLERS = [(word, re.compile(pattern), handle) for word, pattern, handle in _LINES]
 # These lines alone do not make a log Kneron's.
-_IN_ANY_LOG = (Console._traceback, Console._exception, Console._frame, Console._figure, Console._map_line)
+_IN_ANY_LOG = (
+    Console._traceback,
+    Console._exception,
+    Console._frame,
+    Console._figure,
+    Console._map_line,
+    Console._next_attempt,
+    Console._chained,
+)

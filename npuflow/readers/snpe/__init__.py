@@ -1,0 +1,1 @@
+"""Qualcomm SNPE profiles: benchmark tables and the text of snpe-diagview."""
