@@ -18,7 +18,7 @@ DOUBTFUL_UNIT = Entry(
 MIXED_UNITS = Entry(
     "mixed-units",
     "info",
-    "Some layers are timed and others are in cycles. Those in cycles share the {rest_ms:,.6g} ms that the others leave.",
+    "Some layers are timed and others are in cycles. Those in cycles share the {rest_ms:,.6g} ms that are left.",
 )
 DAMAGED_ROWS = Entry(
     "damaged-row",

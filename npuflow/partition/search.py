@@ -42,7 +42,7 @@ class Chain:
     def crossing_steps(self) -> tuple[Floats, dict[int, list[tuple[int, float]]]]:
         """How a stage's crossing bytes change at each end when it starts at 0, and what each later start alters."""
         steps = np.zeros(len(self.times_ms) + 1)
-        changes = defaultdict(list)
+        changes: dict[int, list[tuple[int, float]]] = defaultdict(list)
         for tensor in self.tensors:
             steps[tensor.producer + 1] += tensor.size
             steps[tensor.readers[-1] + 1] -= tensor.size
