@@ -39,6 +39,11 @@ def test_a_damaged_row_is_named(three):
     assert [run.layers[0].time_ms for run in report.runs] == [60, None, 3]
 
 
+def test_a_damaged_header_is_refused(three):
+    with pytest.raises(npuflow.InputError, match="header, line 12"):
+        npuflow.read_report(write(three.read_text().replace("avg (us)", "?", 1)))
+
+
 def test_cycles_under_a_heading_of_microseconds(shared):
     source = shared / "cases/snpe_cycles_under_us.csv"
     report = npuflow.read_report(source)

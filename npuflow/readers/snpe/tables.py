@@ -4,6 +4,7 @@ import csv
 import re
 from itertools import dropwhile
 
+from npuflow.errors import InputError
 from npuflow.readers.snpe.runtime import CYCLES, MOST_KEPT, TOTAL, UNITS_PER_MS, Runtime, read_value, unit_named
 from npuflow.report import Layer, Report
 
@@ -12,7 +13,7 @@ _LAYER_START = re.compile(r"layer_\d|.{0,40}\(Name:", re.IGNORECASE)
 _FACTS = ("Model", "Total ", "Converter ", "SNPE", "Configuration", "Execution", "Input ", "Device", "Runs")
 _PROCESSOR = "(?:CPU|GPU|DSP|AIP|HTA|HTP)"
 _RUNTIME = re.compile(rf"{_PROCESSOR}\w{{0,20}}", re.IGNORECASE)
-_HEADING = re.compile(r"(\w{1,60}?)_timing\b", re.IGNORECASE)
+_HEADING = re.compile(r"(\w{1,60}?)[_ ]timing\b", re.IGNORECASE)
 _FIGURE = re.compile(r"(avg|max|min)[^(]{0,20}(?:\((.{1,20})\))?", re.IGNORECASE)
 _MARKDOWN_BAR = re.compile(rf"(?<!\\)\|(?!{_PROCESSOR})|(?<![\w\\])\||(?<=\d)\|")  # but not the one in CPU|DSP
 _MOST_RUNTIMES = 32
@@ -30,6 +31,7 @@ class SnpeTables:
         self._facts: dict[str, str] = {}
         self._rollup: dict[str, str] = {}
         self._line_number = 0
+        self._heading_line = -1
 
     def feed(self, line: str) -> None:
         self._line_number += 1
@@ -59,11 +61,19 @@ class SnpeTables:
         if not names or not _HEADING.match(cells[0]):
             return False
         self._headings = names
+        self._heading_line = self._line_number
         return True
 
     def _read_header(self, cells: list[str]) -> bool:
         figures = [(column, match) for column, cell in enumerate(cells) if (match := _FIGURE.match(cell))]
         if len(figures) < 3:
+            return False
+        kinds = [match[1].lower() for _, match in figures]
+        # With a column missing, a neighbour would be taken for the average.
+        is_whole = len(set(kinds[:3])) == 3 and kinds == kinds[:3] * (len(kinds) // 3)
+        if not is_whole and self._heading_line == self._line_number - 1:
+            raise InputError(f"lacks avg, max or min for a runtime in its header, line {self._line_number}. Mend it.")
+        if len(set(kinds[:3])) < 3:
             return False
         self._has_header = True
         self._average = next((at for at, (_, match) in enumerate(figures[:3]) if match[1].lower() == "avg"), 0)
