@@ -63,7 +63,7 @@ class PipeDream:
             layer.op = re.sub(r"_\d+$", "", re.split(r"[(\s]", description)[0]) or None
             layer.columns = {"id": key, "description": description}
         for source, reader in self._edges:
-            if missing := {source, reader} - self._layers.keys():
+            if missing := [key for key in (source, reader) if key not in self._layers]:
                 raise InputError(f"has an edge to {min(missing)}, which it does not define. Copy the whole file.")
             layer = self._layers[reader][1]
             assert layer.inputs is not None
