@@ -136,7 +136,7 @@ def test_one_failing_job_does_not_stop_the_others(monkeypatch):
     )
     assert manifest == json.loads(Path("dist/manifest.json").read_text())
     checksums = manifest["jobs"][2]["checksums"]
-    assert len(checksums) == 4
+    assert len(checksums) == 5
     assert all(
         hashlib.sha256(Path("dist", name).read_bytes()).hexdigest() == digest for name, digest in checksums.items()
     )

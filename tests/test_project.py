@@ -33,9 +33,12 @@ def assert_valid(document, schema):
 
 
 def test_the_docs_commands_and_code_run():
-    (commands,) = marked_blocks("README.md")
+    commands = "".join(marked_blocks("README.md") + marked_blocks("docs/tutorial.md"))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", commands], env=environment, check=True)
+    found = cli_json("run", "build", "npuflow-example/picture.jpg")["results"][0]["detections"]
+    assert sorted(item["label"] for item in found) == ["circle", "square", "triangle"]
+    assert Path("drawn/picture.jpg").is_file() and npuflow.read_report("build").verdict.state == "good"
     for page in ("docs/models.md", "docs/api.md"):
         (code,) = marked_blocks(page)
         exec(code, {})

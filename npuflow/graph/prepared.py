@@ -31,6 +31,8 @@ class Prepared:
     """Prepares the same model for another chip, or with some settings changed."""
     exact: Graph | None = None
     """`whole` without its close forms; None when it has none."""
+    unrewritten: Graph | None = None
+    """The user's own nodes. Their fixed shapes bind even where a rewrite has taken them away."""
     approximable: frozenset[str] = frozenset()
     """The names of the nodes that --approximate would replace."""
 

@@ -107,6 +107,7 @@ class Preparer:
             takes_its_own_input=not (options.channels_first and channel_last_inputs(self._legal.graph)),
             refit=lambda other, changes: self.varied(options.changed(changes)).unverified(other),
             exact=exact,
+            unrewritten=self._legal.graph,
             approximable=frozenset(approximable),
         )
 
