@@ -1,6 +1,7 @@
 """Self-contained pages: no network, and every name escaped."""
 
 import base64
+import hashlib
 import re
 from functools import cache
 from pathlib import Path
@@ -62,6 +63,14 @@ def _environment() -> "Environment":
         most_rows=MAX_TABLE_ROWS,
     )
     return environment
+
+
+@cache
+def renderer_digest() -> str:
+    """It changes with the templates and the code that draw a page."""
+    folder = Path(__file__).parent
+    files = sorted([*folder.glob("*.py"), *folder.glob("templates/*.*")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _layer_columns(report: Report) -> dict[str, str]:

@@ -13,12 +13,14 @@ from npuflow.graph.frameworks import hub_files
 from npuflow.options import SourceOptions
 from npuflow.report import InputFile
 from npuflow.sources import Source
+from npuflow.store.digests import Signature, read_once
 from npuflow.store.files import file_digest, files_below
 from npuflow.store.input_log import SIDE_FILES, InputLog
 from npuflow.text import short_path
 
 _CHUNK = 1 << 20
 _SIDE_FILE_MARK = b"\n\x08location"  # how protobuf writes that key of a tensor's external data
+_marked: dict[Signature, bool] = {}  # the jobs of a build share their models
 
 
 @cache
@@ -59,7 +61,9 @@ def source_files(source: Source, options: SourceOptions, inputs: InputLog) -> li
 
 
 def _side_files(path: Path) -> list[Path]:
-    if not _may_have_side_files(path):
+    with file_errors("read", path):
+        marked = read_once(path, _may_have_side_files, _marked)
+    if not marked:
         return []
     from npuflow.graph.load import side_files  # a cached build need not import onnx
 
@@ -76,7 +80,7 @@ def input_files(role: str, paths: Iterable[Path], inputs: InputLog) -> list[Inpu
 
 
 def _may_have_side_files(path: Path) -> bool:
-    with file_errors("read", path), path.open("rb") as file:
+    with path.open("rb") as file:
         carried = b""
         while chunk := file.read(_CHUNK):
             if _SIDE_FILE_MARK in chunk or _SIDE_FILE_MARK in carried + chunk[:16]:

@@ -5,7 +5,9 @@ Validating comes first by construction: a `Task` is made only from settings that
 
 import json
 import logging
+import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from npuflow.findings.accuracy import SCORING_FAILED
 from npuflow.findings.toolchain import NEF_MISMATCH
 from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
-from npuflow.render.html import report_page
+from npuflow.render.html import renderer_digest, report_page
 from npuflow.report import Report
 from npuflow.review.command_line import CommandLine, attach_commands
 from npuflow.review.findings import review_runs
@@ -25,7 +27,7 @@ from npuflow.stages.cache_key import Fingerprint
 from npuflow.stages.file_names import names_data_files, rename_data_files
 from npuflow.stages.provenance import now, versions
 from npuflow.store.cache import Cache
-from npuflow.store.files import file_digests, named_files
+from npuflow.store.files import file_digest, file_digests, named_files, value_digest
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import REPORT, OutputFolder
 from npuflow.text import command, short_path
@@ -63,7 +65,7 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
         gate(report, folder.staging)
         if task.page:
             report.artifacts["html"] = PAGE
-            (folder.staging / PAGE).write_text(report_page(report, folder.staging), encoding="utf-8")
+            _write_page(report, folder)
         return folder.publish(report)
 
 
@@ -94,6 +96,23 @@ def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progre
     for stage in report.stages:
         stage.cached = True
     return report
+
+
+def _write_page(report: Report, folder: OutputFolder) -> None:
+    """Drawing takes longer than all else in an unchanged job, so the intact page of the very same report is kept."""
+    page = folder.staging / PAGE
+    if not report.provenance.cached:
+        page.write_text(report_page(report, folder.staging), encoding="utf-8")
+        return
+    memo = Cache().memo
+    earlier = folder.path / PAGE
+    drawn_from = value_digest(report.model_dump_json(), renderer_digest())
+    with suppress(OSError):
+        digest = memo.recall(earlier, drawn_from)
+        if digest and earlier.is_file() and file_digest(shutil.copyfile(earlier, page)) == digest:
+            return
+    page.write_text(report_page(report, folder.staging), encoding="utf-8")
+    memo.note(earlier, drawn_from, file_digest(page))
 
 
 def _run(task: Task, staging: Path) -> Report:

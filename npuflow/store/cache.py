@@ -12,7 +12,8 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from npuflow.report import Document, Part
-from npuflow.store.files import file_digests, files_below, named_files
+from npuflow.store.files import file_digest, file_digests, files_below, named_files
+from npuflow.store.memo import Memo
 from npuflow.text import printable
 
 _FORMAT = "v1"
@@ -41,13 +42,12 @@ def cache_dir() -> Path:
     return Path(os.environ.get("NPUFLOW_CACHE_DIR") or platformdirs.user_cache_dir("npuflow")).expanduser()
 
 
-def _same_files(folder: Path, digests: Mapping[str, str]) -> dict[str, Path]:
-    """Only models are worth it, and nothing writes to those after they are restored."""
-    found = {name: folder / name for name in digests if name.endswith((".onnx", ".nef", ".bie"))}
-    found = {name: path for name, path in found.items() if os.path.isfile(path) and not path.is_symlink()}
-    with suppress(OSError):
-        return {name: found[name] for name, digest in file_digests(found).items() if digest == digests[name]}
-    return {}
+def _stand_in(file: Path, link: Path) -> None:
+    """A symbolic link where there are any: a hard one moves the file's change time, so it would be hashed again."""
+    try:
+        link.symlink_to(file.absolute())
+    except OSError:
+        os.link(file, link)
 
 
 class Cache:
@@ -60,23 +60,23 @@ class Cache:
         self.root = cache_dir()
         self._entries = self.root / _FORMAT / "entries"
         self._locks = self.root / _FORMAT / "locks"
+        self.memo = Memo(self.root / _FORMAT / "memo")
 
     def has(self, key: str | None) -> bool:
-        with self._verified(key) as digests:
-            return bool(digests)
+        with self._verified(key) as (names, _):
+            return bool(names)
 
     def restore(self, key: str | None, into: Path, earlier: Path | None = None) -> bool:
         """A file that is already in the folder `earlier`, unchanged, is linked from there to save copying it."""
-        with self._verified(key) as digests:
-            unchanged = _same_files(earlier, digests) if earlier else {}
-            for name in digests:
+        with self._verified(key, earlier) as (names, unchanged):
+            for name in names:
                 (into / name).parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    os.link(unchanged[name], into / name)
+                    _stand_in(unchanged[name], into / name)
                 except (KeyError, OSError):
                     # Never a link to the cache's own file, which a change to the output would then damage.
                     shutil.copyfile(self._entries / str(key) / _FILES / name, into / name)
-            return bool(digests)
+            return bool(names)
 
     def save(self, key: str | None, files: Mapping[str, Path | str], stage: str, label: str) -> None:
         """Each value is a file to copy, or text."""
@@ -103,23 +103,39 @@ class Cache:
                 shutil.rmtree(partial, ignore_errors=True)
 
     @contextmanager
-    def _verified(self, key: str | None) -> Iterator[dict[str, str]]:
-        """The digests of the entry's files if every one is as it was written, and otherwise none."""
+    def _verified(self, key: str | None, earlier: Path | None = None) -> Iterator[tuple[list[str], dict[str, Path]]]:
+        """The entry's files if every one is as it was written, and otherwise none; and those that `earlier` has."""
         if key is None or not os.path.exists(self._entries / key):
-            yield {}
+            yield [], {}
             return
         folder = self._entries / key
-        intact = dict[str, str]()
+        intact = list[str]()
+        unchanged = dict[str, Path]()
         with ExitStack() as stack:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 stack.enter_context(self.lock(key))
                 digests = json.loads((folder / _INDEX).read_bytes())["files"]
-                if file_digests(named_files(folder / _FILES)) == digests:
-                    intact = digests
+                files = named_files(folder / _FILES)
+                unchanged = self._same_files(earlier, digests) if earlier else {}
+                # What is to be copied out is always read, so the memo never vouches for bytes that go anywhere.
+                found = {
+                    name: self.memo.digest(path) if name in unchanged else file_digest(path)
+                    for name, path in files.items()
+                }
+                if found == digests:
+                    intact = list(found)
                     os.utime(folder / _INDEX)
             if not intact:
                 shutil.rmtree(folder, ignore_errors=True)
-            yield intact
+            yield intact, unchanged
+
+    def _same_files(self, folder: Path, digests: Mapping[str, str]) -> dict[str, Path]:
+        """Only models are worth it, and nothing writes to those after they are restored."""
+        found = {name: folder / name for name in digests if name.endswith((".onnx", ".nef", ".bie"))}
+        found = {name: path for name, path in found.items() if os.path.isfile(path) and not path.is_symlink()}
+        with suppress(OSError):
+            return {name: path for name, path in found.items() if self.memo.digest(path) == digests[name]}
+        return {}
 
     def entries(self) -> list[EntryInfo]:
         """The least recently used first."""
@@ -151,6 +167,8 @@ class Cache:
                     shutil.rmtree(self._entries / info.key, ignore_errors=True)
                     size -= info.size_bytes
                     removed.append(info)
+        if removed or not max_bytes:
+            self.memo.clear()
         return removed
 
     def lock(self, key: str, timeout: float = -1) -> FileLock:

@@ -52,6 +52,6 @@ def named_files(folder: Path) -> dict[str, Path]:
 
 
 def file_digests(files: Mapping[str, Path]) -> dict[str, str]:
-    """Several at once: hashing is all that an unchanged rebuild does, and it frees the interpreter's lock."""
+    """Several at once: hashing frees the interpreter's lock."""
     with ThreadPoolExecutor(4) as pool:
         return dict(zip(files, pool.map(file_digest, files.values()), strict=True))

@@ -123,6 +123,7 @@ class OutputFolder(LockedFolder):
         for name in staged:
             if self._holds_input(home / name):
                 raise InputError(f"The output would overwrite the input {home / name}. Choose another --out.")
+        self._settle_links(home)
         ledger = {
             "schema_version": _LEDGER_VERSION,
             "files": staged,
@@ -134,6 +135,21 @@ class OutputFolder(LockedFolder):
         self.staging.rename(self.path / _COMMITTED)
         with file_errors("write to the output folder", self.path):
             self._roll_forward()
+
+    def _settle_links(self, home: Path) -> None:
+        """A staged link stands for an unchanged file of this folder, which stays untouched if it is in its place."""
+        in_place = _owned(home) if home == self.path else []
+        for link in [path for path in self.staging.rglob("*") if path.is_symlink()]:
+            name = link.relative_to(self.staging).as_posix()
+            file = self.path / name
+            if link.resolve() != file.resolve():
+                continue
+            link.unlink()
+            if name not in in_place:
+                try:
+                    os.link(file, link)
+                except OSError:
+                    shutil.copyfile(file, link)
 
     def _holds_input(self, path: Path) -> bool:
         real = path.resolve()

@@ -1,0 +1,110 @@
+"""An unchanged rebuild reads little, and still notices every file that changed."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+import npuflow
+from npuflow.stages import sequence
+from npuflow.store import digests, memo
+from npuflow.store.cache import Cache, cache_dir
+from npuflow.store.files import file_digest
+from tests.support import small_net
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows has no change time, so no digest is noted.")
+_TICK = 0.03
+
+
+@pytest.fixture
+def hashed(monkeypatch):
+    """The files that the memo reads. They come to rest quickly here."""
+    paths = []
+    monkeypatch.setattr(digests, "_SETTLED_NS", int(_TICK * 1e9 / 2))
+    monkeypatch.setattr(memo, "file_digest", lambda path: paths.append(path) or file_digest(path))
+    return paths
+
+
+def compile_net(**options):
+    time.sleep(_TICK)
+    return npuflow.compile("net.onnx", target=720, backend="simulator", out="out", **options)
+
+
+@pytest.fixture
+def model(hashed):
+    """The prepared model of a result that has been rebuilt once."""
+    small_net()
+    compile_net()
+    return Path("out", compile_net().artifacts["prepared"])
+
+
+def damage(path):
+    """The inode, the size and the modification time stay as they were."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(b"????")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_an_unchanged_rebuild_hashes_no_model_and_draws_no_page(model, hashed, monkeypatch):
+    before = digests.signature(model), Path("out/report.html").read_bytes()
+    assert hashed
+    hashed.clear()
+    monkeypatch.delattr(sequence, "report_page")
+    assert compile_net().provenance.cached
+    assert not hashed
+    assert (digests.signature(model), Path("out/report.html").read_bytes()) == before
+    assert not any(path.is_symlink() for path in Path("out").rglob("*"))
+
+
+@pytest.mark.parametrize("harm", [damage, Path.unlink])
+def test_a_harmed_output_is_put_right(model, harm):
+    good = {path: path.read_bytes() for path in (model, Path("out/report.html"))}
+    for path in good:
+        harm(path)
+    assert compile_net().provenance.cached
+    assert {path: path.read_bytes() for path in good} == good
+
+
+def test_a_damaged_entry_is_made_again(model):
+    damage(next(cache_dir().rglob(model.name)))
+    assert not compile_net().provenance.cached
+
+
+def test_another_gate_gives_another_page(model):
+    compile_net(gates={"min_fps": 1e12})
+    assert "gate min_fps failed" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_failed_nightly_job_gets_real_files_beside_the_good_run(hashed):
+    small_net()
+    config = {"targets": [720], "backend": "simulator", "models": [{"name": "net", "path": "net.onnx"}]}
+    Path("build.yaml").write_text(json.dumps(config))
+    good = npuflow.build("build.yaml", gates={"fail_on": "never"}).jobs[0]
+    failed = npuflow.build("build.yaml", gates={"min_fps": 1e12}).jobs[0]
+    kept, aside = (Path("dist", job.artifacts["prepared"]) for job in (good, failed))
+    assert failed.cached
+    assert aside.parent.name == "failed"
+    assert not aside.is_symlink()
+    assert aside.read_bytes() == kept.read_bytes()
+
+
+def test_a_file_that_changed_lately_is_not_noted():
+    Path("file").write_text("fresh")
+    assert Cache().memo.digest(Path("file")) == file_digest(Path("file"))
+    assert not list(cache_dir().rglob("*.json"))
+
+
+@pytest.mark.parametrize("change", [lambda text: text[:20], lambda text: "[]", lambda text: text.replace(" 1,", " 2,")])
+def test_a_damaged_or_newer_note_is_passed_over(hashed, change):
+    Path("file").write_text("text")
+    time.sleep(_TICK)
+    Cache().memo.digest(Path("file"))
+    (note,) = cache_dir().rglob("*.json")
+    note.write_text(change(note.read_text()))
+    assert Cache().memo.digest(Path("file")) == file_digest(Path("file"))
+    assert len(hashed) == 2
+    Cache().prune(0)
+    assert not note.exists()
