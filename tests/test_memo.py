@@ -1,5 +1,6 @@
 """An unchanged rebuild reads little, and still notices every file that changed."""
 
+import html
 import json
 import os
 import time
@@ -27,9 +28,9 @@ def hashed(monkeypatch):
     return paths
 
 
-def compile_net(**options):
+def compile_net():
     time.sleep(_TICK)
-    return npuflow.compile("net.onnx", target=720, backend="simulator", out="out", **options)
+    return npuflow.compile("net.onnx", target=720, backend="simulator", out="out")
 
 
 @pytest.fixture
@@ -37,7 +38,14 @@ def model(hashed):
     """The prepared model of a result that has been rebuilt once."""
     small_net()
     compile_net()
-    return Path("out", compile_net().artifacts["prepared"])
+    compile_net()
+    return Path("out/net.prepared.onnx")
+
+
+def write_config():
+    small_net()
+    config = {"targets": [720], "backend": "simulator", "models": [{"name": "net", "path": "net.onnx"}]}
+    Path("build.yaml").write_text(json.dumps(config))
 
 
 def damage(path):
@@ -73,18 +81,20 @@ def test_a_damaged_entry_is_made_again(model):
     assert not compile_net().provenance.cached
 
 
-def test_another_gate_gives_another_page(model):
-    compile_net(gates={"min_fps": 1e12})
-    assert "gate min_fps failed" in Path("out/report.html").read_text(encoding="utf-8")
+def test_another_gate_gives_another_page(hashed):
+    write_config()
+    for least in (1e11, 1e11, 1e12):
+        job = npuflow.build("build.yaml", gates={"min_fps": least}).jobs[0]
+        assert next(gate.message for gate in job.gates if not gate.passed) in html.unescape(
+            Path("dist", job.artifacts["html"]).read_text(encoding="utf-8")
+        )
 
 
 def test_a_failed_nightly_job_gets_real_files_beside_the_good_run(hashed):
-    small_net()
-    config = {"targets": [720], "backend": "simulator", "models": [{"name": "net", "path": "net.onnx"}]}
-    Path("build.yaml").write_text(json.dumps(config))
+    write_config()
     good = npuflow.build("build.yaml", gates={"fail_on": "never"}).jobs[0]
     failed = npuflow.build("build.yaml", gates={"min_fps": 1e12}).jobs[0]
-    kept, aside = (Path("dist", job.artifacts["prepared"]) for job in (good, failed))
+    kept, aside = (Path("dist", job.dir, "net.prepared.onnx") for job in (good, failed))
     assert failed.cached
     assert aside.parent.name == "failed"
     assert not aside.is_symlink()

@@ -14,6 +14,8 @@ _CHUNK = 1 << 18
 _ESCAPES = re.compile(
     r"(?:\x1b|\\x1b|\\033|\^\[|←)\[[0-9;?]{0,40}[A-Za-z]|\x1b[(\]][^\x07\n]{0,200}[\x07B]|[\ufeff\0\x1a]"
 )
+# Text with none of these needs no search for escapes.
+_ESCAPE_MARKS = ("\x1b", "\\x1b", "\\033", "^[", "←", "\ufeff", "\0", "\x1a", "\u00a0")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?"
 _STAMP = rf"(?:(?:\d{{4}}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{{2}} [ \d]\d )?{_CLOCK}(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?)"
 _PREFIX = re.compile(
@@ -37,8 +39,9 @@ def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
             return
         # A progress bar's returns end lines too, so that what it was overwritten with is read.
         *lines, carried = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        clean = _clean if any(mark in text for mark in _ESCAPE_MARKS) else _without_prefix
         for line in lines:
-            yield _clean(line) + "\n"
+            yield clean(line) + "\n"
         if len(carried) > MAX_LINE:
             yield carried
             carried = ""
@@ -47,8 +50,13 @@ def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
 
 
 def _clean(line: str) -> str:
-    line = _ESCAPES.sub("", line).replace("\u00a0", " ")  # as text copied from a web page has
-    prefix = _PREFIX.match(line)
+    # Text copied from a web page has no-break spaces.
+    return _without_prefix(_ESCAPES.sub("", line).replace("\u00a0", " "))
+
+
+def _without_prefix(line: str) -> str:
+    # Every prefix holds one of these characters, which are far quicker to look for.
+    prefix = _PREFIX.match(line) if ":" in line or "|" in line or "#" in line else None
     return line[prefix.end() :] if prefix else line
 
 

@@ -8,7 +8,7 @@ from npuflow.chips import CHIPS
 from npuflow.chips.timing import MANUAL
 from npuflow.findings.log_causes import LOG_CAUSES, match_causes
 from npuflow.readers.kneron.memory_map import IOINFO_ROW, MemoryMap, read_ioinfo_row
-from npuflow.readers.kneron.nodes import NodeTable, is_node_header
+from npuflow.readers.kneron.nodes import NodeTable, count_cells, is_node_header, split_cells
 from npuflow.readers.kneron.run import NO_FPS, Run
 from npuflow.readers.kneron.status_table import Flow, StatusTable
 from npuflow.readers.lines import number
@@ -18,6 +18,7 @@ MAX_TABLES = 20  # the last runs that keep their node tables
 
 Match = re.Match[str]
 _CALLS = {"evaluate": "evaluate", "analysis": "quantize", "gen_fx_model": "quantize", "compile": "compile"}
+_NUMBERED_ROW = re.compile(r"\d+, ")
 _FPS_KEYS = ("output_fps", "estimate FPS float")
 _TIME_KEYS = ("output_total_time", "total time")
 
@@ -196,15 +197,15 @@ class Console:
         self._open_summary()
 
     def _node_header(self, match: Match) -> None:
-        cells = _cells(match[0])
+        cells = split_cells(match[0])
         if is_node_header(cells):
             self._open_summary()
             self._table = self.run.table = NodeTable(cells)
 
     def _read_row(self, table: NodeTable, text: str) -> bool:
-        cells = _cells(text) if re.match(r"\d+, ", text) or table.header[0] else []
-        if len(cells) >= len(table.header):
-            table.add(_rejoined(cells, table.header))
+        cells = count_cells(text) if _NUMBERED_ROW.match(text) or table.header[0] else 0
+        if cells >= len(table.header):
+            table.add(text)
         elif cells and not table.header[0]:
             table.cut_short = True
         elif not text.startswith("[") or "%" not in text:  # a progress bar may land between rows
@@ -334,23 +335,6 @@ def _likely_target(facts: dict[str, str]) -> str | None:
         if chip.nef.body == "first-generation" and _FPS_KEYS[1] in facts:
             return chip.name
     return None
-
-
-def _cells(text: str) -> list[str]:
-    return [cell.strip() for cell in re.split(r",(?: |$)", text.removesuffix(","))]
-
-
-def _rejoined(cells: list[str], header: list[str]) -> list[str]:
-    """Cells such as `[8, 8]` hold the separator."""
-    joined: list[str] = []
-    surplus = len(cells) - len(header)
-    for cell in cells:
-        if surplus and joined and joined[-1].count("[") > joined[-1].count("]"):
-            joined[-1] += f", {cell}"
-            surplus -= 1
-        else:
-            joined.append(cell)
-    return joined
 
 
 # A word that the line must hold, which is far quicker to look for; the pattern; and what to do.

@@ -9,7 +9,7 @@ from npuflow.report import CpuNode, Layer
 MAX_ROWS = 200_000
 
 _PLACEMENTS = {"NPU & CPU": "mixed"}
-_ABSENT = ("", "None", "NaN", "nan", "<NA>", "N/A")
+_ABSENT = frozenset({"", "None", "NaN", "nan", "<NA>", "N/A"})
 _MADE_BY_COMPILER = re.compile(r"(?:_split)?(?:_KNX_|_KNOPT_|_TxpOpt_|_KNERON_).*|_o\d+_kn$")
 _COLUMNS = {
     "node": "name",
@@ -28,34 +28,40 @@ _OP_IN_NAME = re.compile(r"(?:^|/|^node_)([A-Z][a-z]+(?:[A-Z][a-z]+)*|PRelu|MatM
 @dataclass
 class NodeTable:
     header: list[str]
-    rows: list[list[str]] = field(default_factory=list)
+    rows: list[list[str] | str] = field(default_factory=list)
+    """A console's rows stay text until they are needed, because most tables of a long log are dropped."""
     cut_short: bool = False
 
-    def add(self, cells: list[str]) -> None:
+    def add(self, line: str) -> None:
         if len(self.rows) < MAX_ROWS:
-            self.rows.append(cells)
+            self.rows.append(line)
 
     @property
     def incomplete(self) -> bool:
         """Rows are numbered, though not in order, so a high number shows that others are missing."""
-        numbers = [whole(row[0]) or 0 for row in self.rows] if not self.header[0] else []
+        firsts = (row.partition(",")[0] if isinstance(row, str) else row[0] for row in self.rows)
+        numbers = [whole(first) or 0 for first in firsts] if not self.header[0] else []
         return self.cut_short or not self.rows or max(numbers, default=0) > len(self.rows) < MAX_ROWS
 
     def layers(self) -> list[Layer]:
         layers = []
         timed = set()
         above: list[str] = []
+        keys = [_COLUMNS.get(column.lower()) for column in self.header]
         for row in self.rows:
-            cells = above = [
-                above[index] if cell == "↑" and index < len(above) else cell for index, cell in enumerate(row)
-            ]
+            cells = _rejoined(split_cells(row), self.header) if isinstance(row, str) else row
+            if "↑" in cells:
+                cells = [
+                    above[index] if cell == "↑" and index < len(above) else cell for index, cell in enumerate(cells)
+                ]
+            above = cells
             known = {}
             others = {}
-            for column, cell in zip(self.header, cells, strict=False):
+            for column, key, cell in zip(self.header, keys, cells, strict=False):
                 if cell in _ABSENT or not column:
                     continue
-                if column.lower() in _COLUMNS:
-                    known[_COLUMNS[column.lower()]] = cell
+                if key:
+                    known[key] = cell
                 else:
                     others[column] = cell
             layer = _layer(known, others)
@@ -64,6 +70,31 @@ class NodeTable:
             timed.add(command)
             layers.append(layer)
         return layers
+
+
+def split_cells(text: str) -> list[str]:
+    text = text.removesuffix(",")
+    return [cell.strip() for cell in (f"{text} " if text.endswith(",") else text).split(", ")]
+
+
+def count_cells(text: str) -> int:
+    """How many `split_cells` would give."""
+    return text.count(", ") + text.endswith(",,") + 1
+
+
+def _rejoined(cells: list[str], header: list[str]) -> list[str]:
+    """Cells such as `[8, 8]` hold the separator."""
+    surplus = len(cells) - len(header)
+    if not surplus:
+        return cells
+    joined: list[str] = []
+    for cell in cells:
+        if surplus and joined and joined[-1].count("[") > joined[-1].count("]"):
+            joined[-1] += f", {cell}"
+            surplus -= 1
+        else:
+            joined.append(cell)
+    return joined
 
 
 def is_node_header(cells: list[str]) -> bool:
