@@ -265,7 +265,7 @@ def rebuild(shared: Path) -> None:
             f"unchanged rebuild of {len(entries) * len(TARGETS)} jobs against cold",
             f"{warm:.1f} s and {cold:.0f} s",
             warm / cold,
-            1 / 20,
+            1 / 60,
         )
 
 
@@ -276,6 +276,14 @@ def logs(shared: Path) -> None:
         Path("big.log").write_bytes(console * (size * 10**6 // len(console)))
         used.append(npuflow("report", "big.log", memory=True))
     small, large = used
+    split_lines = "for line in open('big.log', encoding='utf-8'): line.split()"
+    plain = measure(sys.executable, "-c", split_lines, repeats=3).seconds
+    show(
+        "a 100 MB log against splitting its lines into words in plain Python",
+        f"{large.seconds:.1f} s and {plain:.2f} s",
+        large.seconds / plain,
+        5,
+    )
     show(
         "time a byte for a 100 MB log against 25 MB",
         f"{large.seconds:.1f} s and {small.seconds:.1f} s",

@@ -38,20 +38,21 @@ def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
         except UnicodeError:  # a byte order mark that the rest does not bear out
             return
         # A progress bar's returns end lines too, so that what it was overwritten with is read.
-        *lines, carried = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-        clean = _clean if any(mark in text for mark in _ESCAPE_MARKS) else _without_prefix
-        for line in lines:
-            yield clean(line) + "\n"
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        *lines, carried = text.split("\n")
+        if any(mark[0] in text and mark in text for mark in _ESCAPE_MARKS):  # one character is the quicker to find
+            lines = list(map(_without_escapes, lines))
+        yield from [_without_prefix(line) + "\n" for line in lines]
         if len(carried) > MAX_LINE:
             yield carried
             carried = ""
     if carried:
-        yield _clean(carried)
+        yield _without_prefix(_without_escapes(carried))
 
 
-def _clean(line: str) -> str:
-    # Text copied from a web page has no-break spaces.
-    return _without_prefix(_ESCAPES.sub("", line).replace("\u00a0", " "))
+def _without_escapes(line: str) -> str:
+    return _ESCAPES.sub("", line).replace("\u00a0", " ")  # as text copied from a web page has
 
 
 def _without_prefix(line: str) -> str:

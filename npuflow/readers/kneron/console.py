@@ -18,6 +18,7 @@ MAX_TABLES = 20  # the last runs that keep their node tables
 
 Match = re.Match[str]
 _CALLS = {"evaluate": "evaluate", "analysis": "quantize", "gen_fx_model": "quantize", "compile": "compile"}
+_EXIT_CODE = re.compile(r"complete\[(-?\d{1,9})\]")
 _NUMBERED_ROW = re.compile(r"\d+, ")
 _FPS_KEYS = ("output_fps", "estimate FPS float")
 _TIME_KEYS = ("output_total_time", "total time")
@@ -232,10 +233,10 @@ class Console:
             return
         self._settle()
         self._summary_phase = None
-        if "compile" not in self.run.stages or re.search(r"\] (compiling |Use compiler)", text):
+        if "compile" not in self.run.stages or "] compiling " in text or "] Use compiler" in text:
             self._begin("compile")
             self._name_chip(text)
-        if (code := re.search(r"complete\[(-?\d{1,9})\]", text)) and int(code[1]):
+        if (code := _EXIT_CODE.search(text)) and int(code[1]):
             self.run.compiler_gave_up = True
             self.run.fail("compile", message=f"batch_compile ended with code {code[1]}.")
         elif "[error]" in text[:40]:

@@ -52,7 +52,9 @@ class Run:
         return next((stage for stage in self.stages.values() if stage.status == "failed"), None)
 
     def stage(self, phase: str) -> Stage:
-        return self.stages.setdefault(phase, Stage(name=phase, phase=phase, status="incomplete"))
+        if phase not in self.stages:
+            self.stages[phase] = Stage(name=phase, phase=phase, status="incomplete")
+        return self.stages[phase]
 
     def fail(self, phase: str | None, step: str | None = None, message: str | None = None) -> None:
         stage = self.stage(phase) if phase else self.stages.setdefault("", Stage(name="toolchain", status="failed"))
