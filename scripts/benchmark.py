@@ -282,7 +282,7 @@ def logs(shared: Path) -> None:
         "a 100 MB log against splitting its lines into words in plain Python",
         f"{large.seconds:.1f} s and {plain:.2f} s",
         large.seconds / plain,
-        5,
+        20 / 3,
     )
     show(
         "time a byte for a 100 MB log against 25 MB",

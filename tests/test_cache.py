@@ -102,7 +102,8 @@ def test_only_an_unchanged_model_is_linked_from_an_earlier_output():
     Path("earlier/link.nef").symlink_to(Path("elsewhere").absolute())
     Cache().restore("key", Path("out"), earlier=Path("earlier"))
     assert snapshot("out") == {Path(name): b"saved" for name in names}
-    assert [name for name in names if Path("out", name).lstat().st_nlink > 1] == ["same.nef"]
+    earlier = {path.stat().st_ino for path in Path("earlier").iterdir()}
+    assert [name for name in names if Path("out", name).stat().st_ino in earlier] == ["same.nef"]
 
 
 def test_a_use_makes_an_entry_the_most_recent():
