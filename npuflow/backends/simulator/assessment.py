@@ -107,7 +107,9 @@ def _advice(estimate: Estimate, prepared: Prepared, cuttable: bool) -> list[Advi
     if smaller := with_smaller_input(base.graph):
         shape = smaller.static_shape(smaller.inputs[0])
         resizable = (
-            prepared.head is None and prepared.takes_its_own_input and with_smaller_input(prepared.unrewritten or prepared.whole) is not None
+            prepared.head is None
+            and prepared.takes_its_own_input
+            and with_smaller_input(prepared.unrewritten or prepared.whole) is not None
         )
         how = (
             {"settings": settings | {"input_shape": {smaller.inputs[0]: list(shape)}}}
