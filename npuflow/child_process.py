@@ -81,6 +81,11 @@ class ChildProcess:
             return value
         raise value
 
+    def release(self) -> None:
+        """Give back the child's memory once no call is under way. The next call starts another child."""
+        with self._lock:
+            self.stop()
+
     def stop(self) -> None:
         """End the child. A busy one is interrupted and given its grace to clean up."""
         process = self._process

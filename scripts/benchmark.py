@@ -134,8 +134,12 @@ def simulate(shared: Path) -> None:
     few, many = (npuflow("compile", model, *flags, pictures(count), memory=True) for count in (32, 320))
     theirs = measure(sys.executable, "-c", ONNXRUNTIME, model, "images32", memory=True)
     figures = f"{few.seconds:.1f} s and {theirs.seconds:.1f} s ({theirs.megabytes:.0f} MB)"
-    show("simulated compile against quantize_static, 32 images", figures, few.seconds / theirs.seconds, 1 / 3)
-    show("its peak memory against 2 GB", f"{few.megabytes:.0f} MB", few.megabytes / 2000, 1)
+    show("simulated compile against quantize_static, 32 images", figures, few.seconds / theirs.seconds, 1 / 8)
+    show("its peak memory against 700 MB", f"{few.megabytes:.0f} MB", few.megabytes / 700, 1)
+    scored = npuflow("compile", model, *flags[:-3], "--calib", "images32", memory=True)
+    print(
+        f"scoring, which the figures above leave out: {scored.seconds - few.seconds:.1f} s more, {scored.megabytes:.0f} MB"
+    )
     show(
         "peak memory with 320 images against 32",
         f"{many.megabytes:.0f} MB in {many.seconds:.0f} s",
@@ -244,9 +248,29 @@ def overhead(shared: Path) -> None:
         pictures(100),
     )
     theirs = onnxsim(model)
-    ours = npuflow("compile", model, *flags, memory=True)
-    figures = f"{ours.seconds:.1f} s ({ours.megabytes:.0f} MB) and {theirs:.2f} s"
-    show("a whole stand-in run with 100 images against onnxsim", figures, ours.seconds / theirs, 10)
+    # The command itself, with a clock on the copy into the container and on the wait for the stand-in.
+    timed = """
+import pathlib, time, docker
+from npuflow.backends.toolchain import container
+from npuflow.cli import main
+def clock(owner, name):
+    function = getattr(owner, name)
+    def clocked(*arguments):
+        started = time.perf_counter()
+        result = function(*arguments)
+        pathlib.Path(name + ".seconds").write_text(str(time.perf_counter() - started))
+        return result
+    setattr(owner, name, clocked)
+clock(container, "pump")
+clock(docker.APIClient, "put_archive")
+raise SystemExit(main())
+"""
+    whole = measure(sys.executable, "-c", timed, "compile", model, *flags, memory=True)
+    stand_in, copying = (float(Path(f"{name}.seconds").read_text()) for name in ("pump", "put_archive"))
+    ours = whole.seconds - stand_in
+    figures = f"{ours:.1f} s ({whole.megabytes:.0f} MB) and {theirs:.2f} s"
+    show("npuflow's share of a stand-in run with 100 images against onnxsim", figures, ours / theirs, 4)
+    print(f"copying into the container is {copying:.1f} s of that share; the stand-in took {stand_in:.1f} s more")
 
 
 def rebuild(shared: Path) -> None:

@@ -45,6 +45,7 @@ class Session:
             )
         except Exception as error:  # its errors share no base class
             raise CannotRunError(_cause(error)) from error
+        self._session._model_bytes = None  # a second copy of the weights, kept only to change providers
         self.inputs = [value.name for value in self._session.get_inputs()]
         self._outputs = [value.name for value in self._session.get_outputs()]
 

@@ -12,6 +12,7 @@ from npuflow.calibration.samples import count_to_hold_out, stage_samples
 from npuflow.calibration.source import SampleSource
 from npuflow.chips import Chip
 from npuflow.chips.widths import resolve_widths
+from npuflow.graph.native import native
 from npuflow.graph.prepared import Prepared
 from npuflow.options import CalibrationOptions, GraphOptions, Options, ScoreOptions, TaskOptions
 from npuflow.progress import Event, Progress
@@ -26,6 +27,9 @@ from npuflow.stages.scoring_sets import (
     read_labelled,
 )
 from npuflow.store.input_log import InputLog
+
+# The native helper keeps several times a model's size. Above this, calibration takes far longer than restarting it.
+_HEAVY_WEIGHT_BYTES = 16 * 2**20
 
 
 @dataclass
@@ -54,6 +58,8 @@ class Stager:
         options = self.model.options.changed(changes) if changes else self.model.options
         model = replace(self.model, options=options, widths=resolve_widths(options, self.chip))
         prepared = self.preparer.varied(options.only(GraphOptions)).verified(self.chip)
+        if sum(array.nbytes for array in prepared.npu.constants.values()) > _HEAVY_WEIGHT_BYTES:
+            native.release()
         estimate = estimate_graph(prepared.npu, self.chip, model.widths)
         source, host = self.host_side(prepared, options)
         scoring = options.only(ScoreOptions)

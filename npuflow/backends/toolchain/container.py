@@ -4,6 +4,7 @@ import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +78,12 @@ class Container:
                 host_config=host,
                 use_config_proxy=False,
             )
-            with suppress(docker.errors.NotFound):
-                for _ in self._api.get_archive(name, python)[0]:
-                    pass
+            # The client has no call that only asks whether a file exists, and fetching this one takes a second.
+            files = f"{self._api.base_url}/v{self._api.api_version}/containers/{name}/archive"
+            if (
+                self._api.head(files, params={"path": python}, timeout=self._api.timeout).status_code
+                != HTTPStatus.NOT_FOUND
+            ):
                 return True
             engine.remove(self._api, name)
         return False

@@ -21,6 +21,13 @@ def channel_of(positions: Array, shape: Shape) -> Array:
     return positions // math.prod(shape[2:]) % shape[1] if has_channels(shape) else np.zeros_like(positions)
 
 
+def channels_at(positions: Mapping[str, Array], shapes: Mapping[str, Shape]) -> dict[str, Array]:
+    """The channel of each position from `draw_positions`, which gives tensors of one shape the same ones."""
+    examples = {shape: name for name, shape in shapes.items()}
+    by_shape = {shape: channel_of(positions[name], shape) for shape, name in examples.items()}
+    return {name: by_shape[shape] for name, shape in shapes.items()}
+
+
 class Probe:
     """Runs a graph and returns its outputs, some values of each tensor, and each channel's largest magnitude."""
 
@@ -57,7 +64,7 @@ class Probe:
             | dict.fromkeys(self._positions.values(), TensorProto.INT64)
             | dict.fromkeys(made, TensorProto.FLOAT),
         )
-        self._session = Session(probed.to_model())
+        self._session = Session(probed.to_model().SerializeToString())  # frees the message before loading
 
     def run(self, feed: Feed, positions: Mapping[str, Array]) -> tuple[Feed, Feed, Feed]:
         """`positions` index each flattened tensor."""

@@ -6,14 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npuflow.backends.simulator.fixed_point.probe import Probe, channel_of, draw_positions
+from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
 from npuflow.calibration.samples import Samples
 from npuflow.ir.graph import Array, Graph, Shape
+from npuflow.ir.runtime import Feed
 from npuflow.options import QuantizeOptions
+from npuflow.parallel import map_ahead
 from npuflow.progress import Event, Progress
 
 _VALUES_KEPT = 65_536  # for each tensor, over all samples
 _VALUES_IN_ALL = 2**24
+_RUNS_AT_ONCE = 2  # one run leaves cores idle between its nodes, and each further one costs memory
 _FINEST_RADIX_SHIFT = 4  # how much finer than its layer a channel may be
 _HEADROOM = 2  # one channel's peak says little about samples that calibration did not see
 _DEFAULT_PERCENTAGE_16B = 0.999999
@@ -63,24 +66,32 @@ def collect(
     width = {name: min(count, math.prod(shape)) for name, shape in shapes.items()}
     values = {name: np.empty((len(indices), size), np.float32) for name, size in width.items()}
     channels = {name: np.empty((len(indices), size), np.int16) for name, size in width.items()}
-    for row, index in enumerate(indices):
-        progress(Event("quantize", "measuring ranges", row, len(indices)))
+
+    def look(index: int) -> tuple[Feed, Feed, Feed, Feed]:
         positions = draw_positions(shapes, count, (0, index))
-        outputs, seen, highest = probe.run(samples.feed(index), positions)
-        for name, shape in shapes.items():
-            peaks[name] = np.maximum(peaks.get(name, 0), np.nan_to_num(highest[name], posinf=0))
+        return *probe.run(samples.feed(index), positions), channels_at(positions, shapes)
+
+    for row, (outputs, seen, highest, seen_in) in enumerate(map_ahead(look, indices, _RUNS_AT_ONCE)):
+        progress(Event("quantize", "measuring ranges", row, len(indices)))
+        for name in shapes:
+            peaks[name] = np.maximum(peaks.get(name, 0), _finite(highest[name], posinf=0))
             values[name][row] = seen[name]
-            channels[name][row] = channel_of(positions[name], shape)
+            channels[name][row] = seen_in[name]
         for name in shapes.keys() & outputs.keys():
             envelopes[name] = np.fmax(envelopes.get(name, 0), np.abs(outputs[name]))
             tops[name] = max(tops.get(name, -math.inf), float(np.nanmax(outputs[name])))
     statistics = {}
     for name in shapes:
-        sample = np.abs(np.nan_to_num(values.pop(name), posinf=0, neginf=0)).ravel()
+        sample = np.abs(_finite(values.pop(name), posinf=0, neginf=0)).ravel()
         own = peaks[name][channels.pop(name).ravel()]
         shares = sample / np.maximum(peaks[name].max() if name in graph.output_set else own, 1e-30)
         statistics[name] = Statistics(peaks[name], np.sort(shares), tops.get(name))
     return statistics, envelopes
+
+
+def _finite(values: Array, posinf: float, neginf: float | None = None) -> Array:
+    """As np.nan_to_num, which is slow even when there is nothing to replace."""
+    return values if np.isfinite(values).all() else np.nan_to_num(values, posinf=posinf, neginf=neginf)
 
 
 def limit_of(bits: int) -> int:

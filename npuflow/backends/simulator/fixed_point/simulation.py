@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -13,7 +14,7 @@ from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.simulator.fixed_point.agreement import Agreement
 from npuflow.backends.simulator.fixed_point.collapse import find_collapse, find_saturation
-from npuflow.backends.simulator.fixed_point.probe import Probe, channel_of, draw_positions
+from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
 from npuflow.backends.simulator.fixed_point.sensitivity import Distance, layer_effects
@@ -134,10 +135,12 @@ class Simulation:
         graph = self._estimate.graph
         grids = self._grids(bits)
         shapes = self._stored
-        fixed, raw = quantized_graph(graph, grids, bits)
         doubled, twins = with_lone_layers(graph, self._estimate.groups, bits)
         exact_probe = Probe(doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes})
+        del doubled  # each graph holds a rounded copy of the weights, and its probe has another
+        fixed, raw = quantized_graph(graph, grids, bits)
         fixed_probe = Probe(fixed, {raw[name]: shape for name, shape in shapes.items()})
+        del fixed
         total: dict[str, Agreement] = defaultdict(Agreement)
         own: dict[str, Agreement] = defaultdict(Agreement)
         whole: dict[str, Agreement] = defaultdict(Agreement)
@@ -152,11 +155,14 @@ class Simulation:
             count += 1
             where = draw_positions(shapes, _VALUES_COMPARED, (1, index))
             twinned = {twins[name]: where[name] for name in twins.keys() & shapes}
-            exact_outputs, exact, _ = exact_probe.run(feed, where | twinned)
-            fixed_outputs, unrounded, _ = fixed_probe.run(feed, {raw[name]: where[name] for name in shapes})
-            for name, shape in shapes.items():
+            with ThreadPoolExecutor(1) as beside:  # one run leaves cores idle between its nodes
+                running = beside.submit(fixed_probe.run, feed, {raw[name]: where[name] for name in shapes})
+                exact_outputs, exact, _ = exact_probe.run(feed, where | twinned)
+            fixed_outputs, unrounded, _ = running.result()
+            channels = channels_at(where, shapes)
+            for name in shapes:
                 grid = grids[name]
-                steps = grid.steps[channel_of(where[name], shape)] if grid.steps.size > 1 else grid.steps
+                steps = grid.steps[channels[name]] if grid.steps.size > 1 else grid.steps
                 total[name].add(exact[name], round_to(unrounded[raw[name]], steps, grid.limit))
                 own[name].add(exact[name], round_to(exact[twins.get(name, name)], steps, grid.limit))
                 beyond = np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)
