@@ -137,9 +137,7 @@ def simulate(shared: Path) -> None:
     show("simulated compile against quantize_static, 32 images", figures, few.seconds / theirs.seconds, 1 / 8)
     show("its peak memory against 700 MB", f"{few.megabytes:.0f} MB", few.megabytes / 700, 1)
     scored = npuflow("compile", model, *flags[:-3], "--calib", "images32", memory=True)
-    print(
-        f"scoring, which the figures above leave out: {scored.seconds - few.seconds:.1f} s more, {scored.megabytes:.0f} MB"
-    )
+    print(f"scoring, left out above: {scored.seconds - few.seconds:.1f} s more, {scored.megabytes:.0f} MB")
     show(
         "peak memory with 320 images against 32",
         f"{many.megabytes:.0f} MB in {many.seconds:.0f} s",

@@ -1,5 +1,7 @@
 """Run models with onnxruntime, and decide whether two results are the same."""
 
+import ctypes
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
@@ -58,6 +60,12 @@ class Session:
 
     def run_all(self, feeds: Iterable[Feed]) -> Iterator[Feed]:
         return map(self.run, feeds)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what finished threads and sessions have freed, and the next session cannot use most of it."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _cause(error: Exception) -> str:

@@ -27,7 +27,7 @@ from npuflow.findings.model import CUT
 from npuflow.graph.host_part import host_nodes
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
-from npuflow.ir.runtime import Feed
+from npuflow.ir.runtime import Feed, release_freed_memory
 from npuflow.options import QuantizeOptions
 from npuflow.progress import Event, Progress
 from npuflow.report import Finding, InputQuantization, OutputQuantization
@@ -141,6 +141,7 @@ class Simulation:
         fixed, raw = quantized_graph(graph, grids, bits)
         fixed_probe = Probe(fixed, {raw[name]: shape for name, shape in shapes.items()})
         del fixed
+        release_freed_memory()
         total: dict[str, Agreement] = defaultdict(Agreement)
         own: dict[str, Agreement] = defaultdict(Agreement)
         whole: dict[str, Agreement] = defaultdict(Agreement)
@@ -167,9 +168,10 @@ class Simulation:
                 own[name].add(exact[name], round_to(exact[twins.get(name, name)], steps, grid.limit))
                 beyond = np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)
                 clipped[name] += float(beyond.mean())
-            for name, values in exact_outputs.items():
-                if isinstance(values, np.ndarray):
-                    whole[name].add(values, fixed_outputs[name])
+            for name in exact_outputs:
+                if isinstance(exact_outputs[name], np.ndarray):
+                    whole[name].add(exact_outputs[name], fixed_outputs[name])
+            del running, exact_outputs, exact, fixed_outputs, unrounded  # the next run can then use their memory
         clipped = {name: share / count for name, share in clipped.items()}
         outputs = [
             OutputQuantization(
