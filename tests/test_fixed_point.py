@@ -99,7 +99,8 @@ def test_held_out_samples_do_not_set_the_ranges():
     stack[[2, 6]] *= 3
     np.save("stack.npy", stack)
     report = simulate(save("y = Neg(x)", "float[1,64] x"), calib="stack.npy", percentage=1.0)
-    assert report.quantization.outputs[0].clipped > 0.5
+    (output,) = report.quantization.outputs
+    assert 127 * output.step == pytest.approx(1, abs=0.02) and output.snr_db < 10
 
 
 def test_range_methods_treat_outliers_differently():

@@ -69,9 +69,9 @@ class Stager:
 
         for_agreement = agreement_limit(host, scoring, slow=slow) if options.calib else None
         measures_snr = not slow or options.min_snr is not None
-        held_out = (
-            count_to_hold_out(len(source), options.max_samples, for_agreement) if for_agreement or measures_snr else 0
-        )
+        held_out = count_to_hold_out(len(source), options.max_samples, for_agreement)
+        if not for_agreement and not measures_snr:  # nothing needs them, so only spare files are set aside
+            held_out = min(held_out, max(0, len(source) - options.max_samples))
         samples = stage_samples(
             source, prepared.npu, prepared.head, options.only(CalibrationOptions), folder, held_out, self._progress
         )
