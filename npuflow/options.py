@@ -186,26 +186,26 @@ class SourceOptions(Settings):
     input_shape: Shapes = Field(default_factory=dict)
     """An input's shape, as NAME=1x3x224x224. Repeat it for several inputs."""
     weights: Path | None = None
-    """Weights for a timm or module:callable source."""
+    """A file of trained weights, for a model given as timm:NAME or module:callable."""
     trust_pickle: bool = False
-    """Load pickled Python objects, which can run any code."""
+    """Load a model that was saved as pickled Python objects. Such a file can run any code."""
     compare_export: bool = True
     """Refuse an export whose results differ from the framework's own."""
 
 
 class PixelOptions(Settings):
     norm: Annotated[Literal["yolo", "kneron", "tensorflow", "none"], Word] = "yolo"
-    """Pixel scaling: yolo (x/255), kneron (x/256-0.5), tensorflow (x/127.5-1) or none."""
+    """How pixels were scaled in training: yolo (x/255), kneron (x/256-0.5), tensorflow (x/127.5-1) or none."""
     mean: Numbers = None
-    """Per-channel mean, subtracted after the scaling: 0.485,0.456,0.406."""
+    """The mean of each channel, subtracted after the scaling, such as 0.485,0.456,0.406."""
     std: Numbers = None
-    """Per-channel deviation, divided by after the mean: 0.229,0.224,0.225."""
+    """The deviation of each channel, divided by after the mean, such as 0.229,0.224,0.225."""
     color: Annotated[Literal["rgb", "bgr"], Word] = "rgb"
     """The channel order that the model expects: rgb or bgr."""
     input_kind: Annotated[Literal["auto", "image", "array"], Word] = "auto"
     """Say `array` for an input that is shaped like an image and is none, such as a spectrogram."""
     per_input: PerInput = Field(default_factory=dict)
-    """A preprocessing setting for one of several inputs, as NAME.KEY=VALUE. Repeatable."""
+    """A preprocessing setting for one of several inputs, such as depth.norm=none. Repeat it for more."""
     embed_norm: bool = False
     """Put mean, deviation and channel order into the model, so that the device can feed it."""
     device_mode: Annotated[Literal["yolo", "kneron", "tensorflow"] | None, Word] = None
@@ -226,24 +226,24 @@ class PixelOptions(Settings):
 
 class GraphOptions(PixelOptions, SourceOptions):
     cut: CutChoice = None
-    """Leave the end of the network to the host: auto, or TENSOR,..."""
+    """Leave the last layers, which often suit the NPU badly, to your computer. Write auto, or tensors to cut at."""
     cut_front: CutChoice = None
-    """Leave the start of the network, such as a Cast or a spectrogram, to the host: auto, or TENSOR,..."""
+    """Leave the first layers, such as a Cast or a spectrogram, to your computer. Write auto, or tensors."""
     rewrite: bool = True
-    """Replace operators that the chip lacks with equal ones."""
+    """Replace operators that the chip lacks with others that give the same result."""
     equalize: bool = False
-    """Rescale channels between pairs of layers to like ranges, which changes no float result."""
+    """Even out the ranges of channels between layers, so that 8 bits lose less. No float result changes."""
     approximate: bool = False
-    """Also allow close forms, such as Erf from Tanh. Their cost is measured and reported."""
+    """Also allow replacements that are only close, such as Erf from Tanh. Their error is reported."""
     channels_first: bool = False
-    """Change channel-last inputs to NCHW."""
+    """Change inputs that have their channels last (NHWC) to channels first (NCHW)."""
     pin: Pins = Field(default_factory=dict)
-    """Make an input a constant, as NAME=VALUE, so that an If on it folds away. Repeatable."""
+    """Fix an input to a constant, such as sr=16000, so that branches on it go away. Repeat it for more."""
 
 
 class CalibrationOptions(PixelOptions):
     calib: Sources = Field(default_factory=dict)
-    """Calibration data: a folder, list file, .npy or .npz. NAME=PATH for one input."""
+    """Sample inputs like those that the device will see: a folder, list file, .npy or .npz. Or NAME=PATH."""
     resize: Annotated[Literal["stretch", "letterbox", "corner", "crop"], Word] = "stretch"
     """How images get to the input's size: stretch, letterbox, corner (padded right and below) or crop."""
     crop_share: float = Field(default=1.0, ge=0.1, le=1)
@@ -260,9 +260,9 @@ class CalibrationOptions(PixelOptions):
 
 class TaskOptions(Settings):
     task: Annotated[Literal["auto", "classify", "detect", "segment", "none"], Word] = "auto"
-    """What the outputs mean. auto reads shapes and metadata; none turns scoring off."""
+    """What the outputs mean, for measuring accuracy. auto works it out, and none measures nothing."""
     decode: Annotated[str | None, AfterValidator(_decoder)] = None
-    """A built-in decoder (yolov5, yolov8, yolox, nms, ssd, detr), or your own as FILE.py:FUNCTION."""
+    """How a detector's outputs become boxes: yolov5, yolov8, yolox, nms, ssd, detr, or FILE.py:FUNCTION."""
     labels: Path | None = None
     """A file with the model's class names, one a line."""
 
@@ -291,11 +291,11 @@ class GoalOptions(Settings):
 
 class PrecisionOptions(Settings):
     precision: Annotated[Precision, Word] = "int8"
-    """int8, int16, mix-light, mix-balance or mixbw."""
+    """int8 is fastest and int16 most exact. mix-light, mix-balance and mixbw use some of each."""
     datapath_width: Annotated[Precision | None, Word] = None
-    """Override the precision for activations."""
+    """Another precision for the values that pass between layers."""
     weight_width: Annotated[Precision | Literal["int4"] | None, Word] = None
-    """Override the precision for weights; int4 is allowed too."""
+    """Another precision for the weights, which may also be int4."""
     input_width: EdgeWidth = None
     """int8 or int16 for the model's inputs."""
     output_width: EdgeWidth = None
@@ -305,30 +305,30 @@ class PrecisionOptions(Settings):
     flops_ratio: float = Field(default=0.2, gt=0, le=1)
     """For mixbw: the share of the work done in 16 bits."""
     wide_nodes: list[str] = Field(default_factory=list)
-    """kdp730: a node to run in 16 bits, through quan_config. Repeatable."""
+    """On kdp730, run this node in 16 bits. Repeat it for several."""
     fit: Path | None = None
     """Estimate FPS with this fit to your own builds, from `npuflow estimates fit`."""
 
 
 class QuantizeOptions(Settings):
     min_snr: float | None = None
-    """Pick the fastest precision whose simulated SNR reaches this many dB."""
+    """Pick the fastest precision whose simulated signal-to-noise ratio (SNR) reaches this many dB."""
     range_method: Annotated[Literal["percentage", "mmse"], Word] = "percentage"
-    """How ranges are chosen: percentage or mmse."""
+    """How each range is chosen: to cover a percentage of the values, or for the least error (mmse)."""
     percentage: float = Field(default=0.999, gt=0.5, le=1)
     """The share of values that an 8-bit range covers."""
     percentage_16b: float | None = Field(default=None, gt=0.5, le=1)
-    """The same for 16 bits; 0.999999 unless percentage is higher."""
+    """The share of values that a 16-bit range covers; 0.999999 unless percentage is higher."""
     percentile: float = Field(default=0.001, ge=0, lt=0.5)
-    """For mmse: the share of outliers."""
+    """For mmse: the share of values that count as outliers."""
     outlier_factor: float = Field(default=1.0, gt=0)
-    """For mmse: the weight of clipping errors."""
+    """For mmse: a higher factor keeps more outliers within the range."""
     quantize_mode: Annotated[Literal["default", "post-sigmoid"], Word] = "default"
-    """post-sigmoid when every output's last Sigmoid was cut off."""
+    """Choose post-sigmoid when every output's last Sigmoid was cut off."""
     optimize: int = Field(default=0, ge=0, le=4)
-    """The toolchain's bias adjustment level, 0 to 4."""
+    """How hard the toolchain adjusts biases to make up for rounding, from 0 (not at all) to 4."""
     verify: bool = False
-    """Run the toolchain's float, BIE and NEF simulators on a few samples."""
+    """Check on a few samples that the toolchain's float, quantized (BIE) and compiled (NEF) models agree."""
 
 
 class NefOptions(Settings):
@@ -341,7 +341,7 @@ class NefOptions(Settings):
     input_format: Annotated[Annotated[str, Field(pattern=r"^\w+$")] | None, BeforeValidator(_upper)] = None
     """kdp730: the input layout, such as 4W4C8B or HW4C8B_DROP_A."""
     tiling: Annotated[Literal["default", "deep-search"], Word] = "default"
-    """deep-search looks longer for a faster tiling."""
+    """How layers are cut into pieces for the NPU. deep-search takes longer and may find a faster way."""
     weight_compress: bool = False
     """Compress the weights in the NEF."""
     dedicated_output_buffer: bool = True
@@ -356,17 +356,17 @@ class NefOptions(Settings):
 
 class RunOptions(Settings):
     backend: Annotated[Literal["auto", "toolchain", "simulator"], Word] = "auto"
-    """auto, toolchain or simulator."""
+    """What builds the model. auto takes Kneron's toolchain if it is there, and otherwise the simulator."""
     image: str | None = None
-    """The toolchain image; otherwise NPUFLOW_IMAGE or kneron/toolchain."""
+    """The toolchain's container image; otherwise NPUFLOW_IMAGE or kneron/toolchain."""
     toolchain_python: Path | None = None
-    """Run in place with this Python, inside Kneron's image."""
+    """When you work inside Kneron's image: the Python that has the toolchain. No container is started."""
     pull: bool = False
-    """Pull the image (several GB) when it is missing."""
+    """Download the toolchain's image (several GB) when it is missing."""
     timeout: float = Field(default=14400, gt=0, le=1e6)
     """Seconds that the toolchain may take."""
     memory: Size = None
-    """The container's memory cap, such as 20G."""
+    """The most memory that the toolchain's container may use, such as 20G."""
     threads: int = Field(default=4, ge=1, le=256)
     """Threads for the toolchain's quantization."""
     cache: bool = True

@@ -99,6 +99,25 @@ def megabytes(count: float) -> str:
     return f"{count / 1e6:.1f} MB" if count >= 1e5 else f"{count / 1e3:.1f} kB"
 
 
+def megabytes_beside(count: float, limit: float) -> tuple[str, str]:
+    """A size and its limit, with as many digits as it takes to tell them apart."""
+    if count == limit or megabytes(count) != megabytes(limit):
+        return megabytes(count), megabytes(limit)
+    for places in (2, 3):
+        if (shown := f"{count / 1e6:.{places}f} MB") != (most := f"{limit / 1e6:.{places}f} MB"):
+            return shown, most
+    return f"{count:,.0f} bytes", f"{limit:,.0f} bytes"
+
+
+def beside(value: float, limit: float, digits: int = 1, style: str = "f") -> str:
+    """A figure with as many digits as it takes to stay on its own side of a limit: 19.99, never 20.0."""
+    for more in range(digits, 18):
+        shown = f"{value:.{more}{style}}"
+        if (float(shown) < limit, float(shown) > limit) == (value < limit, value > limit):
+            return shown
+    return repr(value)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

@@ -163,7 +163,8 @@ def test_diff_of_a_cut(example):
         "diff", "old", "new/report.json", "--markdown", "diff.md", "--csv", "diff.csv", "--html", "diff.html"
     )
     assert (len(diff["cpu_nodes_lost"]), diff["cpu_nodes_gained"], diff["simulator_error"]) == (11, [], None)
-    assert diff["ddr_bytes"]["change"] < 0 != diff["snr_db"]["change"]
+    assert (diff["ddr_bytes"]["change"] < 0, diff["snr_db"]["change"]) == (True, None)
+    assert (diff["conclusion"]["outcome"], diff["old"]["label"]) == ("better", "old")
     assert "range-collapse" in Path("diff.md").read_text()
     cli("diff", "new", "old", "--fail-on-cpu", code=1)
 

@@ -27,8 +27,10 @@ from npuflow.cli import (
 )
 from npuflow.cli.debug import DEBUG_OPTION
 from npuflow.cli.flags import with_debug
+from npuflow.cli.help import HelpfulCommand, HelpfulGroup
 
 app = typer.Typer(
+    cls=HelpfulGroup,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -49,7 +51,7 @@ def _root(
     ] = False,
     debug: Annotated[bool, DEBUG_OPTION] = False,
 ) -> None:
-    """Take a neural network to a Kneron NPU. Start with `npuflow example`."""
+    """Take a neural network to a Kneron NPU. Start with `npuflow example`. Add --help to a command to learn more."""
 
 
 for module in (
@@ -72,4 +74,4 @@ for module in (
     estimates,
     cache,
 ):
-    app.command(module.__name__.rpartition(".")[2])(with_debug(module.command))
+    app.command(module.__name__.rpartition(".")[2], cls=HelpfulCommand)(with_debug(module.command))

@@ -12,18 +12,21 @@ from npuflow.options import RunOptions
 @with_gates
 @with_settings(RunOptions)
 def command(
-    config: Annotated[Path, typer.Argument(help="The build config, in YAML.")],
+    config: Annotated[
+        Path, typer.Argument(metavar="CONFIG", help="A YAML file that lists the models, chips and gates.")
+    ],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The output folder.")] = Path("dist"),
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATTERN", help="NAME, TARGET or NAME:TARGET; * matches anything."),
+        typer.Option(metavar="PATTERN", help="Build only these jobs: NAME, TARGET or NAME:TARGET. * matches anything."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is cached.")] = False,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="An earlier build's output, to fail on regressions.")
+        Path | None, typer.Option(metavar="DIR", help="The folder of an earlier build. A job fails if it got worse.")
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", metavar="N", help="Jobs at once, as cores and memory allow.")
+        int | None,
+        typer.Option("--jobs", "-j", metavar="N", help="Run this many jobs at once, if cores and memory allow."),
     ] = None,
     memory_budget: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Memory for all jobs; by default what is free.")
@@ -32,7 +35,7 @@ def command(
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Build every model for every target, cached and gated."""
+    """Build the models of a config for each chip, and check them against its limits."""
     from npuflow.render.terminal import show_build
 
     gates = take_gates(flags).model_dump(exclude_unset=True)

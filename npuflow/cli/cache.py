@@ -21,7 +21,9 @@ class Action(StrEnum):
 
 
 def command(
-    action: Annotated[Action, typer.Argument(help="prune needs --max-size.")] = Action.SHOW,
+    action: Annotated[
+        Action, typer.Argument(metavar="|".join(Action), help="List the cache, shrink it to --max-size, or empty it.")
+    ] = Action.SHOW,
     max_size: Annotated[
         str | None,
         typer.Option(

@@ -25,15 +25,21 @@ from npuflow.review.gates import apply_gates
 @with_settings(CheckOptions)
 def command(
     model: Model,
-    target: Annotated[str, typer.Option("--target", "-t", metavar="CHIP", help="A chip, such as kdp720, or all.")],
+    target: Annotated[
+        str,
+        typer.Option(
+            "--target", "-t", metavar="CHIP", help="The chip: kdp520, kdp720, kdp530, kdp630, kdp730, or all."
+        ),
+    ],
     backend: Annotated[
-        str, typer.Option(metavar="simulator|toolchain", help="With toolchain, Kneron's own evaluation answers.")
+        str,
+        typer.Option(metavar="simulator|toolchain", help="Who answers: npuflow's estimates, or Kneron's toolchain."),
     ] = "simulator",
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,
 ) -> None:
-    """Predict what falls to the CPU, why, and how fast it would run."""
+    """Predict how fast a model would run, and which nodes the NPU would leave to the slow CPU."""
     gates = take_gates(flags)
     files = take_formats(flags)
     with progress_display(quiet=backend == "simulator") as progress:

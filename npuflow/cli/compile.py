@@ -15,19 +15,26 @@ from npuflow.options import ONLY_INPUT, Options
 def command(
     models: Annotated[
         list[str],
-        typer.Argument(metavar="MODEL...", help="Models for one NEF, and NEFs to combine with them."),
+        typer.Argument(
+            metavar="MODEL...", help="The trained model, such as an ONNX file. Several models or NEFs go into one NEF."
+        ),
     ],
     target: Target,
     out: Out = None,
     set_: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="MODEL.KEY=VALUE", help="A setting for one of several models."),
+        typer.Option("--set", metavar="MODEL.KEY=SETTING", help="A setting for one of several models."),
     ] = None,
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,
 ) -> None:
-    """Prepare, quantize and compile models into a NEF, or simulate that."""
+    """Turn a trained model into a NEF, the file that a Kneron device loads.
+
+    Without Kneron's toolchain, npuflow simulates the build and makes no NEF. A good first try is:
+
+    npuflow compile model.onnx --target kdp720 --calib pictures --auto
+    """
     from npuflow.chips import find_chip
     from npuflow.commands.compile import compile_request
     from npuflow.request import make_request

@@ -2,7 +2,6 @@ from typing import Annotated, Any
 
 import typer
 
-import npuflow
 from npuflow.cli.flags import Json, take_formats, take_gates, with_formats, with_gates
 from npuflow.cli.output import finish, gates_hold, write_formats
 from npuflow.review.gates import apply_gates
@@ -11,8 +10,8 @@ from npuflow.review.gates import apply_gates
 @with_formats("html", "markdown", "csv")
 @with_gates
 def command(
-    old: Annotated[str, typer.Argument(help="Anything that `report` reads.")],
-    new: Annotated[str, typer.Argument(help="The same. Gates judge this side.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The earlier build folder, report, log or profile.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The later one. Gates judge this side.")],
     runtime: Annotated[
         str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
     ] = None,
@@ -22,15 +21,16 @@ def command(
     as_json: Json = False,
     **flags: Any,
 ) -> None:
-    """Compare two logs, reports or profiles."""
+    """Say whether a new build is better or worse than an old one, and what changed."""
     from npuflow.commands.diff import read_sides
     from npuflow.render import html, markdown, tables, terminal
+    from npuflow.review.diff import compare
 
     gates = take_gates(flags)
     files = take_formats(flags)
     before, after = read_sides(old, new, runtime, new_runtime)
     after = apply_gates(after, gates)
-    diff = npuflow.diff(before, after)
+    diff = compare(before, after, (old, new))
     diff.gates = after.gates
     renderers = {"html": html.diff_page, "markdown": markdown.diff_markdown, "csv": tables.diff_csv}
     piped = write_formats({path: renderers[name](diff) for name, path in files.items()}, [old, new], as_json)

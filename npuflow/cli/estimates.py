@@ -19,7 +19,10 @@ class Action(StrEnum):
 
 
 def command(
-    action: Annotated[Action, typer.Argument(help="fit writes a file for --fit, if that helps.")] = Action.SHOW,
+    action: Annotated[
+        Action,
+        typer.Argument(metavar="|".join(Action), help="Show the errors, or write a file for --fit that lessens them."),
+    ] = Action.SHOW,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where the fit goes.")] = Path(
         "npuflow-fit.json"
     ),

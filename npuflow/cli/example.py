@@ -10,7 +10,7 @@ from npuflow.text import printable
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("npuflow-example"),
+    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path("npuflow-example"),
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="The same as the argument.")] = None,
 ) -> None:
     """Write a small trained detector, with pictures and a build config to try."""

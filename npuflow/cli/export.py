@@ -20,7 +20,9 @@ def command(
     source: Annotated[
         str,
         typer.Argument(
-            help=".pt2, TorchScript, module:callable, timm:NAME, hf:NAME, Ultralytics weights, TFLite or a SavedModel."
+            metavar="SOURCE",
+            help="The model: .pt2, TorchScript, module:callable, timm:NAME, hf:NAME, Ultralytics weights, "
+            "TFLite or a SavedModel.",
         ),
     ],
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The ONNX file to write.")],

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import typer
 
@@ -19,9 +19,11 @@ from npuflow.text import parse_size, printable
 Command = TypeVar("Command", bound=Callable[..., None])
 
 Target = Annotated[
-    str, typer.Option("--target", "-t", metavar="CHIP", help="kdp520, kdp720, kdp530, kdp630 or kdp730.")
+    str, typer.Option("--target", "-t", metavar="CHIP", help="The chip: kdp520, kdp720, kdp530, kdp630 or kdp730.")
 ]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="An ONNX file, or anything that `export` takes.")]
+Model = Annotated[
+    str, typer.Argument(metavar="MODEL", help="The trained model: an ONNX file, or anything that `export` takes.")
+]
 Out = Annotated[
     Path | None,
     typer.Option("--out", "-o", metavar="DIR", help="The output folder; by default one in npuflow-out."),
@@ -37,36 +39,47 @@ class RunsOn(StrEnum):
 
 On = Annotated[
     RunsOn | None,
-    typer.Option(case_sensitive=False, show_default=False, help="What runs the model; by default what built it."),
+    typer.Option(metavar="|".join(RunsOn), case_sensitive=False, help="What runs the model; by default what built it."),
 ]
 Build = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder that `compile` wrote.")]
 BuildModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which model, when the build has several.")]
-Json = Annotated[bool, typer.Option("--json", help="One JSON document on stdout, everything else on stderr.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON. Everything else goes to stderr.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and every CPU node.")]
 
 _PANELS: dict[type[Settings], str] = {
     settings.SourceOptions: "Model",
     settings.PixelOptions: "Preprocessing",
     settings.GraphOptions: "Model",
-    settings.CalibrationOptions: "Calibration",
+    settings.CalibrationOptions: "Calibration (sample inputs that set the range of each number)",
     settings.ScoreOptions: "Accuracy",
     settings.GoalOptions: "Accuracy",
-    settings.PrecisionOptions: "Precision",
-    settings.QuantizeOptions: "Quantization",
-    settings.NefOptions: "NEF",
-    settings.RunOptions: "Toolchain",
+    settings.PrecisionOptions: "Precision (how many bits each number gets)",
+    settings.QuantizeOptions: "Quantization (turning floats into integers)",
+    settings.NefOptions: "NEF (the file that the device loads)",
+    settings.RunOptions: "Toolchain (Kneron's compiler)",
     settings.DeviceOptions: "Device",
 }
 _REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "pin")
 _METAVARS = {
     "input_shape": "SHAPE",
     "calib": "PATH",
-    "pin": "NAME=VALUE",
+    "pin": "NAME=NUMBER",
     "cut": "auto|TENSORS",
     "mean": "R,G,B",
     "std": "R,G,B",
     "image": "REF",
     "memory": "SIZE",
+    "cut_front": "auto|TENSORS",
+    "per_input": "NAME.KEY=SETTING",
+    "decode": "|".join((*settings.BUILT_IN_DECODERS, "FILE.py:FUNCTION")),
+    "wide_nodes": "NODE",
+    "time_budget": "SECONDS",
+    "timeout": "SECONDS",
+    "min_snr": "DB",
+    "model_id": "ID",
+    "model_version": "HEX",
+    "input_format": "LAYOUT",
+    "optimize": "0|1|2|3|4",
 }
 _FORMATS = {
     "html": "a self-contained page",
@@ -81,6 +94,16 @@ def _add(command: Command, name: str, kind: Any, option: Any) -> None:
     kept = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
     added = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
     command.__signature__ = signature.replace(parameters=[*kept, added])  # type: ignore[attr-defined]
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for part in get_args(annotation) for choice in _choices(part)]
+
+
+def _metavar(annotation: Any) -> str:
+    return "|".join(_choices(annotation)) or ("PATH" if "Path" in str(annotation) else "NUMBER")
 
 
 def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -108,7 +131,7 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
                 continue
             if isinstance(field.default, str | int | float):
                 common["help"] = f"{docs.get(name)} Default: {field.default}."
-            metavar = _METAVARS.get(name) or ("PATH" if "Path" in str(field.annotation) else "VALUE")
+            metavar = _METAVARS.get(name) or _metavar(field.annotation)
             _add(
                 command,
                 name,
@@ -121,7 +144,10 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
 
 
 def with_gates(command: Command) -> Command:
-    panel: dict[str, Any] = {"rich_help_panel": "Gates (exit 1)", "show_default": False}
+    panel: dict[str, Any] = {
+        "rich_help_panel": "Gates (limits that make the command exit with 1)",
+        "show_default": False,
+    }
     _add(
         command,
         "fail_on_cpu",
@@ -131,7 +157,7 @@ def with_gates(command: Command) -> Command:
     for name, kind, metavar in (
         ("min_fps", str, "FPS"),
         ("max_drop", str, "POINTS"),
-        ("fail_on", str, "SEVERITY"),
+        ("fail_on", str, _metavar(Gates.model_fields["fail_on"].annotation)),
         ("waive", list[str], "ID"),
     ):
         option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=Gates.field_docs()[name], **panel)
@@ -142,7 +168,7 @@ def with_gates(command: Command) -> Command:
 def with_formats(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for name in names:
-            text = f"Write {_FORMATS[name]}; - for stdout."
+            text = f"Write {_FORMATS[name]} to this file, or with - to stdout."
             _add(
                 command,
                 name,

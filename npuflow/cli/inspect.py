@@ -11,7 +11,7 @@ from npuflow.review.gates import apply_gates
 
 @with_gates
 def command(
-    nef: Annotated[Path, typer.Argument(help="A .nef file.")],
+    nef: Annotated[Path, typer.Argument(metavar="NEF", help="A .nef file, which is a model compiled for the device.")],
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,

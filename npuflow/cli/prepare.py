@@ -15,7 +15,7 @@ def command(
     verbose: Verbose = False,
     **flags: Any,
 ) -> None:
-    """Write the model as the toolchain wants it: static, simplified, rewritten, cut."""
+    """Write the model as an ONNX file that Kneron's toolchain accepts, without compiling it."""
     from npuflow.chips import find_chip
     from npuflow.commands.prepare import prepare_with_gates
     from npuflow.store.output import default_folder

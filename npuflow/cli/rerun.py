@@ -10,7 +10,7 @@ from npuflow.options import Options, parse_options
 
 @with_settings(Options, only=("image", "toolchain_python", "timeout", "memory", "threads", "key_file", "key_material"))
 def command(
-    job: Annotated[Path, typer.Argument(help="The `job` folder that a failed compile left.")],
+    job: Annotated[Path, typer.Argument(metavar="JOB", help="The `job` folder that a failed compile left.")],
     out: Out = None,
     as_json: Json = False,
     verbose: Verbose = False,

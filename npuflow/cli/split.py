@@ -24,7 +24,7 @@ def command(
         typer.Option("--target", "-t", metavar="CHIP", help="Keep each stage within this chip's memory."),
     ] = None,
     link_gbps: Annotated[
-        float, typer.Option(help="The link between devices, in gigabits a second.")
+        float, typer.Option(metavar="GBPS", help="The speed of the link between devices, in gigabits a second.")
     ] = DEFAULT_LINK_GBPS,
     out: Out = None,
     runtime: Annotated[
@@ -42,7 +42,8 @@ def command(
     with progress_display(quiet=True) as progress:
         split, report = split_with_report(source, devices, target, link_gbps, out, progress, given(flags), runtime)
     # The gates judge the pipeline, which has its own speed and already fits.
-    report.performance = Performance(fps=1000 / split.bottleneck_ms if split.bottleneck_ms else None)
+    fps = 1000 / split.bottleneck_ms if split.bottleneck_ms else None
+    report.performance = Performance(fps=fps, estimated=split.estimated)
     report.runs = []
     report.findings = [finding for finding in report.findings if finding.id != MEMORY_OVER_LIMIT.id]
     split.gates = apply_gates(report, gates).gates

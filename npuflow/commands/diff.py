@@ -1,9 +1,12 @@
 """`diff`: what changed between two runs."""
 
+from pathlib import Path
+
 from npuflow.commands.read_report import Paths, read_report
 from npuflow.errors import InputError
 from npuflow.report import Report
-from npuflow.review.diff import Diff, compare
+from npuflow.report.diff import Diff
+from npuflow.review.diff import compare
 from npuflow.review.runtimes import pick_runtime
 
 
@@ -14,7 +17,11 @@ def diff(
 
     `runtime` picks a runtime on each side that is an SNPE profile; `new_runtime` picks another for `new`.
     """
-    return compare(*read_sides(old, new, runtime, new_runtime))
+    return compare(*read_sides(old, new, runtime, new_runtime), (_label(old), _label(new)))
+
+
+def _label(side: Paths | Report) -> str | None:
+    return str(side) if isinstance(side, str | Path) else None
 
 
 def read_sides(

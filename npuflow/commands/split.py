@@ -54,8 +54,13 @@ def split_with_report(
             raise InputError("--runtime picks a runtime of an SNPE profile, and this is a model. Leave it out.")
         from npuflow.partition.model import split_model  # a profile needs no onnx
 
-        return split_model(source, goal, out, progress, options)
+        return _marked(*split_model(source, goal, out, progress, options))
     if Path(source).is_file() and has_more_layers(Path(source), MAX_LAYERS):
         raise InputError(f"{source} has too many layers to split; the limit is {MAX_LAYERS:,}. Profile larger blocks.")
     report = read_report(source, runtime=runtime)
-    return split_profile(report, goal), report
+    return _marked(split_profile(report, goal), report)
+
+
+def _marked(split: Split, report: Report) -> tuple[Split, Report]:
+    split.estimated = report.source == "simulator"
+    return split, report

@@ -12,7 +12,8 @@ from npuflow.report import Accuracy, GateResult, Preprocessing, Report
 from npuflow.report.build import Figures, JobResult, Manifest
 from npuflow.review.accuracy import AGREEMENT_PER_POINT
 from npuflow.review.diff import cpu_node_keys
-from npuflow.text import listing, megabytes
+from npuflow.review.likeness import snr_tensors
+from npuflow.text import beside, decibels, listing, megabytes
 
 Baseline = dict[tuple[str, str], dict[str, Figures]]
 
@@ -42,6 +43,7 @@ def figures_of(report: Report) -> Figures:
         source=report.source,
         fps=report.performance.fps,
         snr_db=report.snr_db,
+        snr_tensors=snr_tensors(report),
         snr_source=report.quantization.snr_source if report.quantization else None,
         snr_margin_db=max((output.snr_margin_db or 0 for output in report.quantization.outputs), default=None)
         if report.quantization
@@ -70,7 +72,9 @@ def compare_with_baseline(
             changes.append(message)
 
     if new.fps is not None:
-        message = f"FPS {old.fps:.4g} to {new.fps:.4g} ({new.fps / old.fps - 1:+.1%})" if old.fps else ""
+        percent = 100 * (new.fps / old.fps - 1) if old.fps else 0
+        change = f"{'+' * (percent >= 0)}{beside(percent, -100 * tolerance.fps)}%"
+        message = f"FPS {old.fps:.4g} to {new.fps:.4g} ({change}){_mark(new.source)}"
         note("fps", new.fps >= old.fps * (1 - tolerance.fps), abs(new.fps - old.fps) > 1e-3 * old.fps, message)
     same_measure = _same_measure(old.accuracy, new.accuracy)  # a task measure outranks the SNR
     if old.accuracy and new.accuracy and same_measure:
@@ -85,14 +89,16 @@ def compare_with_baseline(
         # Only labels can show whether the new one is right: a model agrees with itself on any input.
         shown_right = same_measure and bool(new.accuracy and new.accuracy.labelled)
         note("preprocessing", shown_right, True, f"preprocessing changed from {before} to {after}")
-    if old.snr_db is not None and new.snr_db is not None and old.snr_source == new.snr_source:
+    if old.snr_tensors and new.snr_tensors and old.snr_tensors != new.snr_tensors:
+        changes.append("SNR not compared: the outputs are other tensors than the baseline's")
+    elif old.snr_db is not None and new.snr_db is not None and old.snr_source == new.snr_source:
         drop = old.snr_db - new.snr_db
         noise = math.hypot(old.snr_margin_db or 0, new.snr_margin_db or 0)
         note(
             "snr",
             same_measure or drop <= tolerance.snr_db + noise,
             abs(drop) >= 0.05,
-            f"SNR {old.snr_db:.1f} to {new.snr_db:.1f} dB",
+            f"SNR {decibels(old.snr_db)} to {decibels(new.snr_db)} dB{_mark(new.snr_source)}",
         )
     gained, lost = (
         list(Counter(left.cpu_nodes) - Counter(right.cpu_nodes)) for left, right in ((new, old), (old, new))
@@ -101,8 +107,12 @@ def compare_with_baseline(
     if lost:
         changes.append(f"no longer on the CPU: {listing(lost, 5)}")
     if old.ddr_bytes and new.ddr_bytes and megabytes(old.ddr_bytes) != megabytes(new.ddr_bytes):
-        changes.append(f"memory {megabytes(old.ddr_bytes)} to {megabytes(new.ddr_bytes)}")
+        changes.append(f"memory {megabytes(old.ddr_bytes)} to {megabytes(new.ddr_bytes)}{_mark(new.source)}")
     return gates, changes
+
+
+def _mark(source: str | None) -> str:
+    return ", estimated" if source == "simulator" else ""
 
 
 def _same_measure(old: Accuracy | None, new: Accuracy | None) -> bool:
@@ -115,8 +125,11 @@ def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float) -> tuple[bo
     lost = old.fixed - new.fixed if same_data else new.drop - old.drop  # on other data only the drops compare
     noise = math.hypot(old.drop_high - old.drop, new.drop_high - new.drop)
     allowed = tolerance * (1 if new.labelled else AGREEMENT_PER_POINT[new.task]) + noise
-    message = f"{new.metric} {old.fixed:.1f} to {new.fixed:.1f}" + ("" if same_data else ", on other samples")
-    return lost <= allowed, abs(lost) >= 0.05, message
+    if same_data:
+        message = f"{new.metric} {old.fixed:.1f} to {new.fixed:.1f}"
+    else:
+        message = f"loss of {new.metric} against float {old.drop:.1f} to {new.drop:.1f} points, on other samples"
+    return lost <= allowed, abs(lost) >= 0.05, message + _mark(new.source)
 
 
 def _pixel_values(figures: Figures) -> str:

@@ -25,7 +25,7 @@ from npuflow.stages.provenance import on_disk, source_files
 from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.datasets.read import dataset_files
-from npuflow.text import megabytes, short_path
+from npuflow.text import megabytes_beside, short_path
 
 MAX_PARCEL_BYTES = 2_000_000_000
 _CONNECT_SECONDS = 15
@@ -129,7 +129,7 @@ def _pack(request: Request, inputs: InputLog) -> Parcel:
     models = tuple(_pack_model(model, Path(str(index)), paths, inputs) for index, model in enumerate(request.models))
     if (size := sum(path.stat().st_size for path in paths.values() if path.is_file())) > MAX_PARCEL_BYTES:
         raise InputError(
-            f"Its files are {megabytes(size)}; the limit for a cluster job is {megabytes(MAX_PARCEL_BYTES)}."
+            "Its files are {}; the limit for a cluster job is {}.".format(*megabytes_beside(size, MAX_PARCEL_BYTES))
         )
     parcel = Parcel(to_portable(replace(request, models=models, nefs=nefs)))
     for name, path in paths.items():

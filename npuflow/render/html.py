@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npuflow.render import charts, search, summary
+from npuflow.render import charts, comparison, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
-from npuflow.review.diff import Diff
+from npuflow.report.diff import Diff
 from npuflow.text import dimensions, printable
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def report_page(report: Report, folder: Path | None = None, *, links: bool = Tru
 
 
 def diff_page(diff: Diff) -> str:
-    return _environment().get_template("diff.html").render(diff=diff)
+    return _environment().get_template("diff.html").render(diff=diff, comparison=comparison)
 
 
 def build_page(manifest: Manifest) -> str:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from npuflow.render import summary
-from npuflow.report import Report
+from npuflow.render import comparison, summary
+from npuflow.report import GateResult, Report, Verdict
 from npuflow.report.build import Manifest
-from npuflow.review.diff import Diff
+from npuflow.report.diff import Diff
 from npuflow.review.totals import has_times, slowest
 from npuflow.text import printable
 
@@ -29,31 +29,43 @@ def _bullets(rows: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"- **{markdown_text(label)}:** {markdown_text(text)}" for label, text in rows)
 
 
+def _gates(gates: Iterable[GateResult]) -> str:
+    return _bullets((f"Gate {gate.gate} {'passed' if gate.passed else 'failed'}", gate.message) for gate in gates)
+
+
+def _answer(verdict: Verdict | None) -> str:
+    if verdict is None:
+        return ""
+    step = " ".join(filter(None, (verdict.next_step, verdict.command)))
+    return f"**{markdown_text(verdict.summary)}**" + f"\n\nNext: {markdown_text(step)}" * bool(step)
+
+
 def _document(*blocks: str) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def report_markdown(report: Report) -> str:
     layers = [(name, summary.figure(cost), f"{share:.1%}") for name, cost, share in slowest(report, _MOST_ROWS)]
+    unit = "ms" if has_times(report) else "Cycles"
     runs = [
         (summary.title(run), run.status, summary.fps_text(run), summary.figure(run.cpu_node_count))
         for run in report.runs
     ]
     return _document(
         f"## {markdown_text(summary.title(report))}: {summary.status_text(report)}",
-        f"**{markdown_text(report.verdict.summary)}**" if report.verdict else "",
+        _answer(report.verdict),
         _bullets(summary.headline_rows(report)),
         _table(("Run", "Status", "FPS", "CPU nodes"), runs),
         _table(
             ("Severity", "Finding", "What", "Fix"),
             ((item.severity, item.id, item.message, item.fix or "") for item in report.findings),
         ),
-        _bullets((f"Gate {gate.gate} {'passed' if gate.passed else 'failed'}", gate.message) for gate in report.gates),
+        _gates(report.gates),
         _table(
             ("What would help", "Estimate"),
             ((item.change, summary.measures_text(item)) for item in report.advice),
         ),
-        _table(("Slowest layers", "ms" if has_times(report) else "Cycles", "Share"), layers),
+        _table(("Slowest layers", unit + " (estimated)" * (report.source == "simulator"), "Share"), layers),
         _table(
             ("Operator", "Layers", "Share"),
             ((item.op, item.count, f"{item.share:.1%}") for item in report.op_totals[:_MOST_ROWS]),
@@ -62,16 +74,23 @@ def report_markdown(report: Report) -> str:
 
 
 def diff_markdown(diff: Diff) -> str:
-    unit = "share of time" if diff.basis == "share" else "ms"
+    differences = _bullets(comparison.difference_rows(diff))
+    effects = _bullets(comparison.effect_rows(diff))
     return _document(
-        f"## {markdown_text(summary.side_text(diff.old))} to {markdown_text(summary.side_text(diff.new))}",
-        _table(summary.RUNS_HEADER, summary.diff_run_rows(diff)),
-        _table(("Figure", "Old", "New", "Change"), summary.diff_rows(diff)),
-        _bullets(summary.diff_notes(diff)),
+        f"## {markdown_text(comparison.side_text(diff.old))} to {markdown_text(comparison.side_text(diff.new))}",
+        f"**{markdown_text(diff.conclusion.summary)}**",
+        _table(comparison.RUNS_HEADER, comparison.run_rows(diff)),
+        "### The run that fared worst" if diff.runs else "",
+        _bullets(comparison.side_rows(diff)),
+        _table(comparison.FIGURES_HEADER, comparison.figure_rows(diff)),
+        markdown_text(" ".join(comparison.remarks(diff))),
+        differences and f"### What was changed\n\n{differences}",
+        effects and f"### What came of it\n\n{effects}",
+        _gates(diff.gates),
         *(
             _table(
-                (f"{heading} ({unit})", "Old", "New", "Change"),
-                ((move.name, *summary.move_cells(diff, move)) for move in moves[:_MOST_ROWS]),
+                (f"{heading} ({comparison.move_unit(diff)})", "Old", "New", "Change"),
+                ((move.name, *comparison.move_cells(diff, move)) for move in moves[:_MOST_ROWS]),
             )
             for heading, moves in (("Layers", diff.layers), ("Operators", diff.ops))
         ),
@@ -87,6 +106,7 @@ def build_markdown(manifest: Manifest) -> str:
     )
     return _document(
         f"## npuflow build {'passed' if manifest.passed else 'failed'}",
+        _answer(summary.build_verdict(manifest)),
         markdown_text(summary.build_line(manifest)),
         _table(summary.BUILD_HEADER, map(summary.job_cells, manifest.jobs)),
         _bullets(notes),

@@ -6,10 +6,9 @@ from npuflow.preprocessing import describe_scaling
 from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
-from npuflow.review.diff import Change, Diff, Side
 from npuflow.review.totals import count_by_op, describe_remainder, has_times, slowest
 from npuflow.review.verdict import in_toolchain_simulator
-from npuflow.text import decibels, megabytes, plural
+from npuflow.text import decibels, megabytes, megabytes_beside, plural
 
 _MEASURERS = {
     "snpe": "measured by SNPE",
@@ -35,7 +34,7 @@ def fps_text(report: Report) -> str:
     return f"~{rough(fps)}" if fps and report.performance.estimated else f"{fps:g}" if fps else "-"
 
 
-def title(report: Report | Side) -> str:
+def title(report: Report) -> str:
     return " on ".join(filter(None, (report.name, report.target or report.runtime))) or report.source
 
 
@@ -94,7 +93,7 @@ def headline_rows(report: Report) -> list[Row]:
 
 
 def measures_text(measures: Measures) -> str:
-    memory = f", {megabytes(measures.ddr_bytes)}" if measures.ddr_bytes else ""
+    memory = f", ~{megabytes(measures.ddr_bytes)}" if measures.ddr_bytes else ""
     speed = f"~{rough(measures.fps)} FPS, " if measures.fps else ""
     return f"{speed}{plural(measures.cpu_nodes, 'CPU node')}{memory}"
 
@@ -113,9 +112,9 @@ def _speed(report: Report) -> str:
         spread = f" ({rough(performance.fps_low)} to {rough(performance.fps_high)})" if performance.fps_low else ""
         return f"{fps_text(report)}{spread}{each}, simulator's estimate, without CPU time{basis}"
     earlier = [stage for stage in report.stages if stage.fps and stage.fps != performance.fps]
-    notes = [f"{figure(performance.latency_ms)} ms", *(f"{stage.fps:g} at {stage.name}" for stage in earlier)]
+    notes = [f"{figure(performance.latency_ms)} ms", *(f"{stage.fps:g} FPS at {stage.name}" for stage in earlier)]
     source = _MEASURERS.get(report.source) or f"from {_toolchain(report)}, without CPU time"
-    source += f"; npuflow estimates ~{rough(performance.simulator_fps)}" if performance.simulator_fps else ""
+    source += f"; npuflow estimates ~{rough(performance.simulator_fps)} FPS" if performance.simulator_fps else ""
     return f"{fps_text(report)} ({'; '.join(notes)}){each}, {source}"
 
 
@@ -129,10 +128,9 @@ def _memory(report: Report) -> str:
     memory = report.memory
     if not memory.ddr_bytes:
         return ""
-    limit = f" of {megabytes(memory.limit_bytes)}" if memory.limit_bytes else "; the limit is not known"
-    return (
-        f"~{megabytes(memory.ddr_bytes)} (estimate){limit}" if memory.estimated else megabytes(memory.ddr_bytes) + limit
-    )
+    used, most = megabytes_beside(memory.ddr_bytes, memory.limit_bytes or 0)
+    limit = f" of {most}" if memory.limit_bytes else "; the limit is not known"
+    return f"~{used} (estimate){limit}" if memory.estimated else used + limit
 
 
 def _cpu(report: Report) -> str:
@@ -279,68 +277,6 @@ def _slowest(report: Report) -> str:
     )
 
 
-def diff_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
-    """Name, old, new and change, for each figure that either side has."""
-
-    def row(name: str, change: Change, unit: float = 1, relative: bool = True) -> tuple[str, str, str, str]:
-        old, new = (figure(None if value is None else value / unit) for value in (change.old, change.new))
-        if change.change is None:
-            return name, old, new, ""
-        return (
-            name,
-            old,
-            new,
-            f"{change.ratio - 1:+.1%}" if relative and change.ratio else f"{change.change / unit:+.3g}",
-        )
-
-    rows = [
-        row("FPS", diff.fps),
-        row("Latency (ms)", diff.latency_ms),
-        row("Memory (MB)", diff.ddr_bytes, 1e6),
-        row("SNR (dB)", diff.snr_db, relative=False),
-        row("CPU nodes", diff.cpu_nodes, relative=False),
-    ]
-    return [cells for cells in rows if cells[1:3] != ("-", "-")]
-
-
-RUNS_HEADER = ("Run", "Now", "Old FPS", "New FPS", "New CPU nodes")
-
-
-def diff_run_rows(diff: Diff) -> list[tuple[str, ...]]:
-    return [
-        (title(run.new), run.new.status, figure(run.fps.old), figure(run.fps.new), str(len(run.cpu_nodes_gained)))
-        for run in diff.runs
-    ]
-
-
-def move_cells(diff: Diff, move: Change) -> tuple[str, str, str]:
-    if diff.basis == "share":
-        old, new = ("-" if value is None else f"{value:.1%}" for value in (move.old, move.new))
-        return old, new, f"{100 * (move.change or 0):+.1f} pt"
-    return figure(move.old), figure(move.new), f"{move.change or 0:+.3g}"
-
-
-def diff_notes(diff: Diff) -> list[Row]:
-    rows = [
-        (
-            "Simulator",
-            ""
-            if diff.simulator_error is None
-            else f"its FPS estimate is off by {diff.simulator_error:+.1%} on this model",
-        ),
-        ("On one side only", ", ".join(map(title, diff.unmatched))),
-        ("To the CPU", ", ".join(diff.cpu_nodes_gained)),
-        ("Off the CPU", ", ".join(diff.cpu_nodes_lost)),
-        ("New findings", ", ".join(diff.findings_gained)),
-        ("Findings gone", ", ".join(diff.findings_lost)),
-    ]
-    return [(label, text) for label, text in rows if text]
-
-
-def side_text(side: Side) -> str:
-    return f"{title(side)} ({'simulator estimates' if side.source == 'simulator' else side.source}, {side.status})"
-
-
 BUILD_HEADER = ("Job", "Target", "Status", "Cached", "FPS", "CPU nodes", "SNR dB")
 
 
@@ -352,13 +288,34 @@ def job_cells(job: JobResult) -> tuple[str, ...]:
     estimated = any(model.source == "simulator" for model in models)
     speed = f"~{rough(fps)}" if fps and estimated else figure(fps)
     cpu = str(sum(len(model.cpu_nodes) for model in models)) if models else "-"
-    noise = f"~{rough(snr)}" if snr is not None and _has_simulated_snr(job) else rough(snr)
+    noise = "-" if snr is None else "~" * _has_simulated_snr(job) + decibels(snr)
     return job.name, job.target, job.status, "yes" if job.cached else "no", speed, cpu, noise
 
 
 def _has_simulated_snr(job: JobResult) -> bool:
     """A toolchain job has one too, when --min-snr chose its precision."""
     return any(model.snr_source == "simulator" for model in job.models.values())
+
+
+def build_verdict(manifest: Manifest) -> Verdict | None:
+    """The verdict on the job that most needs attention. A dry run has none."""
+    jobs = manifest.jobs
+    if failed := [job for job in jobs if job.status == "failed"]:
+        job = failed[0]
+        opening = f"The build failed in {len(failed)} of {plural(len(jobs), 'job')}"
+        text = f"{opening}, first in {job.name} on {job.target}."
+        if job.verdict and job.verdict.state == "broken" and job.verdict.next_step:
+            return job.verdict.model_copy(update={"summary": f"{text} {job.verdict.summary}"})
+        step = "Mend the cause that is given below, and build again. Finished jobs come from the cache."
+        return Verdict(state="broken", summary=text, next_step=step)
+    judged = [(job, job.verdict) for job in jobs if job.verdict]
+    if not judged:
+        return None
+    job, verdict = min(judged, key=lambda pair: ("broken", "doubtful", "unknown", "good").index(pair[1].state))
+    good = sum(own.state == "good" for _, own in judged)
+    opening = f"The build passed, with a good verdict on {good} of {plural(len(jobs), 'job')}."
+    weakest = f" {job.name} on {job.target}: {verdict.summary}" * (verdict.state != "good")
+    return verdict.model_copy(update={"summary": opening + weakest})
 
 
 def build_line(manifest: Manifest) -> str:

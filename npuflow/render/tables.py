@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from npuflow.report import Report
 from npuflow.report.build import Manifest
-from npuflow.review.diff import Diff
+from npuflow.report.diff import Diff
 from npuflow.review.profile import has_edges, profile_steps
 from npuflow.text import printable
 
@@ -54,6 +54,8 @@ def report_csv(report: Report) -> str:
 
 def diff_csv(diff: Diff) -> str:
     figures = {key: getattr(diff, key) for key in ("fps", "latency_ms", "ddr_bytes", "snr_db", "cpu_nodes")}
+    if diff.accuracy.change is not None:
+        figures["accuracy"] = diff.accuracy
     rows = [("figure", name, "", change.old, change.new, change.change) for name, change in figures.items()]
     for kind, moves in (("layer", diff.layers), ("op", diff.ops)):
         rows += [(kind, move.name, diff.basis, move.old, move.new, move.change) for move in moves]

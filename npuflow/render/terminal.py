@@ -4,15 +4,15 @@ from pathlib import Path
 
 from npuflow.findings.model import HOTSPOT, MEMORY_OVER_LIMIT
 from npuflow.findings.toolchain import NO_NEF
-from npuflow.render import summary
+from npuflow.render import comparison, summary
 from npuflow.render.screen import STYLES, Screen
 from npuflow.render.search import config_lines, search_line, trial_header, trial_rows
 from npuflow.report import Finding, GateResult, NefTensor, Report, Verdict
 from npuflow.report.build import Manifest
+from npuflow.report.diff import Diff
 from npuflow.report.search import Search
 from npuflow.report.split import Split
-from npuflow.review.diff import Diff
-from npuflow.text import dimensions, listing, megabytes, plural
+from npuflow.text import decibels, dimensions, listing, megabytes, megabytes_beside, plural
 
 _LABEL = 12
 _MOST_FINDINGS = 6
@@ -21,6 +21,8 @@ _MOST_ROWS = 8
 
 def show_report(screen: Screen, report: Report, folder: Path | None = None, verbose: bool = False) -> None:
     _verdict(screen, report.verdict, with_next_step=True)
+    if failed := dict.fromkeys(gate.gate for gate in report.gates if not gate.passed):
+        screen.paragraph("Failed gates: ", f"{', '.join(failed)} (see below).", STYLES["error"], indent=2)
     screen.gap()
     screen.paragraph("", f"{summary.title(report)}: {summary.status_text(report)}")
     screen.lines[-1].stylize(f"bold {STYLES[summary.tone(report)]}")
@@ -40,7 +42,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
         trials = [
             (
                 f"{'*' if trial.chosen else ' '} {trial.precision}",
-                summary.rough(trial.snr_db),
+                "-" if trial.snr_db is None else f"~{decibels(trial.snr_db)}",
                 f"~{summary.rough(trial.fps)}",
             )
             for trial in report.quantization.trials
@@ -55,7 +57,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
                 item.change + " (retrain)" * item.needs_retraining + " (export again)" * item.needs_export,
                 f"~{summary.rough(item.fps)}",
                 str(item.cpu_nodes),
-                megabytes(item.ddr_bytes or 0),
+                f"~{megabytes(item.ddr_bytes)}" if item.ddr_bytes else "-",
             )
             for item in report.advice
         ]
@@ -87,12 +89,16 @@ def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -
     if verdict is None:
         return
     screen.gap()
-    start = len(screen.lines)
-    screen.paragraph("", verdict.summary, most=4)
-    for line in screen.lines[start:]:
-        line.stylize(f"bold {STYLES[summary.verdict_tone(verdict)]}")
+    _answer(screen, verdict.summary, summary.verdict_tone(verdict))
     if with_next_step and verdict.next_step:
         screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
+
+
+def _answer(screen: Screen, sentence: str, tone: str, most: int = 4) -> None:
+    start = len(screen.lines)
+    screen.paragraph("", sentence, most=most)
+    for line in screen.lines[start:]:
+        line.stylize(f"bold {STYLES[tone]}")
 
 
 def _search(screen: Screen, search: Search) -> None:
@@ -124,8 +130,8 @@ def _nef(screen: Screen, report: Report, verbose: bool) -> None:
     nef = report.nef
     memory = report.memory
     assert nef
-    flash = f" of {megabytes(memory.flash_limit_bytes)}" if memory.flash_limit_bytes else "; the limit is not known"
-    _row(screen, "Flash", megabytes(nef.size_bytes) + flash)
+    size, limit = megabytes_beside(nef.size_bytes, memory.flash_limit_bytes or 0)
+    _row(screen, "Flash", f"{size} of {limit}" if memory.flash_limit_bytes else f"{size}; the limit is not known")
     _row(
         screen,
         "File",
@@ -200,7 +206,8 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
     }
     if findings:
         screen.gap()
-    for finding in findings if verbose else findings[:_MOST_FINDINGS]:
+    groups = [[finding] for finding in findings] if verbose else _folded(findings)
+    for finding, *repeats in groups if verbose else groups[:_MOST_FINDINGS]:
         label = f"{'waived' if finding.waived else finding.severity} {finding.id}: "
         screen.paragraph(
             label,
@@ -209,6 +216,11 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
             indent=2,
             most=4,
         )
+        if repeats:
+            runs = listing(dict.fromkeys(item.run for item in repeats if item.run), 5)
+            screen.paragraph(
+                "  ", f"And {len(repeats)} more like it{f', for {runs}' * bool(runs)}; --verbose shows all."
+            )
         if finding.fix:
             screen.paragraph(
                 "  Fix: ",
@@ -219,11 +231,20 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
                 command=None if finding.fix in fixes else finding.command,
             )
             fixes.add(finding.fix)
-    if not verbose and (rest := findings[_MOST_FINDINGS:]):
+    if not verbose and (rest := [item for group in groups[_MOST_FINDINGS:] for item in group]):
         screen.paragraph(
             "",
             f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all.",
         )
+
+
+def _folded(findings: list[Finding]) -> list[list[Finding]]:
+    """Findings of one kind with one fix. Those without a fix are alike only when they say the same."""
+    groups: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in findings:
+        gist = finding.advice or finding.message.removeprefix(f"{finding.run}: ")
+        groups.setdefault((finding.id, finding.severity, gist), []).append(finding)
+    return list(groups.values())
 
 
 def show_gates(screen: Screen, gates: list[GateResult]) -> None:
@@ -248,46 +269,61 @@ def _files(screen: Screen, report: Report, folder: Path) -> None:
 
 
 def show_diff(screen: Screen, diff: Diff) -> None:
+    _answer(screen, diff.conclusion.summary, comparison.tone(diff), most=8)
+    if (verdict := diff.new.verdict) and verdict.next_step:
+        screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
+    screen.gap()
     if diff.runs:
-        screen.table(summary.RUNS_HEADER, summary.diff_run_rows(diff), left=2)
+        screen.table(comparison.RUNS_HEADER, comparison.run_rows(diff), left=3)
         screen.gap()
         screen.paragraph("", "The run that fared worst:")
-    for label, side in (("Old", diff.old), ("New", diff.new)):
-        screen.paragraph(f"{label}: ", summary.side_text(side), "bold")
+    for label, text in comparison.side_rows(diff):
+        screen.paragraph(f"{label}: ", text, "bold", most=4)
     screen.gap()
-    screen.table(("", "Old", "New", "Change"), summary.diff_rows(diff))
-    screen.gap()
-    for label, text in summary.diff_notes(diff):
-        screen.paragraph(f"{label}: ", text, "bold", indent=2, most=2)
-    unit = "share of time" if diff.basis == "share" else "ms"
+    screen.table(comparison.FIGURES_HEADER, comparison.figure_rows(diff))
+    for remark in comparison.remarks(diff):
+        screen.paragraph("  ", remark)
+    for heading, notes in (
+        ("What was changed", comparison.difference_rows(diff)),
+        ("What came of it", comparison.effect_rows(diff)),
+    ):
+        if notes:
+            screen.gap()
+            screen.line((heading, "bold"))
+        for label, text in notes:
+            screen.paragraph(f"  {label}: ", text, "dim", indent=4, most=3)
     for heading, moves, most in (("Layers", diff.layers, _MOST_ROWS), ("Operators", diff.ops, 4)):
         if moves:
             screen.gap()
-            rows = [(move.name, *summary.move_cells(diff, move)) for move in moves[:most]]
-            screen.table((f"{heading} that moved most ({unit})", "Old", "New", "Change"), rows)
+            rows = [(move.name, *comparison.move_cells(diff, move)) for move in moves[:most]]
+            screen.table((f"{heading} ({comparison.move_unit(diff)})", "Old", "New", "Change"), rows)
     show_gates(screen, diff.gates)
 
 
 def show_split(screen: Screen, split: Split, folder: Path | None) -> None:
-    figures = (
-        f"{summary.figure(split.bottleneck_ms)} ms against {summary.figure(split.single_device_ms)} ms on one device"
-    )
+    def time(value: float) -> str:
+        return f"~{summary.rough(value)}" if split.estimated else summary.figure(value)
+
+    speed = f" ({time(1000 / split.bottleneck_ms)} FPS)" if split.bottleneck_ms else ""
     screen.paragraph(
         f"{plural(len(split.stages), 'stage')}: ",
-        f"{figures}, {split.speedup:.2f}x, at {split.link_gbps:g} Gbit/s",
+        f"{time(split.bottleneck_ms)} ms{speed} against {time(split.single_device_ms)} ms on one device, "
+        f"{'~' * split.estimated}{split.speedup:.2f}x, at {split.link_gbps:g} Gbit/s"
+        + ". Figures marked ~ are the simulator's estimates."
+        * split.estimated,
         "bold",
     )
     rows = [
         (
             f"{stage.layers[0][-22:]} .. {stage.layers[-1][-22:]}",
             str(len(stage.layers)),
-            summary.figure(stage.time_ms),
-            summary.figure(stage.transfer_ms),
-            megabytes(stage.memory_bytes) if stage.memory_bytes else "-",
+            time(stage.time_ms),
+            time(stage.transfer_ms),
+            "~" * split.estimated + megabytes(stage.memory_bytes) if stage.memory_bytes else "-",
         )
         for stage in split.stages
     ]
-    screen.table(("Stage", "Layers", "ms", "Link ms", "Memory"), rows)
+    screen.table(("Stage", "Layers", "Time ms", "Link ms", "Memory"), rows)
     for note in split.notes:
         screen.paragraph("", note)
     show_gates(screen, split.gates)
@@ -296,6 +332,8 @@ def show_split(screen: Screen, split: Split, folder: Path | None) -> None:
 
 
 def show_build(screen: Screen, manifest: Manifest, folder: Path | None) -> None:
+    _verdict(screen, summary.build_verdict(manifest), with_next_step=True)
+    screen.gap()
     screen.table(summary.BUILD_HEADER, map(summary.job_cells, manifest.jobs), left=4)
     for job in manifest.jobs:
         if job.message:

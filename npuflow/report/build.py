@@ -17,6 +17,8 @@ class Figures(Part):
     ddr_bytes: int | None = None
     cpu_nodes: list[str] = Field(default_factory=list)
     snr_margin_db: float | None = None
+    snr_tensors: list[str] | None = None
+    """The outputs that the SNR was measured on."""
     accuracy: Accuracy | None = None
     """Without its classes and pictures."""
     preprocessing: list[Preprocessing] | None = None

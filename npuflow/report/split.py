@@ -30,5 +30,7 @@ class Split(Document):
     bottleneck_ms: float
     single_device_ms: float
     speedup: float
+    estimated: bool = False
+    """The times are the simulator's estimates."""
     notes: list[str] = Field(default_factory=list)
     gates: list[GateResult] = Field(default_factory=list)

@@ -1,75 +1,41 @@
 """What changed between two reports."""
 
+import math
 from collections import Counter, defaultdict
-from typing import Literal
+from typing import get_args
 
-from pydantic import Field
-
-from npuflow.report import Document, GateResult, Part, Report
+from npuflow.report import Report
+from npuflow.report.diff import Change, Diff, Moved, Outcome, Side
+from npuflow.review.conclusion import conclude, conclude_runs
+from npuflow.review.likeness import differences, why_accuracy_is_unlike, why_snr_is_unlike
 from npuflow.review.totals import cost_by_origin, has_times
+from npuflow.review.verdict import verdict_of
 
 _KNERON = ("toolchain", "simulator", "nef")
 
 
-class Change(Part):
-    old: float | None = None
-    new: float | None = None
-    change: float | None = None
-    ratio: float | None = None
-    """new / old."""
-
-    @classmethod
-    def between(cls, old: float | None, new: float | None) -> "Change":
-        if old is None or new is None:
-            return cls(old=old, new=new)
-        return cls(old=old, new=new, change=new - old, ratio=new / old if old else None)
-
-
-class Moved(Change):
-    name: str
-
-
-class Side(Part):
-    name: str | None
-    source: str
-    target: str | None
-    status: str
-    runtime: str | None = None
-
-
-class Diff(Document):
-    old: Side
-    new: Side
-    fps: Change
-    latency_ms: Change
-    ddr_bytes: Change
-    snr_db: Change
-    cpu_nodes: Change
-    cpu_nodes_gained: list[str]
-    cpu_nodes_lost: list[str]
-    findings_gained: list[str]
-    findings_lost: list[str]
-    basis: Literal["time_ms", "share"]
-    """The unit of `layers` and `ops`: shares of the total where times cannot be compared."""
-    layers: list[Moved]
-    """Matched by origin, the largest move first."""
-    ops: list[Moved]
-    simulator_error: float | None = None
-    """When one side is the simulator's and the other the toolchain's: estimated FPS / real FPS - 1."""
-    gates: list[GateResult] = Field(default_factory=list)
-    runs: list["Diff"] = Field(default_factory=list)
-    """When both sides hold several runs: each pair of one name and target. The figures above are the worst pair's."""
-    unmatched: list[Side] = Field(default_factory=list)
-
-
-def compare(old: Report, new: Report) -> Diff:
+def compare(old: Report, new: Report, labels: tuple[str | None, str | None] = (None, None)) -> Diff:
+    """The `labels` name the two sides for the reader, as their paths do."""
     before, after = ({(run.name, run.target, run.runtime): run for run in side.runs or [side]} for side in (old, new))
-    pairs = [_compare_runs(before[key], run) for key, run in after.items() if key in before]
+    pairs = [_labelled(_compare_runs(before[key], run), labels) for key, run in after.items() if key in before]
     if not pairs or len(before) == len(after) == 1:
-        return _compare_runs(old, new)
-    worst = min(pairs, key=lambda pair: (pair.new.status != "failed", pair.fps.ratio or 1))
+        return _labelled(_compare_runs(old, new), labels)
+    worst = min(pairs, key=_standing)
     unmatched = [_side(run) for key, run in (before | after).items() if (key in before) != (key in after)]
-    return worst.model_copy(update={"runs": pairs, "unmatched": unmatched})
+    return worst.model_copy(update={"runs": pairs, "unmatched": unmatched, "conclusion": conclude_runs(pairs, worst)})
+
+
+def _standing(pair: Diff) -> tuple[int, bool, float]:
+    return get_args(Outcome).index(pair.conclusion.outcome), pair.new.status != "failed", pair.fps.ratio or 1
+
+
+def _labelled(diff: Diff, labels: tuple[str | None, str | None]) -> Diff:
+    diff.old.label, diff.new.label = labels
+    if labels[0] == labels[1] and diff.old.title == diff.new.title and diff.differences:
+        first = diff.differences[0]
+        diff.old.label = f"{first.name} {first.old}"
+        diff.new.label = f"{first.name} {first.new}"
+    return diff
 
 
 def _compare_runs(old: Report, new: Report) -> Diff:
@@ -87,19 +53,28 @@ def _compare_runs(old: Report, new: Report) -> Diff:
     before, after = (cpu_node_keys(report, owners) for report in (old, new))
     if old.cpu_node_count is None or new.cpu_node_count is None:
         before = after
-    old_ids, new_ids = ({finding.id for finding in report.findings} for report in (old, new))
-    return Diff(
+    old_findings, new_findings = ({item.id: item for item in reversed(report.findings)} for report in (old, new))
+    gained = sorted(new_findings.keys() - old_findings.keys())
+    lost = sorted(old_findings.keys() - new_findings.keys()) if new.performance.fps or new.layers else []
+    unlike = {"Accuracy": why_accuracy_is_unlike(old, new), "The SNR": why_snr_is_unlike(old, new)}
+    diff = Diff(
         old=_side(old),
         new=_side(new),
+        differences=differences(old, new),
+        not_compared=[f"{figure} is not compared, because {why}." for figure, why in unlike.items() if why],
+        accuracy=Change.between(
+            *(side.accuracy.fixed if side.accuracy else None for side in (old, new)), alike=not unlike["Accuracy"]
+        ),
         fps=Change.between(old.performance.fps, new.performance.fps),
         latency_ms=Change.between(old.performance.latency_ms, new.performance.latency_ms),
         ddr_bytes=Change.between(old.memory.ddr_bytes, new.memory.ddr_bytes),
-        snr_db=Change.between(old.snr_db, new.snr_db),
+        snr_db=Change.between(old.snr_db, new.snr_db, alike=not unlike["The SNR"]),
         cpu_nodes=Change.between(old.cpu_node_count, new.cpu_node_count),
         cpu_nodes_gained=list(after - before),
         cpu_nodes_lost=list(before - after),
-        findings_gained=sorted(new_ids - old_ids),
-        findings_lost=sorted(old_ids - new_ids) if new.performance.fps or new.layers else [],
+        findings_gained=gained,
+        findings_lost=lost,
+        findings=[*(new_findings[key] for key in gained), *(old_findings[key] for key in lost)],
         basis="time_ms" if in_time else "share",
         layers=_moves(*(_layer_costs(report, owners, in_time) for report in (old, new))),
         ops=_moves(
@@ -110,6 +85,11 @@ def _compare_runs(old: Report, new: Report) -> Diff:
         ),
         simulator_error=_simulator_error(old, new),
     )
+    if old.accuracy and new.accuracy and not unlike["Accuracy"]:
+        diff.accuracy_metric = new.accuracy.metric
+        diff.accuracy_margin = math.hypot(*(side.drop_high - side.drop for side in (old.accuracy, new.accuracy)))
+    diff.conclusion = conclude(diff)
+    return diff
 
 
 def cpu_node_keys(report: Report, owners: dict[str, str]) -> Counter[str]:
@@ -120,8 +100,21 @@ def cpu_node_keys(report: Report, owners: dict[str, str]) -> Counter[str]:
 
 
 def _side(report: Report) -> Side:
+    estimated = {
+        "accuracy": report.accuracy and report.accuracy.source == "simulator",
+        "fps": report.performance.estimated,
+        "latency_ms": report.performance.estimated,
+        "ddr_bytes": report.memory.estimated,
+        "snr_db": report.quantization and report.quantization.snr_source == "simulator",
+    }
     return Side(
-        name=report.name, source=report.source, target=report.target, status=report.status, runtime=report.runtime
+        name=report.name,
+        source=report.source,
+        target=report.target,
+        status=report.status,
+        runtime=report.runtime,
+        verdict=report.verdict or verdict_of(report),
+        estimated=[key for key, marked in estimated.items() if marked],
     )
 
 

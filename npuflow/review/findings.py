@@ -22,7 +22,7 @@ from npuflow.report import CpuNode, Finding, NefTensor, Report
 from npuflow.review.accuracy import accuracy_findings, calm_proxies
 from npuflow.review.quantization import QUANTIZATION_CHECKS
 from npuflow.review.totals import count_by_op, op_totals, remainder, slowest
-from npuflow.text import listing, megabytes, plural
+from npuflow.text import listing, megabytes_beside, plural
 
 _HOTSPOT_SHARE = 0.1
 _ORDER = {"error": 0, "warning": 1, "info": 2}
@@ -137,8 +137,8 @@ def _memory(report: Report) -> list[Finding]:
     )
     weights = memory.parts.get("weights", 0)
     entry = WEIGHTS_OVER_LIMIT if weights > memory.ddr_bytes / 2 else MEMORY_OVER_LIMIT
-    needs = f"about {megabytes(memory.ddr_bytes)}" if memory.estimated else megabytes(memory.ddr_bytes)
-    return [entry.finding(needed=needs, limit=megabytes(memory.limit_bytes), fix=CUT if cut_fits else None)]
+    needs, limit = megabytes_beside(memory.ddr_bytes, memory.limit_bytes)
+    return [entry.finding(needed="about " * memory.estimated + needs, limit=limit, fix=CUT if cut_fits else None)]
 
 
 def _flash(report: Report) -> list[Finding]:
@@ -146,7 +146,8 @@ def _flash(report: Report) -> list[Finding]:
     limit = report.memory.flash_limit_bytes
     if not size or not limit or size <= limit:
         return []
-    return [FLASH_OVER_LIMIT.finding(size=megabytes(size), chip=report.target, limit=megabytes(limit))]
+    shown, most = megabytes_beside(size, limit)
+    return [FLASH_OVER_LIMIT.finding(size=shown, chip=report.target, limit=most)]
 
 
 def _hotspot(report: Report) -> list[Finding]:

@@ -12,7 +12,7 @@ from npuflow.options import Settings, Size, Word
 from npuflow.report import Accuracy, GateResult, Report
 from npuflow.review.accuracy import AGREEMENT_PER_POINT
 from npuflow.review.command_line import setting_flags
-from npuflow.text import listing, megabytes, plural
+from npuflow.text import beside, listing, megabytes_beside, plural
 
 
 class Gates(Settings):
@@ -27,9 +27,9 @@ class Gates(Settings):
     max_memory: Size = None
     """Fail when the model needs more device memory than this, such as 60MB."""
     fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
-    """Fail on findings of this severity or worse: warning or error."""
+    """Fail when a finding is of this severity or worse."""
     waive: list[str] = Field(default_factory=list)
-    """The id of a finding that should not fail the run."""
+    """The id of a finding that should not fail the run, such as low-snr. Repeat it for several."""
 
     def flags(self) -> list[str]:
         """The gates as a command line gives them."""
@@ -78,7 +78,8 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
     if gates.max_memory is not None:
         used = report.memory.ddr_bytes
         memory = _marked("memory", report.memory.estimated)
-        message = f"{megabytes(used) if used else 'unknown'} {memory}, at most {megabytes(gates.max_memory)} allowed"
+        shown, most = megabytes_beside(used or 0, gates.max_memory)
+        message = f"{shown if used else 'unknown'} {memory}, at most {most} allowed"
         yield GateResult(gate="max_memory", passed=used is not None and used <= gates.max_memory, message=message)
     if gates.fail_on != "never":
         failing = {"error", gates.fail_on}
@@ -94,14 +95,16 @@ def _within_drop(accuracy: Accuracy | None, limit: float) -> GateResult:
             gate="max_drop", passed=False, message=f"loss of accuracy unknown, at most {limit:g} points allowed"
         )
     lost = _marked(accuracy.metric, accuracy.source == "simulator")
+    allowed = limit if accuracy.labelled else limit * AGREEMENT_PER_POINT[accuracy.task]
     message = (
-        f"loses {accuracy.drop:.1f} points of {lost} ({accuracy.drop_low:.1f} to {accuracy.drop_high:.1f}), "
-        f"at most {limit:g} allowed"
+        f"loses {beside(accuracy.drop, allowed)} points of {lost} "
+        f"({beside(accuracy.drop_low, allowed)} to {accuracy.drop_high:.1f}), at most {limit:g} allowed"
     )
     if not accuracy.labelled:
-        limit *= AGREEMENT_PER_POINT[accuracy.task]
-        message += f", which is about {limit:g} of agreement"
-    return GateResult(gate="max_drop", passed=accuracy.drop_low <= limit, message=message)
+        message += f", which is about {allowed:g} of agreement"
+    if accuracy.drop_low <= allowed < accuracy.drop:
+        message += "; the excess may be chance"
+    return GateResult(gate="max_drop", passed=accuracy.drop_low <= allowed, message=message)
 
 
 def _marked(what: str, estimated: bool) -> str:
@@ -113,6 +116,5 @@ def _at_least(gate: str, unit: str, values: list[float | None], limit: float) ->
     known = [value for value in values if value is not None]
     if len(known) < len(values):
         return GateResult(gate=gate, passed=False, message=f"{unit} unknown, at least {limit:g} required")
-    return GateResult(
-        gate=gate, passed=min(known) >= limit, message=f"{min(known):.4g} {unit}, at least {limit:g} required"
-    )
+    message = f"{beside(min(known), limit, 4, 'g')} {unit}, at least {limit:.15g} required"
+    return GateResult(gate=gate, passed=min(known) >= limit, message=message)

@@ -28,7 +28,7 @@ from npuflow.review.findings import review
 from npuflow.review.verdict import breaking_findings
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest, files_below, named_files, value_digest
-from npuflow.text import megabytes
+from npuflow.text import megabytes_beside
 
 LOG = "toolchain.log"
 _KEPT = "toolchain"
@@ -147,7 +147,8 @@ def _beyond_the_chip(request: Request, staged: list[StagedModel], progress: Prog
             return report
     needed = _estimated(staged).ddr_bytes
     if len(staged) > 1 and needed and chip.memory_limit and needed > chip.memory_limit:
-        message = f"Estimated memory: {megabytes(needed)} of {megabytes(chip.memory_limit)}. Compiling anyway."
+        shown, limit = megabytes_beside(needed, chip.memory_limit)
+        message = f"Estimated memory: {shown} of {limit}. Compiling anyway."
         progress(Event("prepare", message, notice=True))
     return None
 

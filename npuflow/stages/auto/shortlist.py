@@ -9,7 +9,7 @@ from npuflow.report import Report
 from npuflow.report.search import Search, SearchTrial
 from npuflow.review.findings import review
 from npuflow.review.verdict import breaking_findings
-from npuflow.text import decibels
+from npuflow.text import beside, decibels
 
 _MOST_BUILDS = 3
 
@@ -63,7 +63,7 @@ class Shortlist:
             snr = report.snr_db if report.snr_db is not None else trial.score
             if snr is None:
                 return False, "the model could not be simulated"
-            missed = f", so it misses by {self.wanted_snr - snr:.1f} dB" if snr < self.wanted_snr else ""
+            missed = f", so it misses by {beside(self.wanted_snr - snr, 0)} dB" if snr < self.wanted_snr else ""
             return (
                 not missed,
                 f"no task was measured; the SNR is {decibels(snr)} dB and the aim is {self.wanted_snr:g} dB{missed}",
@@ -72,11 +72,13 @@ class Shortlist:
         loss = measured.drop if measured else trial.loss or 0
         met = loss <= allowed or (trial.meets_aim and (measured is None or measured.drop_low <= allowed))
         where = "samples that the search did not see" if measured else "the search's own samples"
-        aim = f"it loses {loss:.1f} points of {search.metric} on {where}, and the aim is at most {allowed:g}"
+        aim = (
+            f"it loses {beside(loss, allowed)} points of {search.metric} on {where}, and the aim is at most {allowed:g}"
+        )
         return met, aim + (
             ""
             if loss <= allowed
             else ", which is within the noise"
             if met
-            else f", so it misses by {loss - allowed:.1f}"
+            else f", so it misses by {beside(loss - allowed, 0)} points"
         )
