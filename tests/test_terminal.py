@@ -133,3 +133,12 @@ def test_help_shows_every_flag_whole_at_80_columns(name):
         assert "--precision int8|int16|mix-light|mix-balance|mixbw" in text
         everyday = text.partition("Everyday options:")[2].partition("\n\n")[0]
         assert set(re.findall(r"(?m)^  --(\w+)", everyday)) == {"target", "out", "calib", "auto", "data", "cut"}
+
+
+def test_findings_with_one_fix_show_it_once():
+    report = built()
+    report.findings = [
+        Finding(id=name, severity="warning", message="Bad.", fix=fix)
+        for name, fix in (("first", "Cut it."), ("second", "Widen it."), ("third", "Cut it."))
+    ]
+    assert "third: Bad. Fix for these 2: Cut it. warning second: Bad. Fix: Widen it." in shown(show_report, report)

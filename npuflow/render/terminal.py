@@ -199,43 +199,35 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
 
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
     failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
-    fixes = {
-        finding.fix
-        for finding in findings
-        if report.verdict and finding.command and finding.command == report.verdict.command
-    }
+    next_command = report.verdict and report.verdict.command
+    groups = [[finding] for finding in findings] if verbose else _folded(findings)
+    by_fix: dict[str | None, list[list[Finding]]] = {}
+    for group in groups if verbose else groups[:_MOST_FINDINGS]:
+        by_fix.setdefault(group[0].command or group[0].fix, []).append(group)
     if findings:
         screen.gap()
-    groups = [[finding] for finding in findings] if verbose else _folded(findings)
-    for finding, *repeats in groups if verbose else groups[:_MOST_FINDINGS]:
-        label = f"{'waived' if finding.waived else finding.severity} {finding.id}: "
-        screen.paragraph(
-            label,
-            "see above." if finding.message in failure else finding.message,
-            STYLES[finding.severity],
-            indent=2,
-            most=4,
-        )
-        if repeats:
-            runs = listing(dict.fromkeys(item.run for item in repeats if item.run), 5)
-            screen.paragraph(
-                "  ", f"And {len(repeats)} more like it{f', for {runs}' * bool(runs)}; --verbose shows all."
-            )
-        if finding.fix:
-            screen.paragraph(
-                "  Fix: ",
-                "as above." if finding.fix in fixes else finding.advice,
-                "dim",
-                indent=4,
-                most=4,
-                command=None if finding.fix in fixes else finding.command,
-            )
-            fixes.add(finding.fix)
+    for alike in by_fix.values():
+        for finding, *repeats in alike:
+            _finding(screen, finding, repeats, quoted=finding.message in failure)
+        label = "  Fix: " if len(alike) == 1 else f"  Fix for these {len(alike)}: "
+        first = alike[0][0]
+        if next_command and first.command == next_command:
+            screen.paragraph(label, "the next step, at the top.", "dim")
+        elif first.fix:
+            screen.paragraph(label, first.advice, "dim", indent=4, most=4, command=first.command)
     if not verbose and (rest := [item for group in groups[_MOST_FINDINGS:] for item in group]):
         screen.paragraph(
             "",
             f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all.",
         )
+
+
+def _finding(screen: Screen, finding: Finding, repeats: list[Finding], *, quoted: bool) -> None:
+    label = f"{'waived' if finding.waived else finding.severity} {finding.id}: "
+    screen.paragraph(label, "see above." if quoted else finding.message, STYLES[finding.severity], indent=2, most=4)
+    if repeats:
+        runs = listing(dict.fromkeys(item.run for item in repeats if item.run), 5)
+        screen.paragraph("  ", f"And {len(repeats)} more like it{f', for {runs}' * bool(runs)}; --verbose shows all.")
 
 
 def _folded(findings: list[Finding]) -> list[list[Finding]]:
@@ -291,7 +283,7 @@ def show_diff(screen: Screen, diff: Diff) -> None:
             screen.gap()
             screen.line((heading, "bold"))
         for label, text in notes:
-            screen.paragraph(f"  {label}: ", text, "dim", indent=4, most=3)
+            screen.paragraph(f"  {label}: ", text, "dim", indent=4, most=4)
     for heading, moves, most in (("Layers", diff.layers, _MOST_ROWS), ("Operators", diff.ops, 4)):
         if moves:
             screen.gap()
