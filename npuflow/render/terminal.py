@@ -89,7 +89,9 @@ def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -
     if verdict is None:
         return
     screen.gap()
-    _answer(screen, verdict.summary, summary.verdict_tone(verdict))
+    is_long_repeat = not with_next_step and len(verdict.summary) > screen.width
+    sentence = f"{verdict.summary.partition(':')[0]}; the reason is at the top." if is_long_repeat else verdict.summary
+    _answer(screen, sentence, summary.verdict_tone(verdict))
     if with_next_step and verdict.next_step:
         screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
 
@@ -200,6 +202,9 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
     failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
     next_command = report.verdict and report.verdict.command
+    answer = report.verdict.summary if report.verdict and not verbose else ""
+    # The other commands would still give a broken build, so they wait until the next step is taken.
+    mend_first = bool(next_command and not verbose and report.verdict and report.verdict.state == "broken")
     groups = [[finding] for finding in findings] if verbose else _folded(findings)
     by_fix: dict[str | None, list[list[Finding]]] = {}
     for group in groups if verbose else groups[:_MOST_FINDINGS]:
@@ -208,12 +213,12 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
         screen.gap()
     for alike in by_fix.values():
         for finding, *repeats in alike:
-            _finding(screen, finding, repeats, quoted=finding.message in failure)
+            _finding(screen, finding, repeats, quoted=finding.message in failure or finding.message[1:] in answer)
         label = "  Fix: " if len(alike) == 1 else f"  Fix for these {len(alike)}: "
         first = alike[0][0]
         if next_command and first.command == next_command:
             screen.paragraph(label, "the next step, at the top.", "dim")
-        elif first.fix:
+        elif first.fix and not (mend_first and first.command):
             screen.paragraph(label, first.advice, "dim", indent=4, most=4, command=first.command)
     if not verbose and (rest := [item for group in groups[_MOST_FINDINGS:] for item in group]):
         screen.paragraph(

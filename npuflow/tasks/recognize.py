@@ -96,7 +96,8 @@ def _are_whole(values: Array) -> bool:
 
 
 def _tables(evidence: ModelEvidence) -> dict[str, Array]:
-    return {name: value[0] for name, value in evidence.outputs.items() if np.ndim(value) == 3 and value.size}
+    tables = {name: value[0] for name, value in evidence.outputs.items() if np.ndim(value) == 3 and value.size}
+    return {name: table for name, table in tables.items() if table.dtype.kind == "f"}
 
 
 def _yolo_table(evidence: ModelEvidence) -> tuple[Array, Layout] | None:
