@@ -40,7 +40,7 @@ def test_a_trained_detector_with_and_without_labels(shared, coco):
     assert (wide.verdict.state, wide.passed) == ("good", True)
     assert all(item.severity == "info" for item in wide.findings if item.id == "low-snr")
 
-    scored = cli_json("eval", "narrow", "--data", data, "--score-samples", 32, "--max-drop", 1, code=1)["accuracy"]
+    scored = cli_json("eval", "narrow", "--data", data, "--score-samples", 64, "--max-drop", 1, code=1)["accuracy"]
     assert (scored["metric"], scored["labelled"], scored["source"]) == ("mAP", True, "simulator")
     assert scored["float"] > 30 and 1 < scored["drop_low"] < scored["drop"] < scored["drop_high"] < 20
     assert "person" in {item["name"] for item in scored["per_class"]}
