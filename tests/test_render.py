@@ -2,13 +2,18 @@ import csv
 import os
 import shutil
 from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
 
 import onnx
 import pytest
 from markdown_it import MarkdownIt
 
 import npuflow
-from tests.support import HOSTILE, cli, need, save
+from npuflow.render.html import report_page
+from npuflow.render.tables import report_csv
+from npuflow.report import Layer, Report
+from tests.support import HOSTILE, cli, finding, need, save, small_net, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +49,27 @@ def visit(browser, path):
     return lambda selector: browser.find_elements("css selector", selector)
 
 
+def texts(browser, selector):
+    script = "return [...document.querySelectorAll(arguments[0])].map((element) => element.textContent)"
+    return browser.execute_script(script, selector)
+
+
+def linked(find, selector):
+    return {Path(url2pathname(urlparse(link.get_attribute("href")).path)) for link in find(selector)}
+
+
+def assert_fits_a_phone(browser):
+    """Only a table in a scrolling box of its own may be wider than the screen."""
+    phone = {"width": 375, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    too_wide = browser.execute_script("""
+        for (const details of document.querySelectorAll("details")) details.open = true;
+        return [...document.querySelectorAll("main *:not(.scroll *)")]
+            .filter((element) => element.getBoundingClientRect().right > 375).map((element) => element.tagName)""")
+    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    assert too_wide == []
+
+
 @pytest.fixture
 def hostile_model():
     model = onnx.load(save("a = Conv(x, w) y = Sin(a)", w=(8, 8, 3, 3)))
@@ -64,15 +90,109 @@ def test_the_page_shows_everything_and_its_table_sorts_and_filters(browser, exam
         2,
     )
     by_time = sorted(report.layers, key=lambda layer: layer.time_ms)
-    header = next(cell for cell in find("#layers th") if cell.text == "ms")
+    header = next(cell for cell in find("#layers th") if cell.text == "~Time (ms)")
     header.click()
     assert find("#layers td")[0].text == by_time[-1].name
     header.click()
     assert next(layer for layer in by_time if layer.name == find("#layers td")[0].text).time_ms == by_time[0].time_ms
     find("#layers input")[0].send_keys("SIGMOID")
     assert sum(row.is_displayed() for row in find("#layers tbody tr")) == 8
-    browser.set_window_size(500, 800)
-    assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+    assert find("main > section")[0].get_attribute("id") == "answer"
+    assert "~SNR (dB)" in find("#layers thead")[0].get_attribute("textContent")
+    assert_fits_a_phone(browser)
+
+
+def test_a_log_has_one_count_of_cpu_nodes_and_their_time_is_unknown(browser, shared):
+    report = npuflow.read_report(shared / "logs/yolov5s-720-v0.25.1/console.txt")
+    Path("page.html").write_text(report_page(report), encoding="utf-8")
+    find = visit(browser, "page.html")
+    find("#layers input")[0].send_keys("cpu")
+    shown = texts(browser, "#layers tbody tr:not([hidden])")
+    assert (len(shown), all("unknown" in row for row in shown)) == (42, True)
+    assert find("#layers output")[0].text == "42 of 531 rows"
+    assert all(words in find("#figures")[0].text for words in ("42 nodes", "3 partly on the NPU", "6 helper rows"))
+    assert sum(item.node_count for item in report.placement.segments if item.placement == "cpu") == 42
+    rows = [row for row in csv.DictReader(report_csv(report).splitlines()) if row["placement"] in ("cpu", "mixed")]
+    assert [row["time_ms"] for row in rows if row["helper"] == "False"] == [""] * 42
+    assert_fits_a_phone(browser)
+
+
+def test_the_table_shows_what_its_controls_say(browser):
+    layers = [Layer(name=f"layer{number}", time_ms=number, snr_db=19.999) for number in range(100)]
+    report = Report(status="evaluated", source="simulator", layers=layers)
+    Path("page.html").write_text(report_page(report), encoding="utf-8")
+    Path("other.html").write_text("<!doctype html><title>other</title>")
+    find = visit(browser, "page.html")
+    assert texts(browser, "#layers td:last-child")[0] == "19.9"
+    box = find("#layers .scroll")[0]
+    assert browser.execute_script("arguments[0].scrollTop = 900; return arguments[0].scrollTop", box) > 0
+    find("#layers th")[1].click()
+    assert box.get_property("scrollTop") == 0
+    find("#layers input")[0].send_keys("layer7")
+    browser.execute_script("addEventListener('unload', () => {})")  # so that going back loads the page afresh
+    browser.get(Path("other.html").resolve().as_uri())
+    browser.back()
+    assert find("#layers input")[0].get_property("value") == "layer7"
+    wait_until(lambda: len(find("#layers tbody tr:not([hidden])")) == 11, seconds=5)
+
+
+def test_chips_are_compared_in_one_table_and_the_advice_on_the_cut_agrees(browser, example):
+    report = npuflow.check(example / "detector.onnx", "all")
+    Path("page.html").write_text(report_page(report), encoding="utf-8")
+    find = visit(browser, "page.html")
+    assert find("main > section")[0].get_attribute("id") == "runs"
+    assert texts(browser, "#runs td:first-child") == [run.target for run in report.runs]
+    oldest, next_oldest = report.runs[:2]
+    on_cpu = sum(layer.placement in ("cpu", "mixed") for layer in oldest.layers)
+    assert texts(browser, "#runs [data-label='CPU nodes']")[:2] == [str(on_cpu), "11"]
+    assert texts(browser, "#runs [data-label^=Unsupported]")[0] == str(len(oldest.cpu_nodes) - on_cpu)
+    assert not any("--cut" in (item.fix or "") for item in oldest.findings)
+    assert finding(next_oldest, "firmware-missing-op").settings == {"cut": "auto"}
+    assert not find("[title]")
+    assert next_oldest.cpu_nodes[0].reason in texts(browser, "#off-npu2")[0]
+    assert_fits_a_phone(browser)
+
+
+def test_a_build_leads_to_every_file_and_gate_and_back(browser, in_place):
+    small_net()
+    Path("nightly.yaml").write_text(
+        "targets: [720]\nallow_synthetic_calibration: true\nmodels:\n"
+        "- {path: net.onnx, gates: {min_fps: 1}}\n"
+        "- {path: net.onnx, name: uncalibrated, allow_synthetic_calibration: false}\n"
+    )
+    good, failed = npuflow.build("nightly.yaml", "dist").jobs
+    find = visit(browser, "dist/index.html")
+    assert find("#answer .sentence")[0].text == "1 job failed: uncalibrated on kdp720."
+    assert "gate min_fps passed" in find("tbody tr")[0].text
+    assert linked(find, "tbody a") == {
+        Path("dist", name).resolve() for job in (good, failed) for name in job.artifacts.values()
+    }
+    assert all(path.exists() for path in linked(find, "a"))
+    assert_fits_a_phone(browser)
+    for job in (failed, good):
+        visit(browser, Path("dist", job.artifacts["html"]))
+        assert all(path.exists() for path in linked(find, "a"))
+        find("nav a")[0].click()
+        assert browser.title.startswith("Build")
+    find("tbody a")[0].click()
+    assert find("#verdict")[0].text == "compiled"
+    assert Path("dist", good.artifacts["nef"]).resolve() in linked(find, "#files a")
+    assert "gate min_fps passed" in find("#gates")[0].text
+    assert_fits_a_phone(browser)
+
+
+def test_the_page_of_a_failed_toolchain_build_says_why_and_what_to_run(browser, in_place):
+    report = npuflow.compile(small_net(faults="updater-aborts"), 720, "out")
+    find = visit(browser, Path("out", report.artifacts["html"]))
+    assert find("#verdict")[0].text == "failed"
+    assert find("#answer")[0].text.startswith("Not fit to deploy")
+    assert Path("out", report.artifacts["log"]).resolve() in linked(find, "#files a")
+    assert all(path.exists() and path.suffix != ".nef" for path in linked(find, "a"))
+    button = find("#figures .copy")[-1]
+    button.click()
+    wait_until(lambda: button.text != "Copy", seconds=5)
+    assert browser.execute_script("return getSelection().toString()").strip() == report.facts["rerun"]
+    assert_fits_a_phone(browser)
 
 
 def test_names_stay_text_in_the_browser(browser, hostile_model):

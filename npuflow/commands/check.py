@@ -37,13 +37,11 @@ def check(model: str | Path, target: str | int, *, progress: Progress = silent, 
         chip = with_own_fit(chip, settings.fit)
         prepared = preparer.unverified(chip)
         if toolchain is None:
-            return assess_without_samples(source.name, prepared, chip, widths, advise=not comparing)
+            return assess_without_samples(source.name, prepared, chip, widths, cut_only=comparing)
         from npuflow.backends.toolchain.evaluation import evaluate_in_toolchain
 
         estimate = estimate_graph(prepared.npu, chip, widths)
-        return evaluate_in_toolchain(
-            toolchain, source.name, prepared, estimate, running, progress, advise=not comparing
-        )
+        return evaluate_in_toolchain(toolchain, source.name, prepared, estimate, running, progress, cut_only=comparing)
 
     runs = [assessed(chip, widths) for chip, widths in chips.items()]
     report = runs[0]

@@ -4,6 +4,9 @@ from npuflow.findings.entry import Entry, Fix
 
 CUT = Fix("Leave the end of the network to the host with --cut auto.", {"cut": "auto"})
 CUT_FRONT = Fix("Leave the start of the network to the host with --cut-front auto.", {"cut_front": "auto"})
+CUT_IS_NOT_ENOUGH = Fix(
+    "First replace the unsupported nodes in mid-network, or choose another chip. These can then be left to the host."
+)
 APPROXIMATE = Fix("Allow a close form that runs on the NPU with --approximate.", {"approximate": True})
 EXPLAIN_WITH_MODEL = (
     "Give `npuflow report` the model with --model to see why; `--cut auto` moves a CPU tail to the host."

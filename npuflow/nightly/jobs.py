@@ -14,13 +14,15 @@ from npuflow.nightly.config import Tolerance
 from npuflow.nightly.plan import PlannedJob
 from npuflow.options import Options, RunOptions
 from npuflow.progress import Progress, silent
+from npuflow.render.html import INDEX
 from npuflow.report import GateResult, Report, Stage
 from npuflow.report.build import JobResult
 from npuflow.request import Request, make_request
 from npuflow.review.gates import Gates, apply_gates
+from npuflow.review.verdict import add_verdicts
 from npuflow.stages.cache_key import fingerprint_of
 from npuflow.stages.compile_task import compile_task
-from npuflow.stages.sequence import deliver
+from npuflow.stages.sequence import add_page, deliver
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest
 from npuflow.store.input_log import InputLog
@@ -80,10 +82,11 @@ def run_job(job: PlannedJob, identity: Identity | None, context: BuildContext) -
     try:
         request = request_of(job)
         task = compile_task(request, identity, partial(context.runner.make, request, identity))
+        task = replace(task, index=context.out / INDEX)
         report: Report | None = deliver(task, out, partial(_gate_job, job, result, context), silent)
     except (NpuflowError, OSError) as error:
         result.message = one_line(error, 600)
-        report = _publish_failure(job, out, result.message)
+        report = _publish_failure(job, out, result.message, context.out / INDEX)
     if report:
         result.status = report.status
         result.cached = report.provenance.cached
@@ -176,7 +179,7 @@ def _gate_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
     ]
 
 
-def _publish_failure(job: PlannedJob, out: Path, message: str) -> Report | None:
+def _publish_failure(job: PlannedJob, out: Path, message: str, index: Path) -> Report | None:
     report = Report(
         status="failed",
         source="simulator" if job.members[0].options.backend == "simulator" else "toolchain",
@@ -187,6 +190,7 @@ def _publish_failure(job: PlannedJob, out: Path, message: str) -> Report | None:
     )
     try:
         with OutputFolder(out) as folder:
+            add_page(add_verdicts(report), folder, index)
             return folder.publish(report)
     except (NpuflowError, OSError):
         return None  # the folder itself is the trouble; the manifest still has the message

@@ -11,7 +11,7 @@ from npuflow.errors import InputError
 from npuflow.nightly.baseline import Baseline, good_figures
 from npuflow.nightly.plan import PlannedJob
 from npuflow.readers.stored import MANIFEST, load_stored
-from npuflow.render.html import build_page
+from npuflow.render.html import INDEX, build_page
 from npuflow.render.markdown import build_markdown
 from npuflow.render.tables import junit
 from npuflow.report import Provenance
@@ -60,7 +60,7 @@ class ManifestWriter:
         manifest = self.manifest
         whole = manifest.model_copy(update={"jobs": [*manifest.jobs, *self._others]})
         write_text(self._out / MANIFEST, whole.to_json())
-        write_text(self._out / "index.html", build_page(whole))
+        write_text(self._out / INDEX, build_page(whole))
         write_text(self._out / "junit.xml", junit(manifest))
         write_text(self._out / "summary.md", build_markdown(manifest))
         self._written_at = time.monotonic()

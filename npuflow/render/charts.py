@@ -35,13 +35,14 @@ def time_bars(report: Report) -> list[Box]:
         return []
     bounds = {layer.origin or layer.name: layer.bound for layer in report.layers if layer.bound}
     unit = "ms" if has_times(report) else "cycles"
+    mark = "~" if report.source == "simulator" else ""
     tallest = max(totals)
     whole = sum(totals)
     width = WIDTH / len(groups)
     bars = []
     for index, (group, total) in enumerate(zip(groups, totals, strict=True)):
         name = max(group, key=lambda item: item[1])[0]
-        tip = f"{name}: {figure(total)} {unit}, {total / whole:.1%}"
+        tip = f"{name}: {mark}{figure(total)} {unit}, {total / whole:.1%}"
         height = HEIGHT * max(total, 0) / tallest
         bars.append(
             Box(
@@ -57,6 +58,8 @@ def time_bars(report: Report) -> list[Box]:
 
 
 def segment_boxes(report: Report) -> list[Box]:
+    if report.unsupported_count:
+        return []
     parts = [
         (
             item.placement,
@@ -74,16 +77,7 @@ def segment_boxes(report: Report) -> list[Box]:
     for (kind, count, tip), weight in zip(parts, weights, strict=True):
         width = WIDTH * weight / sum(weights)
         label = f"{'Host' if kind == 'host' else kind.upper()}: {plural(count, 'node')}"
-        boxes.append(
-            Box(
-                x,
-                width,
-                36,
-                kind,
-                f"{label}; {tip}",
-                label if width > 110 else str(count) if width > 26 else "",
-            )
-        )
+        boxes.append(Box(x, width, 36, kind, f"{label}; {tip}"))
         x += width
     return boxes
 

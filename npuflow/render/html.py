@@ -7,34 +7,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from npuflow.render import charts, comparison, search, summary
+from npuflow.render import charts, comparison, page_tables, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
-from npuflow.text import dimensions, printable
+from npuflow.text import decibels, dimensions, printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 MAX_TABLE_ROWS = 10_000
-
-_LAYER_COLUMNS = {
-    "name": "Layer",
-    "origin": "Origin",
-    "op": "Operator",
-    "placement": "Runs on",
-    "time_ms": "ms",
-    "bound": "Bound by",
-    "cycles": "Cycles",
-    "read_bytes": "Read",
-    "write_bytes": "Written",
-    "weight_bytes": "Weights",
-    "snr_db": "SNR",
-    "own_snr_db": "Own SNR",
-    "effect": "Share of damage",
-    "cosine": "Cosine",
-    "clipped": "Clipped",
-}
+INDEX = "index.html"
 
 
 @cache
@@ -59,7 +42,8 @@ def _environment() -> "Environment":
         charts=charts,
         searches=search,
         dimensions=dimensions,
-        layer_columns=_layer_columns,
+        page=page_tables,
+        decibels=decibels,
         most_rows=MAX_TABLE_ROWS,
     )
     return environment
@@ -73,19 +57,11 @@ def renderer_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-def _layer_columns(report: Report) -> dict[str, str]:
-    shown = {
-        key: label
-        for key, label in _LAYER_COLUMNS.items()
-        if any(getattr(layer, key) is not None for layer in report.layers)
-    }
-    if all(layer.origin == layer.name for layer in report.layers):
-        shown.pop("origin", None)
-    return shown
+def report_page(report: Report, folder: Path | None = None, *, links: bool = True, index: str | None = None) -> str:
+    """With the `folder` of its artifacts, the page holds their pictures and, with `links`, leads to them.
 
-
-def report_page(report: Report, folder: Path | None = None, *, links: bool = True) -> str:
-    """With the `folder` of its artifacts, the page holds their pictures and, with `links`, leads to them."""
+    `index` is the way from that folder to the page of the whole build.
+    """
 
     def picture(name: str) -> str | None:
         if folder is None or not re.fullmatch(r"pictures/[^/\\]+\.jpg", name) or not (folder / name).is_file():
@@ -95,7 +71,7 @@ def report_page(report: Report, folder: Path | None = None, *, links: bool = Tru
     return (
         _environment()
         .get_template("report.html")
-        .render(report=report, picture=picture, links=links and folder is not None)
+        .render(report=report, picture=picture, links=links and folder is not None, index=index)
     )
 
 

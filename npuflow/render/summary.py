@@ -6,7 +6,7 @@ from npuflow.preprocessing import describe_scaling
 from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
-from npuflow.review.totals import count_by_op, describe_remainder, has_times, slowest
+from npuflow.review.totals import count_by_op, describe_remainder, has_times, nodes_on_the_cpu, slowest
 from npuflow.review.verdict import in_toolchain_simulator
 from npuflow.text import decibels, megabytes, megabytes_beside, plural
 
@@ -134,12 +134,14 @@ def _memory(report: Report) -> str:
 
 
 def _cpu(report: Report) -> str:
-    nodes = report.cpu_nodes
+    nodes = nodes_on_the_cpu(report)
     placement = report.placement
+    if unsupported := report.unsupported_count:
+        return f"{plural(len(nodes), 'node')}, besides {plural(unsupported, 'node')} that the chip cannot run at all"
     if not nodes:
         return "no nodes" if report.layers and report.source in ("simulator", "toolchain") else ""
     if placement is None or placement.crossing_bytes is None:
-        return f"{plural(len(nodes), 'node')}: {count_by_op(node.op for node in nodes)}"
+        return f"{plural(len(nodes), 'node')}: {count_by_op(node.op for node in nodes)}{_cpu_rows(report)}"
     segments = sum(segment.placement == "cpu" for segment in placement.segments)
     share = "" if placement.cpu_data_share is None else f"They handle {placement.cpu_data_share:.0%} of the data, and "
     where = f"{plural(len(nodes), 'node')} in {plural(segments, 'segment')}"
@@ -147,6 +149,14 @@ def _cpu(report: Report) -> str:
         f"{where}, whose time is missing from the FPS. "
         f"{share}{megabytes(placement.crossing_bytes)} cross to and from the NPU"
     )
+
+
+def _cpu_rows(report: Report) -> str:
+    """Why the count differs from that of the rows that a log marks as CPU."""
+    mixed = sum(layer.placement == "mixed" for layer in report.layers)
+    helpers = sum(layer.helper for layer in report.layers)
+    text = f". This includes {mixed} partly on the NPU" if mixed else ""
+    return text + (f". Not counted: {plural(helpers, 'helper row')} that the compiler added" if helpers else "")
 
 
 _SCORED_BY = {

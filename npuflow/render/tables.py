@@ -45,11 +45,12 @@ def report_csv(report: Report) -> str:
             run.name,
             run.target or run.runtime,
             *map(layer.columns.get, others),
+            layer.helper,
         ]
         for run in runs
         for layer in run.layers
     )
-    return _csv([*_LAYER_COLUMNS, "source", "model", "target", *others], rows)
+    return _csv([*_LAYER_COLUMNS, "source", "model", "target", *others, "helper"], rows)
 
 
 def diff_csv(diff: Diff) -> str:

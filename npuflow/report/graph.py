@@ -46,6 +46,8 @@ class Layer(Part):
     bound: Literal["compute", "memory"] | None = None
     repeated: bool = False
     """The log shows this time on an earlier row too, so totals count it once."""
+    helper: bool = False
+    """The compiler added this row as a part of a CPU node, so it is not counted as a node of its own."""
     backward_ms: float | None = None
     inputs: list[str] | None = None
     """The layers that feed this one."""

@@ -171,7 +171,12 @@ class Report(Document):
         evaluated = self.status in ("evaluated", "compiled") and any("fps" in key.lower() for key in self.facts)
         readable = self.nef is not None and self.nef.body in ("legacy", "flatbuffer")
         known = self.cpu_nodes or (self.layers and self.status != "incomplete") or evaluated or readable
-        return len(self.cpu_nodes) if known else None
+        return max(0, len(self.cpu_nodes) - self.unsupported_count) if known else None
+
+    @property
+    def unsupported_count(self) -> int:
+        """`cpu_nodes` lists these nodes too, for their reasons, but they run nowhere on the chip."""
+        return sum(layer.placement == "unsupported" for layer in self.layers)
 
     @property
     def snr_db(self) -> float | None:

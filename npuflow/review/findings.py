@@ -21,7 +21,7 @@ from npuflow.findings.toolchain import SEVERAL_MODELS_MAY_HANG
 from npuflow.report import CpuNode, Finding, NefTensor, Report
 from npuflow.review.accuracy import accuracy_findings, calm_proxies
 from npuflow.review.quantization import QUANTIZATION_CHECKS
-from npuflow.review.totals import count_by_op, op_totals, remainder, slowest
+from npuflow.review.totals import count_by_op, nodes_on_the_cpu, op_totals, remainder, slowest
 from npuflow.text import listing, megabytes_beside, plural
 
 _HOTSPOT_SHARE = 0.1
@@ -108,8 +108,7 @@ def _cpu_fallback(report: Report) -> list[Finding]:
 
 def _firmware(report: Report) -> list[Finding]:
     chip = CHIPS.get(report.target or "")
-    fatal = {layer.name for layer in report.layers if layer.placement == "unsupported"}
-    nodes = [node for node in report.cpu_nodes if node.op and node.name not in fatal]
+    nodes = [node for node in nodes_on_the_cpu(report) if node.op]
     if chip is None or not nodes:
         return []
     cut_clears = any(

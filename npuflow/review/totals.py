@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from npuflow.report import Layer, OpTotal, Report, Segment
+from npuflow.report import CpuNode, Layer, OpTotal, Report, Segment
 from npuflow.report.run import Remainder
 
 OFF_NPU = ("cpu", "mixed", "unsupported")
@@ -77,6 +77,12 @@ def describe_remainder(rest: Remainder) -> str:
     )
 
 
+def nodes_on_the_cpu(report: Report) -> list[CpuNode]:
+    """Without those that the chip cannot run at all."""
+    unsupported = {layer.name for layer in report.layers if layer.placement == "unsupported"}
+    return [node for node in report.cpu_nodes if node.name not in unsupported]
+
+
 def count_by_op(ops: Iterable[str | None]) -> str:
     return ", ".join(f"{count} {op or 'of unknown type'}" for op, count in Counter(ops).most_common())
 
@@ -85,7 +91,7 @@ def segments_in_order(layers: list[Layer]) -> list[Segment]:
     """Runs of rows on one processor, for a table that is in execution order."""
     runs: list[tuple[str, list[Layer]]] = []
     for layer in layers:
-        if layer.placement in (None, "fused"):
+        if layer.placement in (None, "fused") or layer.helper:
             continue
         side = "cpu" if layer.placement in OFF_NPU else str(layer.placement)
         if not runs or runs[-1][0] != side:

@@ -5,6 +5,7 @@ Validating comes first by construction: a `Task` is made only from settings that
 
 import json
 import logging
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -50,6 +51,8 @@ class Task:
     command_line: CommandLine | None = None
     identity: Identity | None = None
     page: bool = True
+    index: Path | None = None
+    """The page of the build that this task is a job of."""
 
 
 def gate_with(gates: Gates) -> Gate:
@@ -64,9 +67,14 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
         conclude(report, task.settings, task.command_line)
         gate(report, folder.staging)
         if task.page:
-            report.artifacts["html"] = PAGE
-            _write_page(report, folder)
+            add_page(report, folder, task.index)
         return folder.publish(report)
+
+
+def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:
+    report.artifacts["html"] = PAGE
+    way_back = Path(os.path.relpath(index.resolve(), folder.home_of(report).resolve())).as_posix() if index else None
+    _write_page(report, folder, way_back)
 
 
 def conclude(report: Report, settings: Sequence[dict[str, Any]], command_line: CommandLine | None) -> Report:
@@ -98,20 +106,20 @@ def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progre
     return report
 
 
-def _write_page(report: Report, folder: OutputFolder) -> None:
+def _write_page(report: Report, folder: OutputFolder, index: str | None) -> None:
     """Drawing takes longer than all else in an unchanged job, so the intact page of the very same report is kept."""
     page = folder.staging / PAGE
     if not report.provenance.cached:
-        page.write_text(report_page(report, folder.staging), encoding="utf-8")
+        page.write_text(report_page(report, folder.staging, index=index), encoding="utf-8")
         return
     memo = Cache().memo
     earlier = folder.path / PAGE
-    drawn_from = value_digest(report.model_dump_json(), renderer_digest())
+    drawn_from = value_digest(report.model_dump_json(), renderer_digest(), index)
     with suppress(OSError):
         digest = memo.recall(earlier, drawn_from)
         if digest and earlier.is_file() and file_digest(shutil.copyfile(earlier, page)) == digest:
             return
-    page.write_text(report_page(report, folder.staging), encoding="utf-8")
+    page.write_text(report_page(report, folder.staging, index=index), encoding="utf-8")
     memo.note(earlier, drawn_from, file_digest(page))
 
 

@@ -22,7 +22,8 @@ from npuflow.text import dimensions, listing
 _WORTHWHILE_GAIN = 1.05
 
 
-def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = True) -> Report:
+def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = True, cut_only: bool = False) -> Report:
+    """`cut_only` tries no other advice. The cut is needed, because the fixes of findings depend on what it mends."""
     report = Report(
         status="evaluated" if estimate.compiles else "failed",
         source="simulator",
@@ -57,14 +58,17 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
             after=estimate.measures,
         )
     if advise:
-        report.advice = _advice(estimate, prepared, bool(host))
+        report.advice = _advice(estimate, prepared, bool(host), cut_only)
     return report
 
 
-def assess_without_samples(name: str, prepared: Prepared, chip: Chip, widths: Widths, *, advise: bool = True) -> Report:
+def assess_without_samples(
+    name: str, prepared: Prepared, chip: Chip, widths: Widths, *, advise: bool = True, cut_only: bool = False
+) -> Report:
     estimate = estimate_graph(prepared.npu, chip, widths)
-    report = assess(name, prepared, estimate, advise=advise)
-    report.findings += _shared_range_risk(estimate)
+    report = assess(name, prepared, estimate, advise=advise, cut_only=cut_only)
+    if estimate.compiles:
+        report.findings += _shared_range_risk(estimate)
     return report
 
 
@@ -76,7 +80,7 @@ def _shared_range_risk(estimate: Estimate) -> list[Finding]:
     return [SHARED_RANGE.finding(names, names=listing(names))] if names else []
 
 
-def _advice(estimate: Estimate, prepared: Prepared, cuttable: bool) -> list[Advice]:
+def _advice(estimate: Estimate, prepared: Prepared, cuttable: bool, cut_only: bool) -> list[Advice]:
     """Each change of settings is prepared as it really would be, so that its figures come true."""
     chip = estimate.chip
     widths = estimate.bits.widths
@@ -102,6 +106,8 @@ def _advice(estimate: Estimate, prepared: Prepared, cuttable: bool) -> list[Advi
             offer("cut", "--cut auto", base, estimate, settings=dict(CUT.settings))
             settings = dict(CUT.settings)
             also = "cut, and "
+    if cut_only:
+        return advice
     if leaky := with_leaky_relu(base.graph):
         offer("leaky-relu", f"{also}SiLU to LeakyRelu", like(leaky), base, needs_retraining=True)
     if smaller := with_smaller_input(base.graph):

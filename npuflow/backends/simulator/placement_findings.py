@@ -13,6 +13,7 @@ from npuflow.findings.model import (
     CPU_FALLBACK,
     CUT,
     CUT_FRONT,
+    CUT_IS_NOT_ENOUGH,
     DEPTHWISE_DECONVOLUTION,
     FIRMWARE_NEAREST_ONLY,
     TOO_MANY_INPUTS,
@@ -45,6 +46,11 @@ def placement_findings(
         about_op = cause.rule in ("operator-not-on-npu", "custom-operator", "control-flow")
         cut = CUT if node in host else CUT_FRONT if node in head else None
         by_cause[placement.where == "unsupported", cause.rule, node.op if about_op else "", cut].append(node)
+    # A command with a cut is worth copying only if the chip can then compile the model.
+    blocked = any(
+        fatal and not cut and not all(node.name in approximable for node in nodes)
+        for (fatal, _, _, cut), nodes in by_cause.items()
+    )
     findings = []
     for (fatal, rule, op, cut), nodes in sorted(by_cause.items(), key=lambda item: -len(item[1])):
         cause = next(item for item in estimate.placements[nodes[0]].violations if item.rule == rule)
@@ -56,6 +62,8 @@ def placement_findings(
         subject = f"{nodes[0].op} {nodes[0].origin}" if one else f"{len(nodes)} nodes"
         kinds = "" if one else f" They are {count_by_op(node.op for node in nodes)}."
         remedy = cut or (APPROXIMATE if all(node.name in approximable for node in nodes) else None)
+        if cut and blocked:
+            remedy = CUT_IS_NOT_ENOUGH
         findings.append(
             (UNSUPPORTED_OP if fatal else CPU_FALLBACK).finding(
                 _origins(nodes),
@@ -77,7 +85,11 @@ def _why_not_cut(estimate: Estimate, nodes: list[Node]) -> str:
             after.add(node)
     total = sum(map(graph.macs, graph.nodes))
     share = sum(map(graph.macs, after)) / total if total else 0
-    return f"No cut helps: {nodes[0].origin} is in mid-network, with {share:.0%} of the MACs after it." if share else ""
+    return (
+        f"No cut mends this cause: {nodes[0].origin} is in mid-network, with {share:.0%} of the MACs after it."
+        if share
+        else ""
+    )
 
 
 def hazard_findings(estimate: Estimate) -> list[Finding]:

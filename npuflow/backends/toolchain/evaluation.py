@@ -52,7 +52,7 @@ def evaluate_in_toolchain(
     options: Options,
     progress: Progress,
     *,
-    advise: bool,
+    cut_only: bool,
 ) -> Report:
     """The CPU nodes and the FPS are Kneron's. The reasons, the memory and the advice are the simulator's."""
     with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch:
@@ -65,7 +65,7 @@ def evaluate_in_toolchain(
         job = Job(action="evaluate", platform=str(estimate.chip.number), timeout=options.timeout, models=[entry])
         outcome = run_job(toolchain, job, folder, Path(scratch, "log"), options.memory, None, progress)
         report = figures_report(0, job, outcome)
-    predicted = assess(name, prepared, estimate, advise=advise)
+    predicted = assess(name, prepared, estimate, cut_only=cut_only)
     map_to_user_nodes(report, estimate)
     for key in ("name", "preparation", "rewrites", "cut", "advice", "memory"):
         setattr(report, key, getattr(predicted, key))

@@ -9,6 +9,7 @@ from npuflow.report import CpuNode, Layer
 MAX_ROWS = 200_000
 
 _PLACEMENTS = {"NPU & CPU": "mixed"}
+_ON_THE_CPU = ("cpu", "mixed")
 _ABSENT = frozenset({"", "None", "NaN", "nan", "<NA>", "N/A"})
 _MADE_BY_COMPILER = re.compile(r"(?:_split)?(?:_KNX_|_KNOPT_|_TxpOpt_|_KNERON_).*|_o\d+_kn$")
 _COLUMNS = {
@@ -104,7 +105,7 @@ def is_node_header(cells: list[str]) -> bool:
 def _layer(known: dict[str, str], others: dict[str, str]) -> Layer:
     name = known.get("name", "")
     kind = known.get("type")
-    return Layer(
+    layer = Layer(
         name=name,
         origin=known.get("origin"),
         op=_op_of(name),
@@ -116,6 +117,11 @@ def _layer(known: dict[str, str], others: dict[str, str]) -> Layer:
         weight_bytes=whole(known.get("weight_bytes")),
         columns=others,
     )
+    if layer.placement in _ON_THE_CPU and not layer.time_ms:
+        # The toolchain measures the NPU alone, and writes zeros for the work that it did not measure.
+        for measure in ("time_ms", "cycles", "read_bytes", "write_bytes", "weight_bytes"):
+            setattr(layer, measure, getattr(layer, measure) or None)
+    return layer
 
 
 def _op_of(name: str) -> str | None:
@@ -142,7 +148,10 @@ def parse_cpu_summary(text: str) -> list[CpuNode]:
 
 def reconcile(listed: list[CpuNode], layers: list[Layer], types: list[str], count: int | None) -> list[CpuNode]:
     """The CPU nodes from the best evidence: a list of names, else the table, else a warning's types."""
-    rows = [layer for layer in layers if layer.placement in ("cpu", "mixed") and "_KNOPT_" not in layer.name]
+    names = {node.name for node in listed}
+    for layer in layers:
+        layer.helper = layer.placement in _ON_THE_CPU and "_KNOPT_" in layer.name and layer.name not in names
+    rows = [layer for layer in layers if layer.placement in _ON_THE_CPU and not layer.helper]
     by_name = {layer.columns.get("node backend", "").removeprefix("cpu_fusion_node_"): layer for layer in rows}
     by_name |= {layer.name: layer for layer in rows}
     nodes = [node.model_copy() for node in listed] or [CpuNode(name=layer.name, op=layer.op) for layer in rows]

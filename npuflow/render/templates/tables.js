@@ -15,16 +15,28 @@ for (const table of document.querySelectorAll("table.sortable")) {
         return (numeric ? a - b : a.localeCompare(b, undefined, { numeric: true })) * (descending ? -1 : 1);
       });
       for (const [, row] of rows) body.append(row);
+      table.closest(".scroll")?.scrollTo({ top: 0 });
     });
   });
   const filter = table.closest("section").querySelector("input");
-  filter?.addEventListener("input", () => {
+  if (!filter) continue;
+  const count = document.createElement("output");
+  filter.after(count);
+  const applyFilter = () => {
     const words = filter.value.toLowerCase().split(/\s+/);
     for (const row of body.rows) {
       const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
       row.hidden = !words.every((word) => text.includes(word));
     }
+    count.textContent = `${[...body.rows].filter((row) => !row.hidden).length} of ${body.rows.length} rows`;
+  };
+  filter.addEventListener("input", () => {
+    applyFilter();
+    table.closest(".scroll")?.scrollTo({ top: 0 });
   });
+  // On the way back to a page, the browser refills the box without an input event.
+  addEventListener("pageshow", () => setTimeout(applyFilter));
+  applyFilter();
 }
 
 

@@ -1,0 +1,139 @@
+"""The wording of the tables and lists that only the pages have."""
+
+from npuflow.findings.fixed_point import RANGE_COLLAPSE
+from npuflow.findings.model import CUT, MEMORY_OVER_LIMIT
+from npuflow.render import summary
+from npuflow.report import Layer, Report
+from npuflow.report.build import Manifest
+from npuflow.review.totals import OFF_NPU, nodes_on_the_cpu
+from npuflow.review.verdict import breaking_findings
+from npuflow.text import decibels, listing, megabytes, plural
+
+WORD_COLUMNS = {"name": "Layer", "origin": "Origin", "op": "Operator", "placement": "Runs on", "bound": "Bound by"}
+_COST_COLUMNS = {
+    "time_ms": "Time (ms)",
+    "cycles": "Cycles",
+    "read_bytes": "Read (bytes)",
+    "write_bytes": "Written (bytes)",
+    "weight_bytes": "Weights (bytes)",
+}
+_NOISE_COLUMNS = {
+    "snr_db": "SNR (dB)",
+    "own_snr_db": "Own SNR (dB)",
+    "effect": "Share of damage",
+    "cosine": "Cosine",
+    "clipped": "Clipped",
+}
+_PLACES = {"mixed": "NPU and CPU", "fused": "fused", "unsupported": "unsupported"}
+
+
+def layer_columns(report: Report) -> dict[str, str]:
+    """The headings of the columns that have a value, with ~ before those of the simulator."""
+    mark = "~" if report.source == "simulator" else ""
+    columns = WORD_COLUMNS | {key: mark + label for key, label in _COST_COLUMNS.items()}
+    columns |= {key: f"~{label}" for key, label in _NOISE_COLUMNS.items()}
+    if all(layer.origin == layer.name for layer in report.layers):
+        del columns["origin"]
+    return {
+        key: label for key, label in columns.items() if any(getattr(layer, key) is not None for layer in report.layers)
+    }
+
+
+def layer_cell(layer: Layer, key: str) -> str:
+    value = getattr(layer, key)
+    if value is None:
+        return "unknown" if key == "time_ms" and layer.placement != "fused" else ""
+    if key == "placement":
+        return "helper" if layer.helper else _PLACES.get(value, str(value).upper())
+    if key in WORD_COLUMNS:
+        return str(value)
+    if key in ("snr_db", "own_snr_db"):
+        return decibels(value)
+    return f"{value:.2%}" if key in ("effect", "clipped") else summary.figure(value)
+
+
+def layer_notes(report: Report) -> list[str]:
+    notes = []
+    if any(label.startswith("~") for label in layer_columns(report).values()):
+        notes.append("Columns marked ~ are the simulator's estimates.")
+    if any(layer.placement in OFF_NPU and layer.time_ms is None for layer in report.layers):
+        notes.append("Only the NPU's work is timed, so the time of a CPU node is unknown.")
+    if any(layer.helper for layer in report.layers):
+        notes.append("A helper is a step that the compiler added to a CPU node. It is not counted as a node.")
+    if any(layer.placement == "fused" for layer in report.layers):
+        notes.append("A fused layer runs as a part of another layer.")
+    return [" ".join(notes)] if notes else []
+
+
+def off_npu_heading(report: Report) -> str:
+    unsupported = f", and {plural(report.unsupported_count, 'unsupported node')}" if report.unsupported_count else ""
+    return f"The {plural(len(nodes_on_the_cpu(report)), 'node')} on the CPU{unsupported}"
+
+
+def off_npu_rows(report: Report) -> list[summary.Row]:
+    return [
+        (node.origin or node.name or "unnamed", ": ".join(filter(None, (node.op or "unknown type", node.reason))))
+        for node in report.cpu_nodes
+    ]
+
+
+def snr_misleads(report: Report) -> bool:
+    return report.snr_db is not None and bool(RANGE_COLLAPSE.among(breaking_findings(report)))
+
+
+def compares_chips(report: Report) -> bool:
+    targets = {run.target for run in report.runs} - {None}
+    return report.target is None and report.name is not None and not report.stages and len(targets) > 1
+
+
+def run_columns(report: Report) -> dict[str, list[str]]:
+    """A cell for each run under each heading. A column that says nothing is left out."""
+    runs = report.runs
+    chips = compares_chips(report)
+    columns = {
+        "Chip" if chips else "Run": [str(run.target) if chips else summary.title(run) for run in runs],
+        "Status": [_standing(run) for run in runs],
+        "FPS": [_speed(run) for run in runs],
+        "CPU nodes": [summary.figure(None if run.runtime else run.cpu_node_count) for run in runs],
+        "Unsupported nodes": [summary.figure(run.unsupported_count or None) for run in runs],
+        "Memory": [_memory(run) for run in runs],
+        "With --cut auto": [_after_cut(run) for run in runs],
+    }
+    return {label: cells for label, cells in columns.items() if set(cells) != {"-"}}
+
+
+def _standing(run: Report) -> str:
+    if run.status != "failed" and MEMORY_OVER_LIMIT.among(run.findings):
+        return "too large to load"
+    return "would compile" if run.source == "simulator" and run.status == "evaluated" else summary.status_text(run)
+
+
+def _speed(run: Report) -> str:
+    speed = run.performance
+    spread = f" ({summary.rough(speed.fps_low)} to {summary.rough(speed.fps_high)})" if speed.fps_low else ""
+    return summary.fps_text(run) + spread
+
+
+def _memory(run: Report) -> str:
+    memory = run.memory
+    limit = f" of {megabytes(memory.limit_bytes)}" if memory.limit_bytes else ""
+    return "~" * memory.estimated + megabytes(memory.ddr_bytes) + limit if memory.ddr_bytes else "-"
+
+
+def _after_cut(run: Report) -> str:
+    cuts = (item for item in run.advice if item.settings == CUT.settings and item.target is None)
+    return next(map(summary.measures_text, cuts), "-")
+
+
+def file_links(artifacts: dict[str, str]) -> list[tuple[str, str, str]]:
+    """The role, path and name of each file. The page and the NEF come first, as they are the most wanted."""
+    roles = sorted(artifacts, key=lambda role: (role != "html", role != "nef"))
+    return [(role, artifacts[role], artifacts[role].rpartition("/")[2]) for role in roles]
+
+
+def build_answer(manifest: Manifest) -> str:
+    failed = [f"{job.name} on {job.target}" for job in manifest.jobs if job.status == "failed"]
+    if failed:
+        return f"{plural(len(failed), 'job')} failed: {listing(failed)}."
+    unfit = [f"{job.name} on {job.target}" for job in manifest.jobs if job.verdict and job.verdict.state == "broken"]
+    return f"Every job passed its gates. Not fit to deploy: {listing(unfit)}." if unfit else "Every job passed."
