@@ -98,6 +98,7 @@ def test_the_page_shows_everything_and_its_table_sorts_and_filters(browser, exam
     find("#layers input")[0].send_keys("SIGMOID")
     assert sum(row.is_displayed() for row in find("#layers tbody tr")) == 8
     assert find("main > section")[0].get_attribute("id") == "answer"
+    assert find("#answer code")[0].text == report.verdict.command
     assert "~SNR (dB)" in find("#layers thead")[0].get_attribute("textContent")
     assert_fits_a_phone(browser)
 

@@ -43,6 +43,7 @@ def _environment() -> "Environment":
         searches=search,
         dimensions=dimensions,
         page=page_tables,
+        next_command=page_tables.next_command,
         decibels=decibels,
         most_rows=MAX_TABLE_ROWS,
     )

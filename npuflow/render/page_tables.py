@@ -3,7 +3,7 @@
 from npuflow.findings.fixed_point import RANGE_COLLAPSE
 from npuflow.findings.model import CUT, MEMORY_OVER_LIMIT
 from npuflow.render import summary
-from npuflow.report import Layer, Report
+from npuflow.report import Layer, Report, Verdict
 from npuflow.report.build import Manifest
 from npuflow.review.totals import OFF_NPU, nodes_on_the_cpu
 from npuflow.review.verdict import breaking_findings
@@ -52,17 +52,19 @@ def layer_cell(layer: Layer, key: str) -> str:
     return f"{value:.2%}" if key in ("effect", "clipped") else summary.figure(value)
 
 
-def layer_notes(report: Report) -> list[str]:
+def layer_note(report: Report) -> str:
     notes = []
     if any(label.startswith("~") for label in layer_columns(report).values()):
         notes.append("Columns marked ~ are the simulator's estimates.")
     if any(layer.placement in OFF_NPU and layer.time_ms is None for layer in report.layers):
         notes.append("Only the NPU's work is timed, so the time of a CPU node is unknown.")
+    if len(report.cpu_nodes) > sum(layer.placement in OFF_NPU and not layer.helper for layer in report.layers):
+        notes.append("The log does not mark every CPU node in this table. The list above has them all.")
     if any(layer.helper for layer in report.layers):
         notes.append("A helper is a step that the compiler added to a CPU node. It is not counted as a node.")
     if any(layer.placement == "fused" for layer in report.layers):
         notes.append("A fused layer runs as a part of another layer.")
-    return [" ".join(notes)] if notes else []
+    return " ".join(notes)
 
 
 def off_npu_heading(report: Report) -> str:
@@ -75,6 +77,11 @@ def off_npu_rows(report: Report) -> list[summary.Row]:
         (node.origin or node.name or "unnamed", ": ".join(filter(None, (node.op or "unknown type", node.reason))))
         for node in report.cpu_nodes
     ]
+
+
+def next_command(verdict: Verdict) -> str | None:
+    """A step that has no command of its own may still send the reader to the doctor."""
+    return verdict.command or ("npuflow doctor" if "`npuflow doctor`" in (verdict.next_step or "") else None)
 
 
 def snr_misleads(report: Report) -> bool:
