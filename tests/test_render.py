@@ -98,7 +98,6 @@ def test_the_page_shows_everything_and_its_table_sorts_and_filters(browser, exam
     find("#layers input")[0].send_keys("SIGMOID")
     assert sum(row.is_displayed() for row in find("#layers tbody tr")) == 8
     assert find("main > section")[0].get_attribute("id") == "answer"
-    assert find("#answer code")[0].text == report.verdict.command
     assert "~SNR (dB)" in find("#layers thead")[0].get_attribute("textContent")
     assert_fits_a_phone(browser)
 
@@ -149,6 +148,7 @@ def test_chips_are_compared_in_one_table_and_the_advice_on_the_cut_agrees(browse
     assert texts(browser, "#runs [data-label^=Unsupported]")[0] == str(len(oldest.cpu_nodes) - on_cpu)
     assert not any("--cut" in (item.fix or "") for item in oldest.findings)
     assert finding(next_oldest, "firmware-missing-op").settings == {"cut": "auto"}
+    assert find("#answer code")[0].text == report.verdict.command
     assert not find("[title]")
     assert next_oldest.cpu_nodes[0].reason in texts(browser, "#off-npu2")[0]
     assert_fits_a_phone(browser)
