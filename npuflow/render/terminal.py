@@ -188,9 +188,9 @@ def _runs(screen: Screen, report: Report) -> None:
         over = "!" if MEMORY_OVER_LIMIT.among(run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
         status = "unsupported" if summary.is_unsupported(run) else run.status
-        off_npu = None if run.runtime else run.cpu_node_count
-        rows.append((summary.title(run), status, summary.fps_text(run) + spread, summary.figure(off_npu), size))
-    screen.table(("Run", "Status", "FPS", "Off NPU", "Memory"), rows, left=2)
+        on_cpu = None if run.runtime else run.cpu_node_count
+        rows.append((summary.title(run), status, summary.fps_text(run) + spread, summary.figure(on_cpu), size))
+    screen.table(("Run", "Status", "FPS", "CPU nodes", "Memory"), rows, left=2)
     if any(run.performance.estimated for run in report.runs):
         screen.paragraph("  ", "~ simulator's estimate, without CPU time;  ! over the chip's limit")
 

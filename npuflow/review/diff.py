@@ -8,7 +8,7 @@ from npuflow.report import Report
 from npuflow.report.diff import Change, Diff, Moved, Outcome, Side
 from npuflow.review.conclusion import conclude, conclude_runs
 from npuflow.review.likeness import differences, why_accuracy_is_unlike, why_snr_is_unlike
-from npuflow.review.totals import cost_by_origin, has_times
+from npuflow.review.totals import cost_by_origin, has_times, nodes_on_the_cpu
 from npuflow.review.verdict import verdict_of
 
 _KNERON = ("toolchain", "simulator", "nef")
@@ -94,9 +94,10 @@ def _compare_runs(old: Report, new: Report) -> Diff:
 
 def cpu_node_keys(report: Report, owners: dict[str, str]) -> Counter[str]:
     """Each of the user's nodes once; nodes without a name are counted by type."""
-    named = (name for node in report.cpu_nodes if (name := node.origin or node.name))
+    nodes = nodes_on_the_cpu(report)
+    named = (name for node in nodes if (name := node.origin or node.name))
     keys = Counter(dict.fromkeys((owners.get(name, name) for name in named), 1))
-    return keys + Counter(f"unnamed {node.op}" for node in report.cpu_nodes if not (node.origin or node.name))
+    return keys + Counter(f"unnamed {node.op}" for node in nodes if not (node.origin or node.name))
 
 
 def _side(report: Report) -> Side:
