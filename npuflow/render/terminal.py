@@ -88,7 +88,6 @@ def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -
     """It stands first for the reader, and last for the one who sees only the end of the output."""
     if verdict is None:
         return
-    screen.gap()
     is_long_repeat = not with_next_step and len(verdict.summary) > screen.width
     sentence = f"{verdict.summary.partition(':')[0]}; the reason is at the top." if is_long_repeat else verdict.summary
     _answer(screen, sentence, summary.verdict_tone(verdict))
@@ -207,7 +206,13 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
     mend_first = bool(next_command and not verbose and report.verdict and report.verdict.state == "broken")
     groups = [[finding] for finding in findings] if verbose else _folded(findings)
     by_fix: dict[str | None, list[list[Finding]]] = {}
-    for group in groups if verbose else groups[:_MOST_FINDINGS]:
+    pressing = [
+        group
+        for group in groups
+        if not mend_first or group[0].severity == "error" or group[0].command in (None, next_command)
+    ]
+    shown = groups if verbose else pressing[:_MOST_FINDINGS]
+    for group in shown:
         by_fix.setdefault(group[0].command or group[0].fix, []).append(group)
     if findings:
         screen.gap()
@@ -220,7 +225,7 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
             screen.paragraph(label, "the next step, at the top.", "dim")
         elif first.fix and not (mend_first and first.command):
             screen.paragraph(label, first.advice, "dim", indent=4, most=4, command=first.command)
-    if not verbose and (rest := [item for group in groups[_MOST_FINDINGS:] for item in group]):
+    if rest := [item for group in groups if group not in shown for item in group]:
         screen.paragraph(
             "",
             f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all.",

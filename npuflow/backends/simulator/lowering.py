@@ -1,5 +1,6 @@
 """Lower a graph to the passes that the compiler would schedule."""
 
+import math
 from dataclasses import dataclass, field
 
 from npuflow.backends.simulator.bits import BitPlan
@@ -104,7 +105,13 @@ class _Lowering:
             made = self._emit(node, reads, group[-1].output, cycles)
             made.weight_bytes = weight_bytes_of(graph, node, self.timing) * self.bits.weight(node) / 8
             made.cycles *= max(1, self.bits.weight(node) / 8) if graph.macs(node) else 1
-            made.pointwise = not node.has(Trait.WHOLE_TENSOR) and max(Window.of(graph, node).kernel) == 1
+            made.pointwise = self._takes_tiles(node)
+
+    def _takes_tiles(self, node: Node) -> bool:
+        """A pass that joins two maps fetches both, whichever of them comes first."""
+        if node.has(Trait.TWO_OPERANDS):
+            return sum(math.prod(self.graph.static_shape(name)[2:]) > 1 for name in node.inputs) < 2
+        return not node.has(Trait.WHOLE_TENSOR) and max(Window.of(self.graph, node).kernel) == 1
 
     def _is_free_view(self, node: Node) -> bool:
         """Maps are stored channels innermost, so a reshape that keeps the channels moves nothing."""
