@@ -30,15 +30,13 @@ def trial_rows(search: Search) -> list[tuple[str, ...]]:
     def standing(trial: SearchTrial) -> str:
         if not trial.fits:
             return "too large"
-        return (
-            "missed when built"
-            if trial.note
-            else "not screened"
-            if trial.score is None
-            else "met"
-            if trial.meets_aim
-            else "missed"
-        )
+        if trial.note:
+            return "missed when built"
+        if trial.score is None:
+            return "not screened"
+        if not trial.meets_aim:
+            return "missed"
+        return "met" if (trial.loss or 0) <= search.allowed_loss else "within the noise"
 
     return [
         (
