@@ -45,6 +45,7 @@ cgroup_manager = "cgroupfs"
 events_logger = "file"
 CONF
   export CONTAINERS_CONF=$dir/containers.conf
+  cd "$dir" # Podman leaves a file named "oom" in its working folder when a container runs out of memory
   exec podman --root "$dir/storage" --runroot "$dir/run" --tmpdir "$dir/tmp" --storage-driver overlay \
     system service --time 0 "unix://$dir/${SOCKET_NAME:-engine.sock}"
 }
