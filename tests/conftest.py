@@ -72,6 +72,15 @@ def example(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def few_pictures(example, tmp_path_factory):
+    """Files beyond --max-samples are scored, so a quick test of a large model needs a small folder."""
+    folder = tmp_path_factory.mktemp("few")
+    for path in sorted((example / "images").iterdir())[:4]:
+        shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def doubles_python(tmp_path_factory):
     """This Python with the doubles of ktc on its path: the in-place route, with no container."""
     wrapper = tmp_path_factory.mktemp("bin") / "python"

@@ -19,8 +19,8 @@ def detector(example):
     )
 
 
-def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, example):
-    report = simulate(reference("yolov8n_c10"), 530, calib=example / "images", max_samples=4)
+def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, few_pictures):
+    report = simulate(reference("yolov8n_c10"), 530, calib=few_pictures, task="none")
     (real,) = npuflow.read_report(shared / "logs/yolov8n-530-v0.32.1").models
     assert report.quantization.inputs[0].radix == real.inputs[0].radix[0] == 7
     assert report.quantization.outputs[0].step == pytest.approx(
@@ -44,9 +44,8 @@ def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, example):
     ],
 )
 def test_range_collapse_on_either_backend(name, cut, collapses, backend, reference, example, in_place):
-    report = npuflow.compile(
-        reference(name), 720, "out", backend=backend, cut=cut, calib=example / "images", max_samples=1, cache=False
-    )
+    picture = min((example / "images").iterdir())
+    report = npuflow.compile(reference(name), 720, "out", backend=backend, cut=cut, calib=picture, cache=False)
     assert report.passed
     assert ("range-collapse" in ids(report)) == collapses
     assert not collapses or finding(report, "range-collapse").fix.endswith("--cut auto")

@@ -1,6 +1,7 @@
 """Stage the calibration samples on disk once, so that both backends read the very same arrays."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -43,6 +44,8 @@ class Samples:
     held_out: list[int] = field(default_factory=list)
     """Both hold rows of the source. Every stretch from the start of `held_out` is spread over the whole set."""
     bits_used: int | None = None
+    layouts: dict[str, tuple[tuple[int, ...], np.dtype[np.generic]]] = field(default_factory=dict)
+    """The shape and type of each input's staged arrays."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,7 +54,14 @@ class Samples:
         return self.folder / f"{index:06d}_{position}.npy"
 
     def feed(self, index: int) -> Feed:
-        return {name: np.load(self.file(index, position)) for position, name in enumerate(self.inputs)}
+        """Threads call this, and np.load parses a header with `ast`, which is not safe for that in Python 3.11."""
+        return {
+            name: _load(self.file(index, position), *self.layouts[name]) for position, name in enumerate(self.inputs)
+        }
+
+    def keep_held_out(self, most: int) -> None:
+        self.held_out = self.held_out[:most]
+        self.summary.held_out = len(self.held_out)
 
     def npu_feed(self, sample: Sample) -> Feed:
         feed = sample.feed | (self.head.run(sample.feed) if self.head else {})
@@ -99,6 +109,7 @@ def stage_samples(
             progress(Event("calibrate", "reading samples", len(samples), total))
             for position, (name, array) in enumerate(samples.npu_feed(sample).items()):
                 _save(samples.file(len(samples), position), array)
+                samples.layouts[name] = array.shape, array.dtype
                 digest.update(array.data)
                 samples.peaks[name] = max(samples.peaks[name], float(array.max()), -float(array.min()))
             samples.rows.append(row)
@@ -147,3 +158,8 @@ def _save(path: Path, array: Array) -> None:
     with path.open("wb") as file:
         npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
         file.write(array.data)
+
+
+def _load(path: Path, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    header_bytes = path.stat().st_size - math.prod(shape) * dtype.itemsize
+    return np.fromfile(path, dtype, offset=header_bytes).reshape(shape)

@@ -22,11 +22,11 @@ TOOLCHAIN_SAMPLES = 64  # its simulator takes seconds for each
 _SAMPLES_FOR_AGREEMENT = {"classify": 500, "detect": 128, "segment": 64}
 
 
-def agreement_limit(host: HostSide, options: ScoreOptions, *, slow: bool) -> int | None:
+def agreement_limit(host: HostSide, options: ScoreOptions) -> int | None:
     """The most samples that agreement would be measured on; None when it is not measured."""
     if host.processing.task is None or options.data:
         return None
-    return options.score_samples or (TOOLCHAIN_SAMPLES if slow else _SAMPLES_FOR_AGREEMENT[host.processing.task])
+    return options.score_samples or _SAMPLES_FOR_AGREEMENT[host.processing.task]
 
 
 def unlabelled_set(samples: Samples, rows: Sequence[int], inputs: InputLog) -> ScoringSet:

@@ -67,7 +67,8 @@ class Stager:
         shares = 2 if options.auto else 1  # a search takes every other sample
         labelled = read_labelled(host, scoring.data, most and most * shares, self.inputs) if scoring.data else None
 
-        for_agreement = agreement_limit(host, scoring, slow=slow) if options.calib else None
+        # A slow backend sets aside as many as a quick one, so that both calibrate on the same samples.
+        for_agreement = agreement_limit(host, scoring) if options.calib else None
         measures_snr = not slow or options.min_snr is not None
         held_out = count_to_hold_out(len(source), options.max_samples, for_agreement)
         if not for_agreement and not measures_snr:  # nothing needs them, so only spare files are set aside
@@ -75,6 +76,8 @@ class Stager:
         samples = stage_samples(
             source, prepared.npu, prepared.head, options.only(CalibrationOptions), folder, held_out, self._progress
         )
+        if for_agreement:
+            samples.keep_held_out(most or for_agreement)
         host.processing.description["calibration_images"] = calibration_digests(samples, self.inputs)
         return Staged(StagedModel(model, prepared, estimate, samples, {}, host.processing), host, labelled)
 
