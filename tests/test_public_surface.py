@@ -11,7 +11,7 @@ import typer.main
 from pydantic import BaseModel
 
 import npuflow
-from npuflow.cli.app import app
+from npuflow.cli.app import make_app
 from npuflow.nightly.config import Config
 from npuflow.options import Options
 from npuflow.report import Document
@@ -39,7 +39,7 @@ def functions():
 
 
 def command_line_parameters():
-    root = typer.main.get_command(app)
+    root = typer.main.get_command(make_app())
     for name, command in {"npuflow": root, **root.commands}.items():
         for parameter in command.params:
             yield name, parameter
@@ -118,7 +118,7 @@ def config():
 
 def documents():
     for module in pkgutil.walk_packages(npuflow.__path__, "npuflow."):
-        if not any(word in module.name for word in ("__main__", "from_", "worker", "cluster")):
+        if not any(word in module.name for word in ("__main__", "from_", "worker", "cluster", "native_calls")):
             import_module(module.name)
     for kind in Document.__subclasses__():
         yield from schema_facts(kind, kind.__name__)

@@ -7,7 +7,7 @@ import typer
 from typer.testing import CliRunner
 
 import npuflow
-from npuflow.cli.app import app
+from npuflow.cli.app import make_app
 from npuflow.nightly.baseline import compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.render.html import diff_page
@@ -19,7 +19,7 @@ from npuflow.report.build import JobResult, Manifest
 from npuflow.review.gates import Gates, apply_gates
 from tests.support import cli, small_net
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(make_app()).commands
 
 
 def built(fps=30.0, state="good", output="y", snr=30.0, score=50.0, data="a", memory=10_000_000, **settings):
@@ -124,7 +124,7 @@ def test_a_split_of_a_model_marks_its_estimates():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_shows_every_flag_whole_at_80_columns(name):
-    text = CliRunner().invoke(app, [name, "--help"]).output
+    text = CliRunner().invoke(make_app(), [name, "--help"]).output
     assert max(map(len, text.splitlines())) <= 80
     assert not re.search(r"<\w|VALUE|None|…", text)
     flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts if flag.startswith("-")}

@@ -11,7 +11,7 @@ import pytest
 
 from npuflow import child_process, parallel, text
 from npuflow.chips import CHIPS
-from npuflow.cli.app import app
+from npuflow.cli.app import make_app
 from npuflow.cli.wildcards import expand_file_names
 from npuflow.nightly import cluster
 from npuflow.nightly.portable import from_portable, to_portable
@@ -47,8 +47,8 @@ def test_patterns_name_files_unless_they_are_a_flags_value():
     for name in ("d[1].jpg", "d2.jpg"):
         Path(name).touch()
     building = ["build", "nightly.yaml", "--only", "d*", "--only=d*"]
-    assert expand_file_names(app, building) == building
-    running = expand_file_names(app, ["run", "~", "--json", "d*.jpg", "d[1].*", "none*"])
+    assert expand_file_names(make_app(), building) == building
+    running = expand_file_names(make_app(), ["run", "~", "--json", "d*.jpg", "d[1].*", "none*"])
     assert running == ["run", str(Path.home()), "--json", "d2.jpg", "d[1].jpg", "d[1].jpg", "none*"]
 
 

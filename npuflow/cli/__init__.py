@@ -3,6 +3,7 @@
 import gc
 import io
 import logging
+import os
 import sys
 
 from npuflow.cli.encoding import restart_with_utf8_names
@@ -16,15 +17,18 @@ def main() -> None:
     restart_with_utf8_names()
     # A graph is millions of small objects and few cycles; the default would rescan them all again and again.
     gc.set_threshold(200_000, 50, 100)
+    # numpy's threads would spin for a tenth of a second after it loads, on the cores that our imports need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
         unwind_on_signals()
         _start_simplifier_early(sys.argv[1:])
-        from npuflow.cli.app import app
+        from npuflow.cli.app import make_app
         from npuflow.cli.wildcards import expand_file_names
 
+        app = make_app(*sys.argv[1:2])
         # Click leaves alone the words that it is handed.
         words = expand_file_names(app, sys.argv[1:]) if is_windows() else sys.argv[1:]
         app(words, prog_name="npuflow")

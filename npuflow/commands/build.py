@@ -72,7 +72,7 @@ def _runner(scheduler: str | None, jobs: int | None, memory: int | None) -> tupl
 
 
 def _identify(jobs: list[PlannedJob], runner: JobRunner, dry_run: bool, progress: Progress) -> list[Identity | None]:
-    """Every toolchain is identities before any job starts."""
+    """Every toolchain is identified before any job starts."""
     identities: dict[object, Identity | None] = {}
     keys = []
     for options in (job.members[0].options for job in jobs):

@@ -17,8 +17,8 @@ from npuflow.report.run import Status
 from npuflow.review.command_line import CommandLine
 from npuflow.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
+from npuflow.stages.conclude import conclude
 from npuflow.stages.prepare import Preparer
-from npuflow.stages.sequence import conclude
 from npuflow.stages.toolchain_settings import split_toolchain_settings
 from npuflow.store.input_log import InputLog
 

@@ -21,10 +21,10 @@ from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES
 from npuflow.progress import Progress, silent
 from npuflow.render.html import report_page
 from npuflow.report import Report
+from npuflow.stages.conclude import conclude
 from npuflow.stages.finished_build import OpenBuild, command_line_of, open_build
 from npuflow.stages.score import score_into
 from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES, read_labelled
-from npuflow.stages.sequence import conclude
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
 from npuflow.store.files import write_text
 from npuflow.store.input_log import InputLog

@@ -14,6 +14,7 @@ from npuflow.graph.load import check_shape
 from npuflow.graph.native import native
 from npuflow.graph.old_forms import restate_old_forms
 from npuflow.graph.opset import lower_opset, opset_of
+from npuflow.graph.set_aside import SetAside, set_weights_aside
 from npuflow.ir.graph import MAX_OPSET, Graph, all_graphs, declared_shape
 from npuflow.ir.names import Origins
 from npuflow.report import Finding, Rewrite
@@ -63,8 +64,8 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
     graph = None
     if simplify and all(declared_shape(value) is not None for value in model.graph.output):
         try:
-            simplified = _call_native("simplify", model)
-            graph = _simplified_graph(simplified, origins.trace(simplified.graph), label)
+            simplified, aside = _simplify(model)
+            graph = _simplified_graph(simplified, origins.trace(simplified.graph), label, aside)
             steps.append(f"Simplified with onnxsim: {len(model.graph.node)} nodes to {len(simplified.graph.node)}")
         except NpuflowError as error:
             findings.append(SIMPLIFIER_FAILED.finding(cause=str(error).rstrip(".")))
@@ -88,10 +89,19 @@ def _with_branches_taken(model: ModelProto, origins: Origins, label: str) -> Mod
     return model if choices <= {node.name for node in graph.nodes} else graph.to_model()
 
 
-def _simplified_graph(model: ModelProto, origins: dict[str, str], label: str) -> Graph:
+def _simplify(model: ModelProto) -> tuple[ModelProto, SetAside | None]:
+    """The simplified model, and any weights that it lacks."""
+    if aside := set_weights_aside(model):
+        simplified = _call_native("simplify", aside.rest)
+        if aside.made_no_difference(simplified):
+            return simplified, aside
+    return _call_native("simplify", model), None
+
+
+def _simplified_graph(model: ModelProto, origins: dict[str, str], label: str, aside: SetAside | None) -> Graph:
     """If the fault is the user's, checking their own graph finds it again and names it."""
     try:
-        return _checked_graph(model, origins, label)
+        return _checked_graph(model, origins, label, aside)
     except InputError as error:
         raise NpuflowError(f"it made an invalid graph ({one_line(error.__cause__ or error, 200)})") from error
 
@@ -113,9 +123,10 @@ def _raise_opset(model: ModelProto, label: str) -> ModelProto:
         ) from error
 
 
-def _checked_graph(model: ModelProto, origins: dict[str, str], label: str) -> Graph:
+def _checked_graph(model: ModelProto, origins: dict[str, str], label: str, aside: SetAside | None = None) -> Graph:
     try:
         graph = Graph.from_model(model, origins)
+        graph = aside.put_back(graph) if aside else graph
         _check_sizes(graph, label)  # before folding would allocate them
         graph = fold_constants(graph)
         # ONNX's checks stop at the first operator that they do not know; placement reports those.

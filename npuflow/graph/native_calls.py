@@ -12,6 +12,7 @@ import onnx
 import onnxsim
 from onnx import version_converter
 
+onnx.defs.has("Conv")  # the table of operators is built on first use, and the caller is still loading its model now
 gc.freeze()
 gc.enable()
 

@@ -22,7 +22,7 @@ MAX_OPSET = 18
 STANDARD_DOMAINS = ("", "ai.onnx")
 
 
-_SHAPE_OPERAND_ELEMENTS = 1024  # shape inference reads no constant larger than this
+SHAPE_OPERAND_ELEMENTS = 1024  # shape inference reads no constant larger than this
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -131,7 +131,7 @@ class Graph:
         for name, value in self.constants.items():
             if name not in self.consumers and name not in edges:
                 continue
-            if weights or value.size <= _SHAPE_OPERAND_ELEMENTS:
+            if weights or value.size <= SHAPE_OPERAND_ELEMENTS:
                 proto.initializer.append(numpy_helper.from_array(value, name))
             else:
                 proto.input.append(self._declare(name))

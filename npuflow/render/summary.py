@@ -147,7 +147,7 @@ def _cpu(report: Report) -> str:
     where = f"{plural(len(nodes), 'node')} in {plural(segments, 'segment')}"
     return (
         f"{where}, whose time is missing from the FPS. "
-        f"{share}{megabytes(placement.crossing_bytes)} cross to and from the NPU"
+        f"{share}{megabytes(placement.crossing_bytes)} passes between NPU and CPU"
     )
 
 

@@ -20,13 +20,12 @@ from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
 from npuflow.render.html import renderer_digest, report_page
 from npuflow.report import Report
-from npuflow.review.command_line import CommandLine, attach_commands
-from npuflow.review.findings import review_runs
+from npuflow.review.command_line import CommandLine
 from npuflow.review.gates import Gates, apply_gates
-from npuflow.review.verdict import add_verdicts
 from npuflow.stages.cache_key import Fingerprint
+from npuflow.stages.conclude import conclude
 from npuflow.stages.file_names import names_data_files, rename_data_files
-from npuflow.stages.provenance import now, versions
+from npuflow.stages.provenance import now
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest, file_digests, named_files, value_digest
 from npuflow.store.input_log import InputLog
@@ -75,18 +74,6 @@ def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:
     report.artifacts["html"] = PAGE
     way_back = Path(os.path.relpath(index.resolve(), folder.home_of(report).resolve())).as_posix() if index else None
     _write_page(report, folder, way_back)
-
-
-def conclude(report: Report, settings: Sequence[dict[str, Any]], command_line: CommandLine | None) -> Report:
-    """The review, which is done afresh for a cached result too."""
-    report.provenance.versions = versions() | report.provenance.versions
-    report.provenance.created = report.provenance.created or now()
-    for run, own in zip((report, *report.runs), settings, strict=False):
-        run.provenance.settings = own | run.provenance.settings
-    review_runs(report, lambda run: run.name if report.target else run.target)
-    if command_line:
-        attach_commands(report, command_line)
-    return add_verdicts(report)
 
 
 def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progress) -> Report | None:
