@@ -29,6 +29,7 @@ from npuflow.tasks.scoring import Scorer
 BIN = Path(sys.executable).parent
 MATRIX = ("mobilenet_v2", "resnet18_dynamo", "shufflenet_v2_x1_0", "tiny_yolov3")
 TARGETS = ["kdp520", "kdp720", "kdp530", "kdp630", "kdp730"]
+LINEAR = 1.2  # growth in the time of one item that still counts as linear, as times vary by a fifth
 
 # onnxruntime's calibrator keeps every activation of every image, so it is fed in strides to fit in memory.
 ONNXRUNTIME = """
@@ -114,18 +115,21 @@ def chain(nodes: int) -> str:
     return f"chain{nodes}.onnx"
 
 
-def onnxsim(model: Path) -> float:
-    return measure(BIN / "onnxsim", model, "simplified.onnx", repeats=5).seconds
+def onnxsim(model: Path | str, repeats: int = 5) -> float:
+    return measure(BIN / "onnxsim", model, "simplified.onnx", repeats=repeats).seconds
 
 
 def check(shared: Path) -> None:
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    theirs = onnxsim(model)
-    ours = npuflow("check", model, "-t", 720, repeats=5).seconds
-    show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 1.5)
+    # Taking turns lets a slow spell of the machine fall on both alike.
+    pairs = [(npuflow("check", model, "-t", 720).seconds, onnxsim(model, repeats=1)) for _ in range(11)]
+    ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
+    show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 0.7)
     start, small, large = (npuflow("check", chain(nodes), "-t", 720).seconds for nodes in (5, 10_000, 50_000))
     ratio = (large - start) / (small - start) / 5
-    show("check, time a node at 50,000 against 10,000 nodes", f"{large:.1f} s and {small:.1f} s", ratio, 1.5)
+    show("check, time a node at 50,000 against 10,000 nodes", f"{large:.1f} s and {small:.1f} s", ratio, LINEAR)
+    small, large = (onnxsim(f"chain{nodes}.onnx", repeats=1) for nodes in (10_000, 50_000))
+    print(f"the onnxsim command on the same graphs: {large:.1f} s and {small:.1f} s")
 
 
 def simulate(shared: Path) -> None:
@@ -310,7 +314,7 @@ def logs(shared: Path) -> None:
         "time a byte for a 100 MB log against 25 MB",
         f"{large.seconds:.1f} s and {small.seconds:.1f} s",
         large.seconds / small.seconds / 4,
-        1.3,
+        LINEAR,
     )
     show(
         "its peak memory",

@@ -163,12 +163,12 @@ def test_a_failed_job_reruns_with_the_printed_command(in_place, monkeypatch):
     assert npuflow.inspect("it's out/rerun/models_720.nef").models[0].id == 32768
 
 
-def test_several_models_share_one_nef_with_their_own_settings(toolchain, example):
+def test_several_models_share_one_nef_with_their_own_settings(toolchain, example, few_pictures):
     models = small_net("a.onnx"), small_net("b.onnx", size=32)
     report = cli_json(
         "compile", *models, "-t", "720", "--out", "out", "--model-id", "7", "--model-id", "9",
         "--calib", example / "images/000.jpg",
-        "--calib", example / "images", "--max-samples", "3", "--set", "b.precision=int16",
+        "--calib", few_pictures, "--max-samples", "3", "--set", "b.precision=int16",
     )  # fmt: skip
     assert [(model["id"], model["inputs"][0]["shape"][2]) for model in report["models"]] == [(7, 16), (9, 32)]
     assert [(call["samples"], call["weight_bitwidth_mode"]) for call in toolchain_calls("out", "analysis")] == [
