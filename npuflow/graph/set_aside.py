@@ -70,7 +70,7 @@ def _untouchable_weights(graph: GraphProto, absent: Collection[str]) -> set[str]
     """The constants that serve only as the kernel of one Conv, which has data to work on and nothing to merge."""
     constants = {"", *absent, *(tensor.name for tensor in graph.initializer)}
     readers = Counter(value.name for value in graph.output)
-    beside_a_merge = set()
+    beside_a_merge: set[str] = set()
     convolutions = []
     for node in graph.node:
         inputs = list(node.input)
