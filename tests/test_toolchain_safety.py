@@ -113,8 +113,8 @@ def test_several_models_that_may_hang_a_board(version, chip, count, warned, rele
     assert ("several-models-may-hang" in report.verdict.reasons) == warned
 
 
-def test_figures_name_the_toolchain_that_made_them(in_place, doubles_python, example, few_pictures):
-    arguments = "-t", "720", "--out", "out", "--cut", "auto", "--verify", "--calib", few_pictures
+def test_figures_name_the_toolchain_that_made_them(in_place, doubles_python, example):
+    arguments = "-t", "720", "--out", "out", "--cut", "auto", "--verify", "--calib", example / "images"
     cli("compile", example / "detector.onnx", *arguments)
     page = Path("out/report.html").read_text().replace("&#39;", "'")
     for words in ("from the toolchain", "by the toolchain", "in the toolchain's simulator"):

@@ -54,4 +54,4 @@ def catalogue() -> list[Entry]:
     package = import_module(str(__package__))
     for module in pkgutil.iter_modules(package.__path__):
         import_module(f"{__package__}.{module.name}")
-    return sorted(_ENTRIES, key=lambda entry: entry.id)
+    return sorted(_ENTRIES, key=lambda entry: (entry.id, entry.message))  # not the order of imports
