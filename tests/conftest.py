@@ -17,6 +17,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The tests already run one to a core, where the threads of these libraries would only spin.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     # Under nohup, the commands that the tests hang up on would ignore it too. A handler is not inherited.
     signal.signal(signal.SIGHUP, lambda *_: None)

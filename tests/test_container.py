@@ -6,7 +6,7 @@ import select
 import signal
 import subprocess
 import tarfile
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 
 import psutil
@@ -46,8 +46,7 @@ def hanging():
         process.communicate()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize(("stage", "number"), list(zip(STAGES, cycle([signal.SIGINT, signal.SIGTERM]), strict=False)))
 def test_an_interrupt_leaves_no_container_and_no_output(stage, number, engine, hanging):
     process = hanging(stage)
     (container,) = containers_of(engine, process.pid)

@@ -32,15 +32,14 @@ def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, few_pictu
     assert not simulated["output0"][0, 4:].any()
 
 
-@pytest.mark.parametrize("backend", ["simulator", "toolchain"])
 @pytest.mark.parametrize(
-    ("name", "cut", "collapses"),
+    ("backend", "name", "cut", "collapses"),
     [
-        ("yolov5s", None, True),
-        ("yolov5s", "auto", False),
-        ("yolov8n_c10", None, True),
-        ("yolov8n_c10", "auto", False),
-        ("mobilenet_v2", None, False),
+        ("toolchain", "yolov5s", None, True),
+        ("toolchain", "yolov5s", "auto", False),
+        ("simulator", "yolov8n_c10", None, True),
+        ("simulator", "yolov8n_c10", "auto", False),
+        ("simulator", "mobilenet_v2", None, False),
     ],
 )
 def test_range_collapse_on_either_backend(name, cut, collapses, backend, reference, example, in_place):

@@ -25,7 +25,8 @@ from tests.support import (
     small_net,
 )
 
-GRAPHS = sorted(path.name.split(".")[0] for path in SHARED.glob("models/graphs/*")) or ["absent"]
+# YOLOv3 has the operators of Tiny YOLOv3, and seven times its weights.
+GRAPHS = sorted({path.name.split(".")[0] for path in SHARED.glob("models/graphs/*")} - {"yolov3"}) or ["absent"]
 
 
 def assert_legal(path):

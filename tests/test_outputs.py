@@ -93,8 +93,9 @@ def test_an_unwritable_folder(unprivileged):
         assert (done.returncode, f"Cannot write to the output folder {out}" in done.stderr) == (2, True)
 
 
-def test_the_cache_goes_by_content(example):
-    shutil.copytree(example, "a")
+def test_the_cache_goes_by_content(example, few_pictures):
+    shutil.copytree(few_pictures, "a/images")
+    shutil.copy(example / "detector.onnx", "a")
     first = simulate("a/detector.onnx", calib="a/images", max_samples=2)
     Path("a").rename("b")
     again = simulate("b/detector.onnx", "again", calib="b/images", max_samples=2)

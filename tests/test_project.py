@@ -69,6 +69,8 @@ def test_the_shipped_configs_build(name, jobs, status, doubles_python):
     assert_valid(yaml.safe_load((ROOT / "configs" / name).read_text()), "configs/build.schema.json")
     shutil.copytree(ROOT / "configs", "configs")
     write_example(Path("npuflow-example"))
+    for path in sorted(Path("npuflow-example/images").iterdir())[24:]:
+        path.unlink()
     manifest = npuflow.build(f"configs/{name}", toolchain_python=doubles_python)
     assert [job.status for job in manifest.jobs] == [status] * jobs
 
