@@ -174,11 +174,11 @@ def scoring(shared: Path) -> None:
 
     def infer(session: Session) -> float:
         started = time.perf_counter()
-        for _ in samples.rows:
-            processing.after_npu(feed, session.run(feed))
+        processing.after_npu(feed, session.run(feed))
         return time.perf_counter() - started
 
-    bare = [infer(exact), infer(fixed)]
+    pairs = [(infer(exact), infer(fixed)) for _ in samples.rows]
+    bare = [sum(times) for times in zip(*pairs, strict=True)]
     scorer = Scorer(processing, samples, Path("float.bin"), silent)
     started = time.perf_counter()
     scorer.run_float(exact)
