@@ -1,6 +1,7 @@
 """Accuracy in each task's own terms. A tally keeps a few numbers for each sample, so that it can be resampled."""
 
 import math
+from array import array
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,6 +16,8 @@ _RECALLS = np.linspace(0, 1, 101)
 _RESAMPLES = 200
 _RESAMPLED_AT_ONCE = 20_000  # resamples × samples
 Z_95 = 1.96
+_HIT = 1
+_IN_A_CROWD = -1  # such a detection counts neither way
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,12 @@ def points_of(tally: Tally) -> float:
 def paired_margin(first: Tally, second: Tally) -> float:
     """Half the 95% interval of the difference, by a bootstrap in which both see the same samples."""
     count = len(first)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(np.float32)
-    batches = np.array_split(weights, min(_RESAMPLES, -(-weights.size // _RESAMPLED_AT_ONCE)))
+    random = np.random.default_rng(0)
+    at_once = max(1, _RESAMPLED_AT_ONCE // count)
+    batches = (
+        random.multinomial(count, np.full(count, 1 / count), min(at_once, _RESAMPLES - done)).astype(np.float32)
+        for done in range(0, _RESAMPLES, at_once)
+    )
     differences = np.concatenate([first.points(batch) - second.points(batch) for batch in batches])
     # Samples that all agree give no spread at all, yet the next one might differ.
     return math.hypot(Z_95 * float(differences.std()), 50 / count)
@@ -103,6 +110,16 @@ class TopOneAgreement(TopOne):
         return {"same top-1": 100 * float(np.mean(np.array(self._ranks) == 0))}
 
 
+@dataclass(frozen=True)
+class _Ranking:
+    """The detections of one class, by falling score. Those that come after the last near one change no precision."""
+
+    samples: Array
+    near_places: Array
+    near_outcomes: Array
+    object_samples: Array
+
+
 class AveragePrecision:
     """COCO's measure. pycocotools cannot resample and keeps every box, so the tests check this one against it."""
 
@@ -111,8 +128,14 @@ class AveragePrecision:
         self._pooled = pooled
         self.metric = metric
         self._thresholds = thresholds
-        self._detections: list[tuple[Array, Array, Array]] = []
+        self._scores = array("d")
+        self._classes = array("i")
+        self._detection_counts: list[int] = []
+        # Most detections are near no object. Only the others have outcomes, which keeps large sets small in memory.
+        self._near = array("q")
+        self._near_outcomes = array("b")
         self._objects: list[Array] = []
+        self._rankings: dict[int, _Ranking] | None = None
 
     def __len__(self) -> int:
         return len(self._objects)
@@ -126,7 +149,6 @@ class AveragePrecision:
         crowd = np.zeros(len(objects.class_ids), bool) if truth.crowd is None else truth.crowd
         ious = overlaps(result.boxes.astype(float), objects.boxes.astype(float), crowd)
         ious *= result.class_ids[:, None] == objects.class_ids
-        outcomes = np.zeros((len(ious), len(self._thresholds)), np.int8)  # 1 is a hit, and -1 lies in a crowd
         taken = np.zeros((len(self._thresholds), len(crowd)), bool)
         levels = np.arange(len(self._thresholds))
         for index in np.flatnonzero(ious.max(axis=1, initial=0) >= self._thresholds[0]):
@@ -134,10 +156,15 @@ class AveragePrecision:
             best = free.argmax(axis=1)
             hit = free[levels, best] >= self._thresholds
             taken[levels[hit], best[hit]] = True
-            outcomes[index] = np.where(hit, 1, -1 * (ious[index][crowd].max(initial=0) >= self._thresholds))
+            in_a_crowd = ious[index][crowd].max(initial=0) >= self._thresholds
+            self._near.append(len(self._scores) + int(index))
+            self._near_outcomes.extend(np.where(hit, _HIT, np.where(in_a_crowd, _IN_A_CROWD, 0)).tolist())
         apart = not self._pooled
-        self._detections.append((result.scores, result.class_ids.astype(np.int32) * apart, outcomes))
+        self._scores.extend(result.scores.tolist())
+        self._classes.extend((result.class_ids.astype(int) * apart).tolist())
+        self._detection_counts.append(len(result.scores))
         self._objects.append(objects.class_ids[~crowd] * apart)
+        self._rankings = None
 
     def points(self, weights: Array) -> Array:
         return self._mean(self._by_class(weights), len(weights))
@@ -157,31 +184,48 @@ class AveragePrecision:
 
     def _by_class(self, weights: Array) -> dict[int, Array]:
         """For each class, the precision for each row of weights and each threshold; NaN where a row has no object."""
-        scores, classes, outcomes = map(np.concatenate, zip(*self._detections, strict=True))
-        samples = np.repeat(np.arange(len(self)), [len(own[0]) for own in self._detections])
-        object_classes = np.concatenate(self._objects)
-        object_samples = np.repeat(np.arange(len(self)), list(map(len, self._objects)))
+        if self._rankings is None:
+            self._rankings = self._rank()
         by_class = {}
-        for class_id in np.unique(object_classes):
-            own = np.flatnonzero(classes == class_id)
-            own = own[np.argsort(-scores[own], kind="stable")]
-            objects = weights[:, object_samples[object_classes == class_id]].sum(axis=1, keepdims=True, dtype=float)
-            precisions = _precisions(weights[:, samples[own]], outcomes[own], np.maximum(objects, 1))
-            by_class[int(class_id)] = np.where(objects > 0, precisions, np.nan)
+        for class_id, ranking in self._rankings.items():
+            objects = weights[:, ranking.object_samples].sum(axis=1, keepdims=True, dtype=float)
+            by_class[class_id] = np.where(objects > 0, _precisions(weights, ranking, np.maximum(objects, 1)), np.nan)
         return by_class
 
+    def _rank(self) -> dict[int, _Ranking]:
+        scores = np.asarray(self._scores)
+        classes = np.asarray(self._classes)
+        near = np.asarray(self._near)
+        outcomes = np.asarray(self._near_outcomes).reshape(-1, len(self._thresholds))
+        samples = np.repeat(np.arange(len(self), dtype=np.int32), self._detection_counts)
+        is_near = np.zeros(len(scores), bool)
+        is_near[near] = True
+        object_classes = np.concatenate(self._objects)
+        object_samples = np.repeat(np.arange(len(self)), list(map(len, self._objects)))
+        rankings = {}
+        for class_id in np.unique(object_classes):
+            own = np.flatnonzero(classes == class_id).astype(np.int32)
+            own = own[np.argsort(-scores[own], kind="stable")]
+            places = np.flatnonzero(is_near[own])
+            rankings[int(class_id)] = _Ranking(
+                samples=samples[own[: places.max(initial=-1) + 1]],
+                near_places=places,
+                near_outcomes=outcomes[np.searchsorted(near, own[places])],
+                object_samples=object_samples[object_classes == class_id],
+            )
+        return rankings
 
-def _precisions(weights: Array, outcomes: Array, objects: Array) -> Array:
+
+def _precisions(sample_weights: Array, ranking: _Ranking, objects: Array) -> Array:
     """The mean, over 101 recalls, of the best precision at that recall or beyond. Only hits can be the best."""
-    seen = np.cumsum(weights, axis=1, dtype=float)
-    precisions = np.zeros((len(weights), outcomes.shape[1]))
-    for level, column in enumerate(outcomes.T):
-        hits = np.flatnonzero(column == 1)
+    seen = np.array([np.cumsum(row[ranking.samples], dtype=float)[ranking.near_places] for row in sample_weights])
+    weights = sample_weights[:, ranking.samples[ranking.near_places]]
+    precisions = np.zeros((len(weights), ranking.near_outcomes.shape[1]))
+    for level, column in enumerate(ranking.near_outcomes.T):
+        hits = np.flatnonzero(column == _HIT)
         if not hits.size:
             continue
-        counted = seen[:, hits]
-        if (column < 0).any():
-            counted = counted - np.cumsum(weights * (column < 0), axis=1)[:, hits]
+        counted = seen[:, hits] - np.cumsum(weights * (column == _IN_A_CROWD), axis=1)[:, hits]
         right = np.cumsum(weights[:, hits], axis=1, dtype=float)
         best = np.maximum.accumulate((right / np.maximum(counted, 1))[:, ::-1], axis=1)[:, ::-1]
         reached = np.searchsorted(_RECALLS, right / objects, side="right")
