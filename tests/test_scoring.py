@@ -93,6 +93,7 @@ def test_images_that_calibrated_are_noticed_among_the_labelled():
 def test_the_toolchain_scores_its_bie(toolchain):
     report = npuflow.compile(colour_model(), 720, "out", calib=colour_pictures("calib"))
     assert (report.accuracy.source, report.accuracy.samples, report.verdict.state) == ("toolchain", 12, "good")
+    assert "npuflow package" in report.verdict.next_step
     assert toolchain_calls("out", "analysis")[0]["samples"] == 24
     scored = npuflow.eval("out", colour_pictures("data", seed=1), score_samples=9).accuracy
     assert (scored.source, scored.samples, scored.fixed) == ("toolchain", 9, 100)

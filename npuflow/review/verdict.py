@@ -42,6 +42,9 @@ _DOUBTS = (
 )
 _NO_MEASURE = (UNKNOWN_TASK, TOO_LITTLE_TO_SCORE, SCORING_FAILED, SHARED_RANGE, LOW_SNR, INCOMPLETE_LOG)
 _MEASURE_IT = "Compile it with --calib FOLDER to measure its accuracy."
+_TO_THE_DEVICE = (
+    "Try it with `npuflow run FOLDER PICTURE --on device`, and ship it with `npuflow package FOLDER --out DIR`."
+)
 
 
 def breaking_findings(report: Report) -> list[Finding]:
@@ -91,7 +94,7 @@ def _single(report: Report) -> Verdict:
         return Verdict(
             state="good",
             summary=f"Good: {_kept(accuracy)}.",
-            next_step=None if report.nef else NO_NEF.finding(verify="").fix,
+            next_step=_TO_THE_DEVICE if report.nef else NO_NEF.finding(verify="").fix,
         )
     if causes := [finding for entry in _NO_MEASURE for finding in entry.among(report.findings)]:
         return _because("unknown", "Not known", causes, report)
