@@ -102,6 +102,14 @@ def test_a_notebook():
         npuflow.read_report(notebook())
 
 
+@pytest.mark.parametrize("first_key", ["cells", "nbformat"])
+def test_a_notebook_that_is_cut_short_is_refused(first_key, shared):
+    log = (shared / "logs/yolov5s-720-v0.25.1/console.txt").read_text()
+    notebook = {first_key: 4} | {"cells": [{"outputs": [{"text": log.splitlines(keepends=True)}]}]}
+    with pytest.raises(npuflow.InputError, match=r"not whole JSON.*line \d+"):
+        npuflow.read_report(write(json.dumps(notebook, indent=1)[:-20], "run.ipynb"))
+
+
 def test_time_outside_the_rows_is_shown(shared):
     log = shared / "logs/yolov5s-720-v0.25.1"
     rest = npuflow.read_report(log).remainder

@@ -154,6 +154,12 @@ def test_chips_are_compared_in_one_table_and_the_advice_on_the_cut_agrees(browse
     assert_fits_a_phone(browser)
 
 
+def test_a_page_warns_of_the_snr_only_where_the_ranges_collapse(example, few_pictures):
+    for cut, warned in ((None, True), ("auto", False)):
+        report = npuflow.compile(example / "detector.onnx", 720, backend="simulator", calib=few_pictures, cut=cut)
+        assert ("Do not judge this build by its SNR" in report_page(report)) == warned
+
+
 def test_a_build_leads_to_every_file_and_gate_and_back(browser, in_place):
     small_net()
     Path("nightly.yaml").write_text(

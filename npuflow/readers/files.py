@@ -34,6 +34,8 @@ MAX_JSON_CHARACTERS = 64_000_000
 MAX_FOLDER_FILES = 2000
 
 _NOT_LOGS = frozenset({".onnx", ".bie", ".bin", ".npy", ".npz", ".data", ".png", ".jpg", ".py", ".pt", ".zip"})
+# How a notebook or a stored report starts. Read as text, a damaged one would pass for half of the log that it quotes.
+_QUOTES_LOGS = re.compile(r'\s*\{\s*"(cells|metadata|nbformat|schema_version)"\s*:')
 
 Found = Run | Report
 
@@ -172,7 +174,8 @@ def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Foun
     try:
         document: dict[str, Any] = json.loads("".join(held))
     except (ValueError, RecursionError) as error:
-        if found := _read_text(chain(held, lines), label):  # a console that starts with a brace
+        may_be_a_console = not _QUOTES_LOGS.match("".join(held[:10]))
+        if may_be_a_console and (found := _read_text(chain(held, lines), label)):
             return found
         cause = (
             f"over the limit of {MAX_JSON_CHARACTERS:,} characters"

@@ -201,6 +201,7 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
     failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
     next_command = report.verdict and report.verdict.command
+    next_step = report.verdict and report.verdict.next_step
     answer = report.verdict.summary if report.verdict and not verbose else ""
     # The other commands would still give a broken build, so they wait until the next step is taken.
     mend_first = bool(next_command and not verbose and report.verdict and report.verdict.state == "broken")
@@ -221,7 +222,7 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
             _finding(screen, finding, repeats, quoted=finding.message in failure or finding.message[1:] in answer)
         label = "  Fix: " if len(alike) == 1 else f"  Fix for these {len(alike)}: "
         first = alike[0][0]
-        if next_command and first.command == next_command:
+        if first.fix and (first.command or first.advice) == (next_command or next_step):
             screen.paragraph(label, "the next step, at the top.", "dim")
         elif first.fix and not (mend_first and first.command):
             screen.paragraph(label, first.advice, "dim", indent=4, most=4, command=first.command)
