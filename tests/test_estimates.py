@@ -120,6 +120,8 @@ def test_networks_from_elsewhere_fall_in_the_range(shared, tmp_path):
     for name, target, fps in (("inception_v4", 520, 1.454), ("yolox_s_640", 730, 43.2)):
         performance = npuflow.check(make(name, tmp_path, shared / "models/more"), target).performance
         assert performance.fps_low < fps < performance.fps_high and "v0.27" in performance.basis
+    # The last is the only figure from a current toolchain, so a refit must bring the chip's record along.
+    assert CHIPS["kdp730"].newer_toolchains_report == pytest.approx(fps / performance.fps, abs=0.01)
 
 
 def test_a_tiny_model_pays_the_fixed_cost_and_gets_a_wide_range(case):

@@ -28,7 +28,7 @@ KDP730 = Chip(
         | values_from(source.ASSUMED, macs_per_cycle=1024, sram_bytes=2**20)
         | values_from(source.CHOSEN, weight_exposure=1.0)
     ),
-    newer_toolchains_report=1.27,  # on YOLOX-s, after the evaluator's clock was corrected in v0.32.1
+    newer_toolchains_report=1.14,  # on YOLOX-s, after the evaluator's clock was corrected in v0.32.1
     nef=NefFormat(
         code=3,
         layouts={
