@@ -286,15 +286,13 @@ def rebuild(shared: Path) -> None:
         config = {"targets": TARGETS, "backend": "simulator", "gates": {"fail_on": "never"}, "models": entries}
         Path("matrix.yaml").write_text(json.dumps(config))
         cold = npuflow("build", "matrix.yaml", "--out", f"dist{copies}").seconds
-        first = npuflow("build", "matrix.yaml", "--out", f"dist{copies}").seconds
-        warm = npuflow("build", "matrix.yaml", "--out", f"dist{copies}", repeats=5).seconds
+        warm = npuflow("build", "matrix.yaml", "--out", f"dist{copies}").seconds  # the very next run
         show(
             f"unchanged rebuild of {len(entries) * len(TARGETS)} jobs against cold",
             f"{warm:.1f} s and {cold:.0f} s",
             warm / cold,
             1 / 60,
         )
-        print(f"the first rebuild, which hashes every file once: {first:.1f} s")
 
 
 def logs(shared: Path) -> None:

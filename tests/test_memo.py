@@ -16,14 +16,13 @@ from npuflow.store.files import file_digest
 from tests.support import small_net
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows has no change time, so no digest is noted.")
-_TICK = 0.03
+_TICK = 0.05
 
 
 @pytest.fixture
 def hashed(monkeypatch):
-    """The files that the memo reads. They come to rest quickly here."""
+    """The files that the memo reads."""
     paths = []
-    monkeypatch.setattr(digests, "_SETTLED_NS", int(_TICK * 1e9 / 2))
     monkeypatch.setattr(memo, "file_digest", lambda path: paths.append(path) or file_digest(path))
     return paths
 
@@ -101,10 +100,27 @@ def test_a_failed_nightly_job_gets_real_files_beside_the_good_run(hashed):
     assert aside.read_bytes() == kept.read_bytes()
 
 
-def test_a_file_that_changed_lately_is_not_noted():
-    Path("file").write_text("fresh")
-    assert Cache().memo.digest(Path("file")) == file_digest(Path("file"))
-    assert not list(cache_dir().rglob("*.json"))
+def test_the_first_rebuild_of_a_nightly_hashes_no_model_and_draws_no_page(hashed, monkeypatch):
+    write_config()
+    npuflow.build("build.yaml")
+    hashed.clear()
+    monkeypatch.delattr(sequence, "report_page")
+    assert npuflow.build("build.yaml").jobs[0].cached
+    assert not hashed
+    model = Path("dist/net-kdp720/net.prepared.onnx")
+    good = model.read_bytes()
+    damage(model)
+    npuflow.build("build.yaml")
+    assert model.read_bytes() == good
+
+
+@pytest.mark.parametrize(
+    ("changed", "age", "noted"), [(7.25, 0.01, False), (7.25, 0.1, True), (7, 1.9, False), (7, 2.1, True)]
+)
+def test_a_file_is_noted_only_after_a_tick_of_its_file_system(changed, age, noted, monkeypatch):
+    monkeypatch.setattr(digests, "signature", lambda _: (1, 2, 3, 4, round(changed * 1e9)))
+    monkeypatch.setattr(time, "time_ns", lambda: round((changed + age) * 1e9))
+    assert (digests.read_settled(Path("file"), str)[1] is not None) == noted
 
 
 @pytest.mark.parametrize("change", [lambda text: text[:20], lambda text: "[]", lambda text: text.replace(" 1,", " 2,")])

@@ -29,6 +29,7 @@ from npuflow.stages.provenance import now
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest, file_digests, named_files, value_digest
 from npuflow.store.input_log import InputLog
+from npuflow.store.memo import Memo
 from npuflow.store.output import REPORT, OutputFolder
 from npuflow.text import command, short_path
 
@@ -66,14 +67,17 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
         conclude(report, task.settings, task.command_line)
         gate(report, folder.staging)
         if task.page:
-            add_page(report, folder, task.index)
-        return folder.publish(report)
+            add_page(report, folder, task.index, Cache().memo if fingerprint.key else None)
+        published = folder.publish(report)
+        if task.index and not report.provenance.cached:  # only the jobs of a build are sure to be run again
+            Cache().note_digests(fingerprint.key, folder.path)
+        return published
 
 
-def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:
+def add_page(report: Report, folder: OutputFolder, index: Path | None, memo: Memo | None = None) -> None:
     report.artifacts["html"] = PAGE
     way_back = Path(os.path.relpath(index.resolve(), folder.home_of(report).resolve())).as_posix() if index else None
-    _write_page(report, folder, way_back)
+    _write_page(report, folder, way_back, memo)
 
 
 def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progress) -> Report | None:
@@ -93,21 +97,25 @@ def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progre
     return report
 
 
-def _write_page(report: Report, folder: OutputFolder, index: str | None) -> None:
-    """Drawing takes longer than all else in an unchanged job, so the intact page of the very same report is kept."""
+def _write_page(report: Report, folder: OutputFolder, index: str | None, memo: Memo | None) -> None:
+    """Drawing takes longer than all else in an unchanged job, so the intact page of the very same result is kept."""
     page = folder.staging / PAGE
-    if not report.provenance.cached:
-        page.write_text(report_page(report, folder.staging, index=index), encoding="utf-8")
-        return
-    memo = Cache().memo
     earlier = folder.path / PAGE
-    drawn_from = value_digest(report.model_dump_json(), renderer_digest(), index)
-    with suppress(OSError):
-        digest = memo.recall(earlier, drawn_from)
-        if digest and earlier.is_file() and file_digest(shutil.copyfile(earlier, page)) == digest:
-            return
-    page.write_text(report_page(report, folder.staging, index=index), encoding="utf-8")
-    memo.note(earlier, drawn_from, file_digest(page))
+    as_made = report.model_copy(
+        update={
+            "provenance": report.provenance.model_copy(update={"cached": False}),
+            "stages": [stage.model_copy(update={"cached": False}) for stage in report.stages],
+        }
+    )
+    drawn_from = value_digest(as_made.model_dump_json(), renderer_digest(), index) if memo else ""
+    if memo and report.provenance.cached:
+        with suppress(OSError):
+            digest = memo.recall(earlier, drawn_from)
+            if digest and earlier.is_file() and file_digest(shutil.copyfile(earlier, page)) == digest:
+                return
+    page.write_text(report_page(as_made, folder.staging, index=index), encoding="utf-8")
+    if memo:
+        memo.note(earlier, drawn_from, file_digest(page))
 
 
 def _run(task: Task, staging: Path) -> Report:

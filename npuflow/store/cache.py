@@ -12,6 +12,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from npuflow.report import Document, Part
+from npuflow.store.digests import STAMPS_SHOW_CHANGES, let_fresh_files_settle
 from npuflow.store.files import file_digest, file_digests, files_below, named_files
 from npuflow.store.memo import Memo
 from npuflow.text import printable
@@ -77,6 +78,13 @@ class Cache:
                     # Never a link to the cache's own file, which a change to the output would then damage.
                     shutil.copyfile(self._entries / str(key) / _FILES / name, into / name)
             return bool(names)
+
+    def note_digests(self, key: str | None, published: Path) -> None:
+        """Hash a new entry and the output made from it while both are in memory, so that no rebuild has to."""
+        if key and STAMPS_SHOW_CHANGES:
+            let_fresh_files_settle()
+            with self._verified(key, published):
+                pass
 
     def save(self, key: str | None, files: Mapping[str, Path | str], stage: str, label: str) -> None:
         """Each value is a file to copy, or text."""

@@ -10,7 +10,10 @@ from npuflow.store.files import file_digest
 
 Signature = tuple[int, ...]
 Answer = TypeVar("Answer")
-_SETTLED_NS = 2 * 10**9  # the coarsest time stamps in use; within one tick a change would not show
+# Within one tick of a file system's clock, a second change would not show.
+_COARSE_TICK_NS = 2 * 10**9  # for stamps in whole seconds
+_FINE_TICK_NS = 30 * 10**6  # the others move at least every 10 ms
+STAMPS_SHOW_CHANGES = os.name == "posix"  # on Windows the change time is the time of creation
 _remembered: dict[Signature, str] = {}
 
 
@@ -25,9 +28,15 @@ def read_settled(path: Path, read: Callable[[Path], Answer]) -> tuple[Answer, Si
     started = time.time_ns()
     before = signature(path)
     answer = read(path)
-    # On Windows that time stamp is the time of creation, which proves nothing.
-    settled = os.name == "posix" and before[-1] < started - _SETTLED_NS and signature(path) == before
+    changed = before[-1]
+    tick = _FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS
+    settled = STAMPS_SHOW_CHANGES and changed < started - tick and signature(path) == before
     return answer, before if settled else None
+
+
+def let_fresh_files_settle() -> None:
+    """Stamps in whole seconds are not worth waiting for."""
+    time.sleep(1.5 * _FINE_TICK_NS / 1e9)
 
 
 def read_once(path: Path, read: Callable[[Path], Answer], answers: dict[Signature, Answer]) -> Answer:

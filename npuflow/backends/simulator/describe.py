@@ -55,7 +55,7 @@ def layers_of(estimate: Estimate) -> list[Layer]:
         if operator_row(node.op).work is None:
             layer.time_ms = None
         elif cost:
-            layer.cycles = round(cost.cycles) if clock_is_known else None
+            layer.cycles = float(round(cost.cycles)) if clock_is_known else None
             layer.read_bytes = round(cost.read_bytes)
             layer.write_bytes = round(cost.write_bytes)
             layer.weight_bytes = round(cost.weight_bytes)
