@@ -17,7 +17,7 @@ from npuflow.render.terminal import show_build, show_diff, show_report
 from npuflow.report import Finding, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from npuflow.review.gates import Gates, apply_gates
-from tests.support import cli, small_net
+from tests.support import cli, save, small_net
 
 COMMANDS = typer.main.get_command(make_app()).commands
 
@@ -142,3 +142,10 @@ def test_findings_with_one_fix_show_it_once():
         for name, fix in (("first", "Cut it."), ("second", "Widen it."), ("third", "Cut it."))
     ]
     assert "third: Bad. Fix for these 2: Cut it. warning second: Bad. Fix: Widen it." in shown(show_report, report)
+
+
+def test_the_next_step_is_no_cut_that_leaves_the_cause():
+    body = " ".join(f"c{step} = Conv(x{step}, w) x{step + 1} = Softplus(c{step})" for step in range(4))
+    report = npuflow.check(save(body, "float[1,8,16,16] x0", "x4", w=(8, 8, 1, 1)), 720)
+    assert [item.cpu_nodes for item in report.advice if item.id == "cut"] == [3]
+    assert (report.verdict.reasons, report.verdict.command) == (["firmware-missing-op"], None)

@@ -127,9 +127,8 @@ def _kept(accuracy: Accuracy) -> str:
 def _because(state: Any, opening: str, causes: list[Finding], report: Report) -> Verdict:
     """A fix that is one command comes first, and a cut first of all, because it mends several findings at once."""
     reasons = list(dict.fromkeys(finding.id for finding in causes))
-    related = causes + (
-        CPU_FALLBACK.among(report.findings) if {FIRMWARE_LACKS_OP.id, MEMORY_OVER_LIMIT.id} & set(reasons) else []
-    )
+    cut_may_help = {FIRMWARE_LACKS_OP.id, MEMORY_OVER_LIMIT.id} & set(reasons) and not _cut_changes_little(report)
+    related = causes + (CPU_FALLBACK.among(report.findings) if cut_may_help else [])
     step = next((finding for finding in related if finding.command), causes[0])
     return Verdict(
         state=state,
@@ -138,6 +137,11 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
         next_step=step.advice or None,
         command=step.command,
     )
+
+
+def _cut_changes_little(report: Report) -> bool:
+    """Whether the estimate for the cut still has most of the CPU nodes."""
+    return any(item.id == "cut" and (item.cpu_nodes or 0) > len(report.cpu_nodes) / 2 for item in report.advice)
 
 
 def _one_sentence(message: str) -> str:
