@@ -101,7 +101,7 @@ def test_an_interrupt_in_place_ends_the_worker(in_place, hanging):
     assert not [child for child in psutil.wait_procs(children, timeout=10)[1] if child.status() != psutil.STATUS_ZOMBIE]
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", ["optimize", "compile", "verify"])
 def test_a_timeout_is_told_from_lack_of_memory(stage, engine):
     report = npuflow.compile(small_net(faults=f"hang@{stage}"), 720, "out", timeout=6, verify=True)
     if stage == "verify":  # the NEF is good; only the check did not finish

@@ -242,7 +242,9 @@ def test_names_stay_text_in_the_terminal_markdown_and_spreadsheets(hostile_model
 
 def test_the_worst_case_fits_one_screen_at_80_columns(reference):
     shutil.copy(reference("yolov5s"), ".")
-    lines = cli("compile", "yolov5s.onnx", "--target", "kdp720").stdout.splitlines()
+    done = cli("compile", "yolov5s.onnx", "--target", "kdp720")
+    assert "low-snr" in done.stdout and "rank:" not in done.stderr  # no wait for a ranking of a collapsed build
+    lines = done.stdout.splitlines()
     assert max(map(len, lines)) <= 80
     assert len(lines) <= 40
     assert all(

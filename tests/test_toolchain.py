@@ -98,8 +98,14 @@ FAILURES = [
 ]
 
 
-@pytest.mark.parametrize(("fault", "stage", "cause", "words"), FAILURES, ids=[row[0] for row in FAILURES])
-def test_each_known_failure_is_named_and_leaves_no_nef(fault, stage, cause, words, toolchain):
+@pytest.mark.parametrize(
+    ("route", "fault", "stage", "cause", "words"),
+    # Both routes read the log alike. They differ in how a process ends and how its files come back.
+    [("in_place", *row) for row in FAILURES]
+    + [("engine", *row) for row in FAILURES if row[0].startswith(("SIG", "exit", "compiler", "bit-flip"))],
+)
+def test_each_known_failure_is_named_and_leaves_no_nef(route, fault, stage, cause, words, request):
+    request.getfixturevalue(route)
     report = npuflow.compile(small_net(faults=fault), 720, "out")
     (failed,) = [item for item in report.stages if item.status == "failed"]
     assert (report.status, report.source, failed.name) == ("failed", "toolchain", stage)

@@ -17,6 +17,7 @@ from npuflow.findings.fixed_point import (
     ALL_WIDE_INSIDE,
     LOW_SNR,
     NO_WIDTH_HELPS,
+    RANGE_COLLAPSE,
     SIMULATION_FAILED,
     SNR_UNREACHED,
 )
@@ -62,8 +63,10 @@ def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) ->
         simulation = Simulation(estimate, samples, options, progress, most=None if measure else glance)
         if measure:
             _measure(plan, simulation, options)
-            _explain_low_snr(plan, simulation, staged)
-        plan.findings += simulation.range_findings(plan.estimate.bits)
+        lost_ranges = simulation.range_findings(plan.estimate.bits)
+        if measure:  # ranking takes as long as all the rest, and a collapse already names the nodes to mend first
+            _explain_low_snr(plan, simulation, staged, rank=not RANGE_COLLAPSE.among(lost_ranges))
+        plan.findings += lost_ranges
         if measure or has_task:
             plan.simulated = simulation.quantized(plan.estimate.bits)
     except CannotRunError as error:
@@ -101,17 +104,14 @@ def _measure(plan: PrecisionPlan, simulation: Simulation, options: QuantizeOptio
     quantization.snr_source = "simulator"
 
 
-def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: StagedModel) -> None:
+def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: StagedModel, *, rank: bool) -> None:
     """Find the layers that do the damage, and advise 16 bits only after seeing that they are enough."""
     snr = plan.measurement.snr_db if plan.measurement else None
     if snr is None or snr >= ACCEPTABLE_SNR_DB:
         return
     estimate = plan.estimate
     widths = estimate.bits.widths
-    distance = task_distance(staged.processing) if not staged.samples.summary.synthetic else None
-    plan.effects = simulation.effects(estimate, distance or output_error, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)
-    origins = {node.name: node.origin for node in estimate.graph.nodes}
-    names = list(dict.fromkeys(origins[name] for name, _ in ranked_by_worth(estimate, plan.effects)[:3]))
+    names = _layers_to_blame(plan, simulation, staged) if rank else []
     fix: Fix | str = NO_WIDTH_HELPS
     given = staged.request.options.model_fields_set & {
         "datapath_width",
@@ -130,6 +130,14 @@ def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: Staged
             fix = Fix(candidate.text, dict.fromkeys(sorted(given)) | dict(candidate.settings))
     layers = f" The layers that matter most for the time that they cost: {', '.join(names)}." if names else ""
     plan.findings.append(LOW_SNR.finding(names, snr=decibels(snr), source="simulator", layers=layers, fix=fix))
+
+
+def _layers_to_blame(plan: PrecisionPlan, simulation: Simulation, staged: StagedModel) -> list[str]:
+    estimate = plan.estimate
+    distance = task_distance(staged.processing) if not staged.samples.summary.synthetic else None
+    plan.effects = simulation.effects(estimate, distance or output_error, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)
+    origins = {node.name: node.origin for node in estimate.graph.nodes}
+    return list(dict.fromkeys(origins[name] for name, _ in ranked_by_worth(estimate, plan.effects)[:3]))
 
 
 def write_simulated(plan: PrecisionPlan, folder: Path, name: str) -> dict[str, str]:
