@@ -308,7 +308,7 @@ def logs(shared: Path) -> None:
         "a 100 MB log against splitting its lines into words in plain Python",
         f"{large.seconds:.1f} s and {plain:.2f} s",
         large.seconds / plain,
-        20 / 3,
+        16.5 / 3,  # release 0.1 takes 16.5 times as long as the split
     )
     show(
         "time a byte for a 100 MB log against 25 MB",
