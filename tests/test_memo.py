@@ -100,6 +100,13 @@ def test_a_failed_nightly_job_gets_real_files_beside_the_good_run(hashed):
     assert aside.read_bytes() == kept.read_bytes()
 
 
+def test_a_file_that_changed_lately_is_not_noted(monkeypatch):
+    monkeypatch.setattr(digests, "_FINE_TICK_NS", 2 * 10**9)  # or a slow moment would let the file come to rest
+    Path("file").write_text("fresh")
+    assert Cache().memo.digest(Path("file")) == file_digest(Path("file"))
+    assert not list(cache_dir().rglob("*.json"))
+
+
 def test_the_first_rebuild_of_a_nightly_hashes_no_model_and_draws_no_page(hashed, monkeypatch):
     write_config()
     npuflow.build("build.yaml")

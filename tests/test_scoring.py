@@ -157,7 +157,7 @@ def test_a_baseline_passes_another_seed_and_fails_a_lost_mean():
 
     colour_pictures("calib")
     build("first")
-    assert {build("next", seed=seed).status for seed in range(1, 4)} == {"simulated"}
+    assert {build("next", seed=seed).status for seed in range(1, 10)} == {"simulated"}
     assert "baseline_preprocessing" in build("next", mean=None, std=None).message
 
 
