@@ -142,3 +142,14 @@ def parse_size(text: str) -> int:
 def decibels(value: float) -> str:
     """Rounded down, so that 19.99 never shows as a limit of 20 that it missed."""
     return f"{math.floor(value * 10 + 1e-9) / 10:.1f}"
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def rough(value: float | None) -> str:
+    """An estimate, with no more digits than it deserves."""
+    return figure(None if value is None else float(f"{value:.3g}"))

@@ -35,7 +35,9 @@ def assert_valid(document, schema):
 def test_the_docs_commands_and_code_run():
     commands = "".join(marked_blocks("README.md") + marked_blocks("docs/tutorial.md"))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["sh", "-ec", commands], env=environment, check=True)
+    done = subprocess.run(["sh", "-ec", commands], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"Trial 1, .* about [\d,]+ FPS", done.stderr)
     found = cli_json("run", "build", "npuflow-example/picture.jpg")["results"][0]["detections"]
     assert sorted(item["label"] for item in found) == ["circle", "square", "triangle"]
     assert Path("drawn/picture.jpg").is_file() and npuflow.read_report("build").verdict.state == "good"

@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Compare the FPS estimates with your own toolchain runs, and fit them to those."""
     from npuflow.commands.estimates import estimate_record
-    from npuflow.render.summary import figure, rough
+    from npuflow.text import figure, rough
 
     record = estimate_record(out if action == Action.FIT else None)
 

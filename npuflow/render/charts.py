@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 
 from npuflow.findings.fixed_point import ACCEPTABLE_SNR_DB
-from npuflow.render.summary import figure
 from npuflow.report import Report
 from npuflow.review.totals import cost_by_origin, has_times
-from npuflow.text import megabytes, plural
+from npuflow.text import figure, megabytes, plural
 
 WIDTH = 1000
 HEIGHT = 120

@@ -11,7 +11,7 @@ from npuflow.render import charts, comparison, page_tables, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
-from npuflow.text import decibels, dimensions, printable
+from npuflow.text import decibels, dimensions, figure, printable, rough
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -45,6 +45,8 @@ def _environment() -> "Environment":
         page=page_tables,
         next_command=page_tables.next_command,
         decibels=decibels,
+        figure=figure,
+        rough=rough,
         most_rows=MAX_TABLE_ROWS,
     )
     return environment

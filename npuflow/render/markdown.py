@@ -8,7 +8,7 @@ from npuflow.report import GateResult, Report, Verdict
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
 from npuflow.review.totals import has_times, slowest
-from npuflow.text import printable
+from npuflow.text import figure, printable
 
 _MOST_ROWS = 10
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "&#64;", "#": "&#35;"}
@@ -45,12 +45,9 @@ def _document(*blocks: str) -> str:
 
 
 def report_markdown(report: Report) -> str:
-    layers = [(name, summary.figure(cost), f"{share:.1%}") for name, cost, share in slowest(report, _MOST_ROWS)]
+    layers = [(name, figure(cost), f"{share:.1%}") for name, cost, share in slowest(report, _MOST_ROWS)]
     unit = "ms" if has_times(report) else "Cycles"
-    runs = [
-        (summary.title(run), run.status, summary.fps_text(run), summary.figure(run.cpu_node_count))
-        for run in report.runs
-    ]
+    runs = [(summary.title(run), run.status, summary.fps_text(run), figure(run.cpu_node_count)) for run in report.runs]
     return _document(
         f"## {markdown_text(summary.title(report))}: {summary.status_text(report)}",
         _answer(report.verdict),

@@ -1,13 +1,13 @@
 """The wording of the tables and lists that only the pages have."""
 
 from npuflow.findings.fixed_point import RANGE_COLLAPSE
-from npuflow.findings.model import CUT, MEMORY_OVER_LIMIT
+from npuflow.findings.model import MEMORY_OVER_LIMIT
 from npuflow.render import summary
 from npuflow.report import Layer, Report, Verdict
 from npuflow.report.build import Manifest
-from npuflow.review.totals import OFF_NPU, nodes_on_the_cpu
+from npuflow.review.totals import OFF_NPU, after_the_cut, nodes_on_the_cpu
 from npuflow.review.verdict import breaking_findings
-from npuflow.text import decibels, listing, megabytes, plural
+from npuflow.text import decibels, figure, listing, megabytes, plural, rough
 
 WORD_COLUMNS = {"name": "Layer", "origin": "Origin", "op": "Operator", "placement": "Runs on", "bound": "Bound by"}
 _COST_COLUMNS = {
@@ -49,7 +49,7 @@ def layer_cell(layer: Layer, key: str) -> str:
         return str(value)
     if key in ("snr_db", "own_snr_db"):
         return decibels(value)
-    return f"{value:.2%}" if key in ("effect", "clipped") else summary.figure(value)
+    return f"{value:.2%}" if key in ("effect", "clipped") else figure(value)
 
 
 def layer_note(report: Report) -> str:
@@ -101,8 +101,8 @@ def run_columns(report: Report) -> dict[str, list[str]]:
         "Chip" if chips else "Run": [str(run.target) if chips else summary.title(run) for run in runs],
         "Status": [_standing(run) for run in runs],
         "FPS": [_speed(run) for run in runs],
-        "CPU nodes": [summary.figure(None if run.runtime else run.cpu_node_count) for run in runs],
-        "Unsupported nodes": [summary.figure(run.unsupported_count or None) for run in runs],
+        "CPU nodes": [figure(None if run.runtime else run.cpu_node_count) for run in runs],
+        "Unsupported nodes": [figure(run.unsupported_count or None) for run in runs],
         "Memory": [_memory(run) for run in runs],
         "With --cut auto": [_after_cut(run) for run in runs],
     }
@@ -117,7 +117,7 @@ def _standing(run: Report) -> str:
 
 def _speed(run: Report) -> str:
     speed = run.performance
-    spread = f" ({summary.rough(speed.fps_low)} to {summary.rough(speed.fps_high)})" if speed.fps_low else ""
+    spread = f" ({rough(speed.fps_low)} to {rough(speed.fps_high)})" if speed.fps_low else ""
     return summary.fps_text(run) + spread
 
 
@@ -128,8 +128,8 @@ def _memory(run: Report) -> str:
 
 
 def _after_cut(run: Report) -> str:
-    cuts = (item for item in run.advice if item.settings == CUT.settings and item.target is None)
-    return next(map(summary.measures_text, cuts), "-")
+    cut = after_the_cut(run)
+    return summary.measures_text(cut) if cut else "-"
 
 
 def file_links(artifacts: dict[str, str]) -> list[tuple[str, str, str]]:

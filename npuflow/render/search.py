@@ -3,9 +3,8 @@
 import json
 from dataclasses import dataclass
 
-from npuflow.render.summary import rough
 from npuflow.report.search import Search, SearchTrial
-from npuflow.text import plural
+from npuflow.text import plural, rough
 
 _MEASURES = {
     "accuracy": "labelled data",

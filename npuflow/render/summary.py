@@ -8,7 +8,7 @@ from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
 from npuflow.review.totals import count_by_op, describe_remainder, has_times, nodes_on_the_cpu, slowest
 from npuflow.review.verdict import in_toolchain_simulator
-from npuflow.text import decibels, megabytes, megabytes_beside, plural
+from npuflow.text import decibels, figure, megabytes, megabytes_beside, plural, rough
 
 _MEASURERS = {
     "snpe": "measured by SNPE",
@@ -16,17 +16,6 @@ _MEASURERS = {
 }
 
 Row = tuple[str, str]
-
-
-def figure(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def rough(value: float | None) -> str:
-    """An estimate, with no more digits than it deserves."""
-    return figure(None if value is None else float(f"{value:.3g}"))
 
 
 def fps_text(report: Report) -> str:

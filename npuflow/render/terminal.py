@@ -12,7 +12,7 @@ from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
 from npuflow.report.search import Search
 from npuflow.report.split import Split
-from npuflow.text import decibels, dimensions, listing, megabytes, megabytes_beside, plural
+from npuflow.text import decibels, dimensions, figure, listing, megabytes, megabytes_beside, plural, rough
 
 _LABEL = 12
 _MOST_FINDINGS = 6
@@ -43,7 +43,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
             (
                 f"{'*' if trial.chosen else ' '} {trial.precision}",
                 "-" if trial.snr_db is None else f"~{decibels(trial.snr_db)}",
-                f"~{summary.rough(trial.fps)}",
+                f"~{rough(trial.fps)}",
             )
             for trial in report.quantization.trials
         ]
@@ -55,7 +55,7 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
         rows = [
             (
                 item.change + " (retrain)" * item.needs_retraining + " (export again)" * item.needs_export,
-                f"~{summary.rough(item.fps)}",
+                f"~{rough(item.fps)}",
                 str(item.cpu_nodes),
                 f"~{megabytes(item.ddr_bytes)}" if item.ddr_bytes else "-",
             )
@@ -183,12 +183,12 @@ def _runs(screen: Screen, report: Report) -> None:
     for run in report.runs[-25:]:
         speed = run.performance
         memory = run.memory
-        spread = f" ({summary.rough(speed.fps_low)}-{summary.rough(speed.fps_high)})" if speed.fps_low else ""
+        spread = f" ({rough(speed.fps_low)}-{rough(speed.fps_high)})" if speed.fps_low else ""
         over = "!" if MEMORY_OVER_LIMIT.among(run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
         status = "unsupported" if summary.is_unsupported(run) else run.status
         on_cpu = None if run.runtime else run.cpu_node_count
-        rows.append((summary.title(run), status, summary.fps_text(run) + spread, summary.figure(on_cpu), size))
+        rows.append((summary.title(run), status, summary.fps_text(run) + spread, figure(on_cpu), size))
     screen.table(("Run", "Status", "FPS", "CPU nodes", "Memory"), rows, left=2)
     if any(run.performance.estimated for run in report.runs):
         screen.paragraph("  ", "~ simulator's estimate, without CPU time;  ! over the chip's limit")
@@ -305,7 +305,7 @@ def show_diff(screen: Screen, diff: Diff) -> None:
 
 def show_split(screen: Screen, split: Split, folder: Path | None) -> None:
     def time(value: float) -> str:
-        return f"~{summary.rough(value)}" if split.estimated else summary.figure(value)
+        return f"~{rough(value)}" if split.estimated else figure(value)
 
     speed = f" ({time(1000 / split.bottleneck_ms)} FPS)" if split.bottleneck_ms else ""
     screen.paragraph(

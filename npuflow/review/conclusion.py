@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from npuflow.report.diff import Change, Conclusion, Diff, Outcome
-from npuflow.text import decibels, megabytes
+from npuflow.text import decibels, megabytes, rough
 
 _NOTICEABLE_SHARE = 0.02  # of the FPS or the memory
 _NOTICEABLE_POINTS = 0.5
@@ -106,7 +106,7 @@ def _shown(value: float, unit: str) -> str:
     return {
         "points": f"{value:.1f} points",
         "dB": f"{decibels(value)} dB",
-        "FPS": f"{float(f'{value:.3g}'):,g} FPS",
+        "FPS": f"{rough(value)} FPS",
         "count": f"{value:,.0f}",
         "bytes": megabytes(value),
     }[unit]

@@ -21,7 +21,7 @@ from npuflow.findings.toolchain import SEVERAL_MODELS_MAY_HANG
 from npuflow.report import CpuNode, Finding, NefTensor, Report
 from npuflow.review.accuracy import accuracy_findings, calm_proxies
 from npuflow.review.quantization import QUANTIZATION_CHECKS
-from npuflow.review.totals import count_by_op, nodes_on_the_cpu, op_totals, remainder, slowest
+from npuflow.review.totals import after_the_cut, count_by_op, nodes_on_the_cpu, op_totals, remainder, slowest
 from npuflow.text import listing, megabytes_beside, plural
 
 _HOTSPOT_SHARE = 0.1
@@ -111,10 +111,8 @@ def _firmware(report: Report) -> list[Finding]:
     nodes = [node for node in nodes_on_the_cpu(report) if node.op]
     if chip is None or not nodes:
         return []
-    cut_clears = any(
-        item.settings == CUT.settings and item.target is None and not item.cpu_nodes for item in report.advice
-    )
-    fix = CUT if cut_clears else None
+    cut = after_the_cut(report)
+    fix = CUT if cut and not cut.cpu_nodes else None
     if chip.firmware.operators is None:
         return [FIRMWARE_UNKNOWN.finding(node_names(nodes), chip=chip.name, fix=fix)]
     nodes = [node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware.operators]
@@ -130,10 +128,8 @@ def _memory(report: Report) -> list[Finding]:
     memory = report.memory
     if not memory.ddr_bytes or not memory.limit_bytes or memory.ddr_bytes <= memory.limit_bytes:
         return []
-    cut_fits = any(
-        item.settings == CUT.settings and item.target is None and (item.ddr_bytes or 0) <= memory.limit_bytes
-        for item in report.advice
-    )
+    cut = after_the_cut(report)
+    cut_fits = cut and (cut.ddr_bytes or 0) <= memory.limit_bytes
     weights = memory.parts.get("weights", 0)
     entry = WEIGHTS_OVER_LIMIT if weights > memory.ddr_bytes / 2 else MEMORY_OVER_LIMIT
     needs, limit = megabytes_beside(memory.ddr_bytes, memory.limit_bytes)

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from npuflow.report import CpuNode, Layer, OpTotal, Report, Segment
+from npuflow.findings.model import CUT
+from npuflow.report import Advice, CpuNode, Layer, OpTotal, Report, Segment
 from npuflow.report.run import Remainder
 
 OFF_NPU = ("cpu", "mixed", "unsupported")
@@ -112,3 +113,8 @@ def segments_in_order(layers: list[Layer]) -> list[Segment]:
 def _known_sum(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return sum(known) if known else None
+
+
+def after_the_cut(report: Report) -> Advice | None:
+    """What `--cut auto` alone would give, where the report has that estimate."""
+    return next((item for item in report.advice if item.settings == CUT.settings and item.target is None), None)

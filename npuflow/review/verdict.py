@@ -26,6 +26,7 @@ from npuflow.findings.model import CPU_FALLBACK, FIRMWARE_LACKS_OP, FIRMWARE_UNK
 from npuflow.findings.toolchain import NEF_MISMATCH_WAIVED, NO_NEF, PRECISION_MISMATCH, SEVERAL_MODELS_MAY_HANG
 from npuflow.report import Accuracy, Finding, Report, Verdict
 from npuflow.review.accuracy import is_ruined, shown_to_be_fine
+from npuflow.review.totals import after_the_cut
 
 _RANK = ("good", "unknown", "doubtful", "broken")
 # In each list, the earlier a finding stands, the sooner it should be mended.
@@ -141,7 +142,8 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
 
 def _cut_changes_little(report: Report) -> bool:
     """Whether the estimate for the cut still has most of the CPU nodes."""
-    return any(item.id == "cut" and (item.cpu_nodes or 0) > len(report.cpu_nodes) / 2 for item in report.advice)
+    cut = after_the_cut(report)
+    return cut is not None and (cut.cpu_nodes or 0) > len(report.cpu_nodes) / 2
 
 
 def _one_sentence(message: str) -> str:

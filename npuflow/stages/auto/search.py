@@ -24,7 +24,7 @@ from npuflow.stages.auto.measure import Yardstick, clearly_smaller
 from npuflow.stages.auto.shortlist import Shortlist
 from npuflow.stages.auto.structure import choose_structure
 from npuflow.stages.staging import Stager
-from npuflow.text import plural
+from npuflow.text import plural, rough
 
 _WIDTH_KEYS = {"precision", "datapath_width", "weight_width", "wide_nodes", "min_snr"}
 _RANGE_KEYS = {"range_method", "percentage", "percentage_16b", "percentile", "outlier_factor"}
@@ -210,7 +210,7 @@ class _Search:
         trial.loss = reading.loss
         trial.meets_aim = self._yardstick.meets_aim(reading)
         self._margins[name] = reading.margin
-        speed = f", about {trial.fps:.3g} FPS" if trial.fps else ""
+        speed = f", about {rough(trial.fps)} FPS" if trial.fps else ""
         self._progress(
             Event(
                 "auto",
