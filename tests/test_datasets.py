@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npuflow.datasets import Box, ModelClasses, dataset_files, read_dataset
 from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets import Box, ModelClasses, dataset_files, read_dataset
 from tests.support import ROOT
 
 PETS = ModelClasses(3, ["dog", "cat", "guinea pig"], ["n00000002", "n00000001", "n00000003"])
@@ -328,7 +328,7 @@ def test_the_reference_sets(shared):
 
 
 def test_no_heavy_library_is_imported():
-    code = "import sys, npuflow.tasks.datasets; sys.exit(bool({'numpy', 'PIL', 'onnx'} & set(sys.modules)))"
+    code = "import sys, npuflow.datasets; sys.exit(bool({'numpy', 'PIL', 'onnx'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from npuflow._version import __version__
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.calibration.files import sample_files
+from npuflow.datasets.read import dataset_files
 from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError, one_line
 from npuflow.nightly.local import CancelledError, LocalRunner, identify
 from npuflow.nightly.portable import from_portable, to_portable
@@ -24,7 +25,6 @@ from npuflow.stages.file_names import rename_data_files
 from npuflow.stages.provenance import on_disk, source_files
 from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.read import dataset_files
 from npuflow.text import megabytes_beside, short_path
 
 MAX_PARCEL_BYTES = 2_000_000_000

@@ -79,7 +79,7 @@ def _scoring_digests(options: ScoreOptions, inputs: InputLog, into: Fingerprint)
         into.inputs += input_files("decoder", [options.own_decoder[0]], inputs)
         digests["decode"] = into.inputs[-1].sha256, options.own_decoder[1]
     if options.data:
-        from npuflow.tasks.datasets.read import dataset_files
+        from npuflow.datasets.read import dataset_files
 
         files = dataset_files(options.data, inputs)
         home = len(os.path.commonpath(files)) if files else 0  # here names count: they tie labels to images

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.calibration.source import load_picture
+from npuflow.datasets.read import read_dataset
+from npuflow.datasets.records import Dataset, ModelClasses
 from npuflow.errors import InputError
 from npuflow.findings.accuracy import DATA_NOTE, SCORED_ON_CALIBRATION
 from npuflow.options import ScoreOptions
@@ -13,8 +15,6 @@ from npuflow.report import Finding
 from npuflow.stages.recognize import HostSide
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.read import read_dataset
-from npuflow.tasks.datasets.records import Dataset, ModelClasses
 from npuflow.tasks.scoring import ScoringSet
 from npuflow.tasks.truth import labelled_truth
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from npuflow.datasets import Example
 from npuflow.errors import InputError, one_line
 from npuflow.host.runtime import Framing, Result, overlaps
 from npuflow.ir.graph import Array
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets import Example
 from npuflow.tasks.metrics import Truth
 
 SURE_SCORE = 0.35

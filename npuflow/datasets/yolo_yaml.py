@@ -7,11 +7,11 @@ from pathlib import Path
 
 import yaml
 
+from npuflow.datasets.classes import whole_number
+from npuflow.datasets.disk import images_below, shown, text_of
+from npuflow.datasets.lists import read_rows
 from npuflow.errors import InputError, one_line
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.classes import whole_number
-from npuflow.tasks.datasets.disk import images_below, shown, text_of
-from npuflow.tasks.datasets.lists import read_rows
 from npuflow.yaml_nodes import compose
 
 _VAL_KEYS = ("val", "valid", "validation")

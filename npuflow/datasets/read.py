@@ -5,16 +5,16 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from npuflow.datasets.class_folders import class_folder_source
+from npuflow.datasets.coco import coco_source
+from npuflow.datasets.disk import files_in, images_below, is_image, split_folder, subfolder, text_of
+from npuflow.datasets.lists import label_list_source, read_rows
+from npuflow.datasets.masks import MASK_FOLDERS, mask_source, voc_split
+from npuflow.datasets.records import Dataset, ModelClasses, Source
+from npuflow.datasets.yolo_labels import yolo_source
+from npuflow.datasets.yolo_yaml import read_data_yaml
 from npuflow.errors import InputError, file_errors
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.class_folders import class_folder_source
-from npuflow.tasks.datasets.coco import coco_source
-from npuflow.tasks.datasets.disk import files_in, images_below, is_image, split_folder, subfolder, text_of
-from npuflow.tasks.datasets.lists import label_list_source, read_rows
-from npuflow.tasks.datasets.masks import MASK_FOLDERS, mask_source, voc_split
-from npuflow.tasks.datasets.records import Dataset, ModelClasses, Source
-from npuflow.tasks.datasets.yolo_labels import yolo_source
-from npuflow.tasks.datasets.yolo_yaml import read_data_yaml
 from npuflow.text import listing, printable
 
 _YAML_SUFFIXES = (".yaml", ".yml")

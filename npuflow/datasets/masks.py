@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from npuflow.datasets.disk import files_in, lines_of, shown, twin_folder
+from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.disk import files_in, lines_of, shown, twin_folder
-from npuflow.tasks.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.text import plural
 
 MASK_FOLDERS = ("masks", "annotations", "SegmentationClass", "labels")

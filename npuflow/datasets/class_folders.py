@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from npuflow.datasets.classes import class_count, label_names, number_labels
+from npuflow.datasets.disk import files_in, folders_in, images_below, is_image
+from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.classes import class_count, label_names, number_labels
-from npuflow.tasks.datasets.disk import files_in, folders_in, images_below, is_image
-from npuflow.tasks.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.text import plural
 
 

@@ -5,9 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from npuflow.datasets.disk import shown
+from npuflow.datasets.records import ModelClasses
 from npuflow.errors import InputError, suggest
-from npuflow.tasks.datasets.disk import shown
-from npuflow.tasks.datasets.records import ModelClasses
 from npuflow.text import listing
 
 PASS_LABELS = "Pass --labels FILE, with the model's class names in order, one a line, spelled as in the data."

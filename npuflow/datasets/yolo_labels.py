@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from npuflow.errors import InputError
-from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.classes import (
+from npuflow.datasets.classes import (
     BY_NAME,
     agrees_with_names,
     check_class,
@@ -16,8 +14,10 @@ from npuflow.tasks.datasets.classes import (
     unmatched_error,
     whole_number,
 )
-from npuflow.tasks.datasets.disk import files_in, lines_of, shown, twin_folder
-from npuflow.tasks.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.datasets.disk import files_in, lines_of, shown, twin_folder
+from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.errors import InputError
+from npuflow.store.input_log import InputLog
 from npuflow.text import plural
 
 # Labelling tools round, and let a box hang a little over the edge.

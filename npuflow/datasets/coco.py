@@ -7,9 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from npuflow.errors import InputError, one_line
-from npuflow.store.input_log import InputLog
-from npuflow.tasks.datasets.classes import (
+from npuflow.datasets.classes import (
     BY_NAME,
     PASS_LABELS,
     agrees_with_names,
@@ -18,8 +16,10 @@ from npuflow.tasks.datasets.classes import (
     unmatched_error,
     whole_number,
 )
-from npuflow.tasks.datasets.disk import find_file, shown, split_folder, text_of
-from npuflow.tasks.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.datasets.disk import find_file, shown, split_folder, text_of
+from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.errors import InputError, one_line
+from npuflow.store.input_log import InputLog
 from npuflow.text import listing, plural
 
 MAX_JSON_BYTES = 500_000_000
