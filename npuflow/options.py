@@ -159,6 +159,8 @@ PerInput = Annotated[
     dict[str, dict[str, Any]],
     BeforeValidator(_input_settings, json_schema_input_type=list[str] | dict[str, dict[str, Any]]),
 ]
+# Not a Path, which drops the `./` that tells a file here from a program on PATH.
+Program = Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Precision = Literal["int8", "int16", "mix-light", "mix-balance", "mixbw"]
 EdgeWidth = Annotated[Literal["int8", "int16"] | None, Word]
 
@@ -359,7 +361,7 @@ class RunOptions(Settings):
     """What builds the model. auto takes Kneron's toolchain if it is there, and otherwise the simulator."""
     image: str | None = None
     """The toolchain's container image; otherwise NPUFLOW_IMAGE or kneron/toolchain."""
-    toolchain_python: Path | None = None
+    toolchain_python: Program = None
     """When you work inside Kneron's image: the Python that has the toolchain. No container is started."""
     pull: bool = False
     """Download the toolchain's image (several GB) when it is missing."""
@@ -374,7 +376,7 @@ class RunOptions(Settings):
 
 
 class DeviceOptions(Settings):
-    device_python: Path | None = None
+    device_python: Program = None
     """A Python that has Kneron's kp package, when this one has not."""
     firmware: Path | None = None
     """The firmware folder of Kneron PLUS, for chips that need it uploaded; otherwise KNERON_FIRMWARE."""

@@ -63,6 +63,8 @@ _REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "p
 _METAVARS = {
     "input_shape": "SHAPE",
     "calib": "PATH",
+    "toolchain_python": "PATH",
+    "device_python": "PATH",
     "pin": "NAME=NUMBER",
     "cut": "auto|TENSORS",
     "mean": "R,G,B",

@@ -41,6 +41,5 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
     request = replace(request, waived=tuple(gates.waive))
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
-    words = [*(("--out", out) if out else ()), *gates.flags()]
-    task = compile_task(request, toolchain.identity if toolchain else None, maker, words)
+    task = compile_task(request, toolchain.identity if toolchain else None, maker, gates.flags(), out)
     return deliver(task, Path(out) if out else default_folder(request.name, request.chip), gate_with(gates), progress)

@@ -108,7 +108,7 @@ def _private_words(scratch: Path, options: RunOptions) -> dict[str, str]:
         "HERE": Path.cwd(),
         "HOME": Path.home(),
         "PYTHON": Path(sys.prefix),
-        "TOOLCHAIN": (toolchain_python(options) or Path("/")).absolute().parent,
+        "TOOLCHAIN": Path(toolchain_python(options) or "/").absolute().parent,
     }
     words = {str(form): name for name, path in places.items() for form in (path, path.resolve()) if len(path.parts) > 1}
     words |= {value: name for name, value in os.environ.items() if value and name in ("DOCKER_HOST", KEY_VARIABLE)}

@@ -21,6 +21,7 @@ from npuflow.options import RunOptions
 from npuflow.progress import Progress
 from npuflow.report import Report
 from npuflow.request import ModelRequest, Request
+from npuflow.stages.decoder_files import decoder_modules
 from npuflow.stages.file_names import rename_data_files
 from npuflow.stages.provenance import on_disk, source_files
 from npuflow.store.files import named_files
@@ -162,7 +163,10 @@ def _pack_model(model: ModelRequest, home: Path, paths: dict[str, Path], inputs:
     if options.labels:
         sent["labels"] = send(home / "labels.txt", options.labels)
     if options.own_decoder:
-        sent["decode"] = f"{send(home / 'decoder.py', options.own_decoder[0]).as_posix()}:{options.own_decoder[1]}"
+        decoder, function = options.own_decoder
+        for name, path in decoder_modules(decoder, inputs).items():
+            send(home / "decoder" / name, path)
+        sent["decode"] = f"{send(home / 'decoder' / decoder.name, decoder).as_posix()}:{function}"
     if options.data:  # its files name each other, so their tree travels as it is
         data = Path(os.path.abspath(options.data.expanduser()))
         files = dataset_files(options.data, inputs)

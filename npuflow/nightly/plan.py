@@ -170,7 +170,7 @@ class _Planner:
             values["decode"] = str(self._path(values["decode"]))
         gates.setdefault("max_drop", values.get("max_drop"))
         if "/" in str(values.get("toolchain_python", "")):
-            values["toolchain_python"] = self._path(values["toolchain_python"])
+            values["toolchain_python"] = self._path(values["toolchain_python"]).absolute()
         if self._overrides.get("image"):
             values.pop("toolchain_python", None)
         checked = parse_options(Gates, gates | dict(self._gates) | {"waive": waived})

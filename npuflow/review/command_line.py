@@ -1,7 +1,7 @@
 """The command that made a report, so that a fix can be given as a whole command to copy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,21 @@ class CommandLine:
     models: Mapping[str, tuple[str, Settings]]
     """By its name in the report: each model as the user gave it, and its settings."""
     extra: Sequence[object] = ()
-    """Other words of the user's command, such as --out and gates."""
+    """Other words of the user's command, such as gates."""
     nefs: Sequence[str] = ()
+    out: str | None = None
+    """The user's --out, which a command for another chip must not take."""
 
     def has_in_force(self, model: str | None, settings: Mapping[str, Any]) -> bool:
         own = [options for name, (_, options) in self.models.items() if name == model or model not in self.models]
         return all(changed_settings(options).get(key) == value for options in own for key, value in settings.items())
+
+    def for_another_chip(self, target: str) -> "CommandLine":
+        """Its result goes into a folder of its own, beside this build's."""
+        if self.out is None:
+            return self
+        folder = Path(self.out)
+        return replace(self, out=f"{folder}-{target}" if folder.name not in ("", "..") else str(folder / target))
 
     def reducing(self, target: str, model: str | None) -> str:
         """The `reduce` command for a model, with the settings that shape its graph and choose the toolchain."""
@@ -41,7 +50,8 @@ class CommandLine:
         shared = {key: value for key, value in first.items() if all(own.get(key) == value for own in settings.values())}
         words: list[object] = [path for path, _ in self.models.values()]
         new_last = dict(sorted(shared.items(), key=lambda item: item[0] in changes))
-        words += [*self.nefs, "--target", target, *self.extra, *setting_flags(new_last)]
+        words += [*self.nefs, "--target", target, *(("--out", self.out) if self.out else ())]
+        words += [*self.extra, *setting_flags(new_last)]
         for name, own in settings.items():
             for key in sorted(own.keys() - shared.keys()):
                 words += ["--set", f"{Path(self.models[name][0]).stem}.{key}={','.join(_values(key, own[key]))}"]
@@ -92,7 +102,9 @@ def attach_commands(report: Report, line: CommandLine) -> None:
     for run in (report, *report.runs):
         for advice in run.advice:
             if advice.settings or advice.target:
-                advice.command = line.changed(advice.target or str(run.target), run.name, advice.settings)
+                target = advice.target or str(run.target)
+                own = line if target == run.target else line.for_another_chip(target)
+                advice.command = own.changed(target, run.name, advice.settings)
         if any(stage.status == "failed" and stage.phase in _REDUCIBLE for stage in run.stages) and run.target:
             run.facts["reduce"] = line.reducing(run.target, run.name)
         if run.search:

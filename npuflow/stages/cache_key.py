@@ -11,6 +11,7 @@ from npuflow.report import InputFile
 from npuflow.request import ModelRequest, Request
 from npuflow.sources import Source
 from npuflow.stages.declarations import settings_read
+from npuflow.stages.decoder_files import decoder_modules
 from npuflow.stages.provenance import input_files, model_files, versions
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
@@ -76,8 +77,11 @@ def _scoring_digests(options: ScoreOptions, inputs: InputLog, into: Fingerprint)
         into.inputs += input_files("labels", [options.labels], inputs)
         digests["labels"] = into.inputs[-1].sha256
     if options.own_decoder:
-        into.inputs += input_files("decoder", [options.own_decoder[0]], inputs)
-        digests["decode"] = into.inputs[-1].sha256, options.own_decoder[1]
+        decoder, function = options.own_decoder
+        modules = decoder_modules(decoder, inputs)
+        sources = input_files("decoder", [decoder, *modules.values()], inputs)
+        into.inputs += sources
+        digests["decode"] = *(item.sha256 for item in sources), function, *modules
     if options.data:
         from npuflow.datasets.read import dataset_files
 

@@ -18,7 +18,13 @@ from npuflow.text import short_path
 Maker = Callable[[Path], tuple[Report, InputLog]]
 
 
-def compile_task(request: Request, identity: Identity | None, maker: Maker, extra_words: Sequence[object] = ()) -> Task:
+def compile_task(
+    request: Request,
+    identity: Identity | None,
+    maker: Maker,
+    extra_words: Sequence[object] = (),
+    out: str | Path | None = None,
+) -> Task:
     options = request.options
     if identity is None and (request.nefs or options.encrypt):
         kind = InputError if options.backend == "simulator" else ToolchainUnavailableError
@@ -27,7 +33,7 @@ def compile_task(request: Request, identity: Identity | None, maker: Maker, extr
     if len(settings) != 1 or request.nefs:
         settings.insert(0, options.model_dump(mode="json"))
     models = {model.name: (model.source.label, model.options) for model in request.models}
-    line = CommandLine(models, extra_words, list(map(short_path, request.nefs)))
+    line = CommandLine(models, extra_words, list(map(short_path, request.nefs)), str(out) if out else None)
     return Task(maker, partial(fingerprint_of, request, identity), settings, line, identity)
 
 

@@ -17,7 +17,8 @@ from npuflow.errors import InputError, file_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
 from npuflow.host.errors import host_errors
-from npuflow.host.runtime import FORMAT_VERSION, Processing, load_function
+from npuflow.host.own_decoder import load_function
+from npuflow.host.runtime import FORMAT_VERSION, Processing
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import Session
 from npuflow.options import PER_INPUT_KEYS, CalibrationOptions, Options, TaskOptions, parse_options
@@ -30,6 +31,7 @@ from npuflow.stages.recognize import HostSide, learn_host_side
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import REPORT
+from npuflow.tasks.class_names import check_label_count, read_labels
 from npuflow.tasks.recognize import Recognition
 
 
@@ -67,8 +69,8 @@ def open_reported(folder: Path, whole: Report, model_name: str | None, options: 
         )
     files = _Files(folder, whole, report)
     given = options.model_fields_set
-    if "description" in report.artifacts and not given & set(TaskOptions.model_fields):
-        host = _stored_host_side(files, report)
+    if "description" in report.artifacts and not _reads_outputs_anew(report, options):
+        host = _stored_host_side(files, report, options.labels, inputs)
     else:
         host = _host_side_from_models(files, report, options, inputs)
     for name, form in host.processing.formats.items():
@@ -86,6 +88,13 @@ def open_reported(folder: Path, whole: Report, model_name: str | None, options: 
         if (folder / report.artifacts.get(role, "")).is_file():
             files.read(role)
     return OpenBuild(whole, FinishedModel(folder, report, host.processing, host.float_model), host)
+
+
+def _reads_outputs_anew(report: Report, options: Options) -> bool:
+    """Other names for the classes change neither the task nor the decoder."""
+    if report.task is None:
+        return bool(options.model_fields_set & set(TaskOptions.model_fields))
+    return options.decode is not None or options.task not in ("auto", report.task.name)
 
 
 def _choose_model(whole: Report, name: str | None) -> Report:
@@ -124,18 +133,21 @@ class _Files:
         return None if data is None else Graph.from_model(ModelProto.FromString(data))
 
 
-def _stored_host_side(files: _Files, report: Report) -> HostSide:
+def _stored_host_side(files: _Files, report: Report, labels: Path | None, inputs: InputLog) -> HostSide:
     description = json.loads(files.read("description") or b"{}")
     if description.get("schema_version") != FORMAT_VERSION:
         raise InputError(f"{files.folder} was made by a newer npuflow. Upgrade npuflow to use it.")
-    parts = {role: files.read(role) for role in ("head", "model", "exact", "tail", "decoder")}
+    if labels and report.task:
+        description["labels"] = read_labels(labels, inputs)
+        check_label_count(labels, description["labels"], report.task.classes)
+        description["classes"] = report.task.classes = len(description["labels"])
+    parts = {role: files.read(role) for role in ("head", "model", "exact", "tail", "decoder", "modules")}
     head, tail = (Session(data) if data else None for data in (parts["head"], parts["tail"]))
-    with host_errors():
-        decode = (
-            load_function(parts["decoder"], description["decoder"].rpartition(":")[2], report.artifacts["decoder"])
-            if parts["decoder"]
-            else None
-        )
+    decode = None
+    if parts["decoder"]:
+        function = description["decoder"].rpartition(":")[2]
+        with host_errors():
+            decode = load_function(parts["decoder"], function, report.artifacts["decoder"], parts["modules"])
     digests = [hashlib.sha256(data or b"").hexdigest() for data in parts.values()]
     why_not = next(iter(UNKNOWN_TASK.among(report.findings)), None)
     return HostSide(
@@ -146,6 +158,7 @@ def _stored_host_side(files: _Files, report: Report) -> HostSide:
         report.preprocessing,
         description.get("aliases", ()),
         parts["decoder"],
+        parts["modules"],
     )
 
 

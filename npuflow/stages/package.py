@@ -33,6 +33,9 @@ def write_package(build: OpenBuild, folder: Path) -> bool:
         files["decoder"] = "decoder.py"
         (folder / "decoder.py").write_bytes(build.host.decoder_source)
         description["decoder"] = "decoder.py:" + description["decoder"].rpartition(":")[2]
+    if build.host.decoder_modules is not None:
+        files["modules"] = "decoder.zip"
+        (folder / "decoder.zip").write_bytes(build.host.decoder_modules)
     description["checksums"] = file_digests({name: folder / name for name in files.values()})
     description["simulated"] = nef is None
     description["verdict"] = build.whole.verdict and build.whole.verdict.model_dump(

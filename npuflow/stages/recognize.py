@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,14 +15,16 @@ from npuflow.errors import InputError, file_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
 from npuflow.host.errors import host_errors
-from npuflow.host.runtime import Processing, load_function
+from npuflow.host.own_decoder import load_function
+from npuflow.host.runtime import Processing
 from npuflow.ir.runtime import CannotRunError, Feed, Session
 from npuflow.options import CalibrationOptions, TaskOptions
 from npuflow.preprocessing import resolve_preprocessing
 from npuflow.report import Preprocessing
+from npuflow.stages.decoder_files import is_installed, zipped_modules
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.class_names import names_in_metadata, read_labels
+from npuflow.tasks.class_names import check_label_count, names_in_metadata, read_labels
 from npuflow.tasks.description import describe_model
 from npuflow.tasks.recognize import ModelEvidence, Recognition, recognize
 from npuflow.tasks.scoring import run_samples
@@ -40,6 +43,8 @@ class HostSide:
     preprocessing: list[Preprocessing]
     aliases: Sequence[str] = ()
     decoder_source: bytes | None = None
+    decoder_modules: bytes | None = None
+    """A zip file of the user's modules that the decoder imports."""
 
 
 def learn_host_side(
@@ -50,7 +55,7 @@ def learn_host_side(
     recognition = Recognition(None)
     description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
     processing = Processing(description)
-    decoder_source, decode = _own_decoder(options, inputs)
+    decoder_source, modules, decode = _own_decoder(options, inputs)
     if options.task != "none":
         try:
             head, tail = (graph and Session(graph.to_model()) for graph in (prepared.head, prepared.tail))
@@ -64,30 +69,48 @@ def learn_host_side(
             recognition = Recognition(
                 None, why_not=UNKNOWN_TASK.finding(cause=f"onnxruntime cannot run the model ({error})")
             )
-    classes = recognition.task and recognition.task.classes
-    if options.labels and classes and classes != len(labels):
-        raise InputError(f"{options.labels} has {len(labels)} names, and the model has {classes} classes.")
+    if options.labels and recognition.task:
+        check_label_count(options.labels, labels, recognition.task.classes)
 
     def identity() -> str:
         graphs = filter(None, (prepared.head, prepared.float_reference, prepared.tail))
-        parts = [*(graph.to_model().SerializeToString() for graph in graphs), decoder_source or b""]
+        parts = [*(graph.to_model().SerializeToString() for graph in graphs), decoder_source or b"", modules or b""]
         return value_digest(description, [hashlib.sha256(part).hexdigest() for part in parts])
 
     aliases = names_in_metadata(prepared.metadata, "npuflow.aliases")
     description["aliases"] = aliases
     return HostSide(
-        processing, float_model, identity, recognition, list(source.preprocessing.values()), aliases, decoder_source
+        processing,
+        float_model,
+        identity,
+        recognition,
+        list(source.preprocessing.values()),
+        aliases,
+        decoder_source,
+        modules,
     )
 
 
-def _own_decoder(options: TaskOptions, inputs: InputLog) -> tuple[bytes | None, Callable[[Feed], Any] | None]:
+def _own_decoder(
+    options: TaskOptions, inputs: InputLog
+) -> tuple[bytes | None, bytes | None, Callable[[Feed], Any] | None]:
     if not options.own_decoder:
-        return None, None
+        return None, None, None
     path, function = options.own_decoder
     with file_errors("read the decoder", path):
-        source = inputs.read_bytes(path)
+        source, modules = inputs.read_bytes(path), zipped_modules(path, inputs)
+    before = set(sys.modules)
     with host_errors():
-        return source, load_function(source, function, str(path))
+        decode = load_function(source, function, str(path), modules)
+    for name in sorted(sys.modules.keys() - before):
+        file = getattr(getattr(sys.modules[name], "__spec__", None), "origin", None) or ""
+        if Path(file).is_file() and not is_installed(Path(file)) and not name.startswith("npuflow."):
+            del sys.modules[name]
+            raise InputError(
+                f"The decoder loads {file} in a way that npuflow cannot follow, so a package would lack it. "
+                "Put it beside the decoder or on PYTHONPATH, and use a plain `import`."
+            )
+    return source, modules, decode
 
 
 def write_description(host: HostSide, folder: Path) -> dict[str, str]:
@@ -98,6 +121,9 @@ def write_description(host: HostSide, folder: Path) -> dict[str, str]:
     if host.decoder_source is not None:
         artifacts["decoder"] = f"{name}.decoder.py"
         (folder / artifacts["decoder"]).write_bytes(host.decoder_source)
+    if host.decoder_modules is not None:
+        artifacts["modules"] = f"{name}.decoder.zip"
+        (folder / artifacts["modules"]).write_bytes(host.decoder_modules)
     return artifacts
 
 

@@ -32,3 +32,8 @@ def read_labels(path: Path, inputs: InputLog) -> list[str]:
     if not any(names) or "\0" in "".join(names):
         raise InputError(f"{path} holds no class names. Write one a line, in the model's order.")
     return names
+
+
+def check_label_count(path: Path, names: list[str], classes: int | None) -> None:
+    if classes and classes != len(names):
+        raise InputError(f"{path} has {len(names)} names, and the model has {classes} classes.")

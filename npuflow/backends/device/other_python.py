@@ -4,7 +4,6 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
 from npuflow.errors import one_line
@@ -18,7 +17,7 @@ _GOODBYE_SECONDS = 15
 class DeviceInOtherPython:
     """It stands for `runtime.Device`, and runs that very file in the other Python."""
 
-    def __init__(self, python: Path, request: Mapping[str, Any]) -> None:
+    def __init__(self, python: str, request: Mapping[str, Any]) -> None:
         self._python = python
         self._request = request
 

@@ -31,7 +31,7 @@ _SHARED_SCRATCH = Path("/workspace")
 
 
 class InPlace:
-    def __init__(self, python: Path) -> None:
+    def __init__(self, python: str) -> None:
         # Not resolved: a virtual environment's Python is a link that must be called by its own name.
         self._python = os.path.abspath(shutil.which(python) or python)
         try:

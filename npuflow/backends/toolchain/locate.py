@@ -1,7 +1,6 @@
 """Find the toolchain that the settings ask for."""
 
 import os
-from pathlib import Path
 
 from npuflow.backends.toolchain.interface import Toolchain
 from npuflow.errors import InputError, ToolchainUnavailableError
@@ -12,9 +11,9 @@ IMAGE_VARIABLE = "NPUFLOW_IMAGE"
 PYTHON_VARIABLE = "NPUFLOW_TOOLCHAIN_PYTHON"
 
 
-def toolchain_python(options: RunOptions) -> Path | None:
+def toolchain_python(options: RunOptions) -> str | None:
     from_environment = None if options.image else os.environ.get(PYTHON_VARIABLE)
-    return options.toolchain_python or (Path(from_environment) if from_environment else None)
+    return options.toolchain_python or from_environment or None
 
 
 def wanted_image(options: RunOptions) -> str | None:
