@@ -38,7 +38,9 @@ class Request:
     options: Options
     """For the settings that the whole NEF shares."""
     waived: tuple[str, ...] = ()
-    """The ids of waived findings. They are not in the cache key, so a result that rests on one is not cached."""
+    """The ids of waived findings."""
+    may_mend: bool = True
+    """False for a job of a build, which only says what would mend it: firmware depends on its inputs and outputs."""
 
 
 def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any], name: str | None = None) -> Request:
