@@ -1,7 +1,6 @@
 """Self-contained pages: no network, and every name escaped."""
 
 import base64
-import hashlib
 import re
 from functools import cache
 from pathlib import Path
@@ -52,14 +51,6 @@ def _environment() -> "Environment":
     return environment
 
 
-@cache
-def renderer_digest() -> str:
-    """It changes with the templates and the code that draw a page."""
-    folder = Path(__file__).parent
-    files = sorted([*folder.glob("*.py"), *folder.glob("templates/*.*")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
 def report_page(report: Report, folder: Path | None = None, *, links: bool = True, index: str | None = None) -> str:
     """With the `folder` of its artifacts, the page holds their pictures and, with `links`, leads to them.
 
@@ -67,7 +58,7 @@ def report_page(report: Report, folder: Path | None = None, *, links: bool = Tru
     """
 
     def picture(name: str) -> str | None:
-        if folder is None or not re.fullmatch(r"pictures/[^/\\]+\.jpg", name) or not (folder / name).is_file():
+        if folder is None or not re.fullmatch(r"[\w-]*pictures/[^/\\]+\.jpg", name) or not (folder / name).is_file():
             return None
         return "data:image/jpeg;base64," + base64.b64encode((folder / name).read_bytes()).decode()
 

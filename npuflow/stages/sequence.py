@@ -6,9 +6,7 @@ Validating comes first by construction: a `Task` is made only from settings that
 import json
 import logging
 import os
-import shutil
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +16,7 @@ from npuflow.findings.accuracy import SCORING_FAILED
 from npuflow.findings.toolchain import NEF_MISMATCH
 from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
-from npuflow.render.html import renderer_digest, report_page
+from npuflow.render.html import report_page
 from npuflow.report import Report
 from npuflow.review.command_line import CommandLine
 from npuflow.review.gates import Gates, apply_gates
@@ -27,9 +25,8 @@ from npuflow.stages.conclude import conclude
 from npuflow.stages.file_names import names_data_files, rename_data_files
 from npuflow.stages.provenance import now
 from npuflow.store.cache import Cache
-from npuflow.store.files import file_digest, file_digests, named_files, value_digest
+from npuflow.store.files import file_digests, named_files
 from npuflow.store.input_log import InputLog
-from npuflow.store.memo import Memo
 from npuflow.store.output import REPORT, OutputFolder
 from npuflow.text import command, short_path
 
@@ -67,17 +64,14 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
         conclude(report, task.settings, task.command_line)
         gate(report, folder.staging)
         if task.page:
-            add_page(report, folder, task.index, Cache().memo if fingerprint.key else None)
-        published = folder.publish(report)
-        if task.index and not report.provenance.cached:  # only the jobs of a build are sure to be run again
-            Cache().note_digests(fingerprint.key, folder.path)
-        return published
+            add_page(report, folder, task.index)
+        return folder.publish(report)
 
 
-def add_page(report: Report, folder: OutputFolder, index: Path | None, memo: Memo | None = None) -> None:
+def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:
     report.artifacts["html"] = PAGE
     way_back = Path(os.path.relpath(index.resolve(), folder.home_of(report).resolve())).as_posix() if index else None
-    _write_page(report, folder, way_back, memo)
+    (folder.staging / PAGE).write_text(report_page(report, folder.staging, index=way_back), encoding="utf-8")
 
 
 def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progress) -> Report | None:
@@ -95,27 +89,6 @@ def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progre
     for stage in report.stages:
         stage.cached = True
     return report
-
-
-def _write_page(report: Report, folder: OutputFolder, index: str | None, memo: Memo | None) -> None:
-    """Drawing takes longer than all else in an unchanged job, so the intact page of the very same result is kept."""
-    page = folder.staging / PAGE
-    earlier = folder.path / PAGE
-    as_made = report.model_copy(
-        update={
-            "provenance": report.provenance.model_copy(update={"cached": False}),
-            "stages": [stage.model_copy(update={"cached": False}) for stage in report.stages],
-        }
-    )
-    drawn_from = value_digest(as_made.model_dump_json(), renderer_digest(), index) if memo else ""
-    if memo and report.provenance.cached:
-        with suppress(OSError):
-            digest = memo.recall(earlier, drawn_from)
-            if digest and earlier.is_file() and file_digest(shutil.copyfile(earlier, page)) == digest:
-                return
-    page.write_text(report_page(as_made, folder.staging, index=index), encoding="utf-8")
-    if memo:
-        memo.note(earlier, drawn_from, file_digest(page))
 
 
 def _run(task: Task, staging: Path) -> Report:

@@ -12,9 +12,8 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from npuflow.report import Document, Part
-from npuflow.store.digests import STAMPS_SHOW_CHANGES, let_fresh_files_settle
-from npuflow.store.files import file_digest, file_digests, files_below, named_files
-from npuflow.store.memo import Memo
+from npuflow.store.digests import current_digest
+from npuflow.store.files import file_digests, files_below, named_files
 from npuflow.text import printable
 
 _FORMAT = "v1"
@@ -43,12 +42,18 @@ def cache_dir() -> Path:
     return Path(os.environ.get("NPUFLOW_CACHE_DIR") or platformdirs.user_cache_dir("npuflow")).expanduser()
 
 
-def _stand_in(file: Path, link: Path) -> None:
-    """A symbolic link where there are any: a hard one moves the file's change time, so it would be hashed again."""
-    try:
-        link.symlink_to(file.absolute())
-    except OSError:
-        os.link(file, link)
+def _link_if_same(file: Path, digest: str, link: Path) -> bool:
+    """Only models are worth it, and nothing writes to those after they are restored."""
+    with suppress(OSError):
+        if (
+            file.suffix in (".onnx", ".nef", ".bie")
+            and file.is_file()
+            and not file.is_symlink()
+            and current_digest(file) == digest
+        ):
+            link.symlink_to(file.absolute())
+            return True
+    return False
 
 
 class Cache:
@@ -61,30 +66,19 @@ class Cache:
         self.root = cache_dir()
         self._entries = self.root / _FORMAT / "entries"
         self._locks = self.root / _FORMAT / "locks"
-        self.memo = Memo(self.root / _FORMAT / "memo")
 
     def has(self, key: str | None) -> bool:
-        with self._verified(key) as (names, _):
-            return bool(names)
+        with self._verified(key) as digests:
+            return bool(digests)
 
     def restore(self, key: str | None, into: Path, earlier: Path | None = None) -> bool:
-        """A file that is already in the folder `earlier`, unchanged, is linked from there to save copying it."""
-        with self._verified(key, earlier) as (names, unchanged):
-            for name in names:
+        """A model that is already in the folder `earlier` is linked from there, to save copying it."""
+        with self._verified(key) as digests:
+            for name, digest in digests.items():
                 (into / name).parent.mkdir(parents=True, exist_ok=True)
-                try:
-                    _stand_in(unchanged[name], into / name)
-                except (KeyError, OSError):
-                    # Never a link to the cache's own file, which a change to the output would then damage.
+                if not (earlier and _link_if_same(earlier / name, digest, into / name)):
                     shutil.copyfile(self._entries / str(key) / _FILES / name, into / name)
-            return bool(names)
-
-    def note_digests(self, key: str | None, published: Path) -> None:
-        """Hash a new entry and the output made from it while both are in memory, so that no rebuild has to."""
-        if key and STAMPS_SHOW_CHANGES:
-            let_fresh_files_settle()
-            with self._verified(key, published):
-                pass
+            return bool(digests)
 
     def save(self, key: str | None, files: Mapping[str, Path | str], stage: str, label: str) -> None:
         """Each value is a file to copy, or text."""
@@ -111,39 +105,23 @@ class Cache:
                 shutil.rmtree(partial, ignore_errors=True)
 
     @contextmanager
-    def _verified(self, key: str | None, earlier: Path | None = None) -> Iterator[tuple[list[str], dict[str, Path]]]:
-        """The entry's files if every one is as it was written, and otherwise none; and those that `earlier` has."""
+    def _verified(self, key: str | None) -> Iterator[dict[str, str]]:
+        """The digests of the entry's files if every one is as it was written, and otherwise none."""
         if key is None or not os.path.exists(self._entries / key):
-            yield [], {}
+            yield {}
             return
         folder = self._entries / key
-        intact = list[str]()
-        unchanged = dict[str, Path]()
+        intact = {}
         with ExitStack() as stack:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 stack.enter_context(self.lock(key))
-                digests = json.loads((folder / _INDEX).read_bytes())["files"]
-                files = named_files(folder / _FILES)
-                unchanged = self._same_files(earlier, digests) if earlier else {}
-                # What is to be copied out is always read, so the memo never vouches for bytes that go anywhere.
-                found = {
-                    name: self.memo.digest(path) if name in unchanged else file_digest(path)
-                    for name, path in files.items()
-                }
-                if found == digests:
-                    intact = list(found)
+                digests = file_digests(named_files(folder / _FILES))
+                if digests == json.loads((folder / _INDEX).read_bytes())["files"]:
+                    intact = digests
                     os.utime(folder / _INDEX)
             if not intact:
                 shutil.rmtree(folder, ignore_errors=True)
-            yield intact, unchanged
-
-    def _same_files(self, folder: Path, digests: Mapping[str, str]) -> dict[str, Path]:
-        """Only models are worth it, and nothing writes to those after they are restored."""
-        found = {name: folder / name for name in digests if name.endswith((".onnx", ".nef", ".bie"))}
-        found = {name: path for name, path in found.items() if os.path.isfile(path) and not path.is_symlink()}
-        with suppress(OSError):
-            return {name: path for name, path in found.items() if self.memo.digest(path) == digests[name]}
-        return {}
+            yield intact
 
     def entries(self) -> list[EntryInfo]:
         """The least recently used first."""
@@ -175,8 +153,6 @@ class Cache:
                     shutil.rmtree(self._entries / info.key, ignore_errors=True)
                     size -= info.size_bytes
                     removed.append(info)
-        if removed or not max_bytes:
-            self.memo.clear()
         return removed
 
     def lock(self, key: str, timeout: float = -1) -> FileLock:

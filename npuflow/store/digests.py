@@ -1,4 +1,4 @@
-"""The digests of files, remembered for as long as the file system shows that a file is untouched."""
+"""The digests of files, which the jobs of one build share while the file system shows that a file is untouched."""
 
 import os
 import time
@@ -13,7 +13,7 @@ Answer = TypeVar("Answer")
 # Within one tick of a file system's clock, a second change would not show.
 _COARSE_TICK_NS = 2 * 10**9  # for stamps in whole seconds
 _FINE_TICK_NS = 30 * 10**6  # the others move at least every 10 ms
-STAMPS_SHOW_CHANGES = os.name == "posix"  # on Windows the change time is the time of creation
+_STAMPS_SHOW_CHANGES = os.name == "posix"  # on Windows the change time is the time of creation
 _remembered: dict[Signature, str] = {}
 
 
@@ -23,28 +23,17 @@ def signature(path: Path) -> Signature:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def read_settled(path: Path, read: Callable[[Path], Answer]) -> tuple[Answer, Signature | None]:
-    """What `read` finds, and the signature under which it may be remembered: none if the file changed lately."""
+def read_once(path: Path, read: Callable[[Path], Answer], answers: dict[Signature, Answer]) -> Answer:
+    """What `read` finds. It is not remembered for a file that changed lately."""
     started = time.time_ns()
     before = signature(path)
+    if before in answers:
+        return answers[before]
     answer = read(path)
     changed = before[-1]
     tick = _FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS
-    settled = STAMPS_SHOW_CHANGES and changed < started - tick and signature(path) == before
-    return answer, before if settled else None
-
-
-def let_fresh_files_settle() -> None:
-    """Stamps in whole seconds are not worth waiting for."""
-    time.sleep(1.5 * _FINE_TICK_NS / 1e9)
-
-
-def read_once(path: Path, read: Callable[[Path], Answer], answers: dict[Signature, Answer]) -> Answer:
-    if (current := signature(path)) in answers:
-        return answers[current]
-    answer, settled = read_settled(path, read)
-    if settled:
-        answers[settled] = answer
+    if _STAMPS_SHOW_CHANGES and changed < started - tick and signature(path) == before:
+        answers[before] = answer
     return answer
 
 
