@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from npuflow.runtime.errors import DeviceError, HostError, NoDeviceError
+
 
 class NpuflowError(Exception):
     """The work could not be done. The message names the cause and the way out."""
@@ -59,3 +61,18 @@ def file_errors(action: str, path: object) -> Iterator[None]:
         raise InputError(f"Cannot {action} {path}: {error.strerror or one_line(error)}.") from error
     except UnicodeEncodeError as error:
         raise InputError(f"Cannot {action} {path}: this locale lacks some of its letters. Set PYTHONUTF8=1.") from error
+
+
+@contextmanager
+def host_errors() -> Iterator[None]:
+    """The runtime imports nothing of npuflow, so its errors are translated here."""
+    try:
+        yield
+    except NoDeviceError as error:
+        raise DeviceUnavailableError(
+            str(error), "`npuflow doctor` checks the set-up, and --device-python names another Python."
+        ) from error
+    except DeviceError as error:
+        raise NpuflowError(str(error)) from error
+    except HostError as error:
+        raise InputError(str(error)) from error

@@ -14,7 +14,8 @@ class DocumentedModel(BaseModel):
     @classmethod
     def field_docs(cls) -> dict[str, str]:
         own = (base for base in reversed(cls.__mro__) if base.__module__.startswith("npuflow."))
-        return {name: text for base in own for name, text in _docs_in(base.__module__).get(base.__name__, {}).items()}
+        docs = {name: text for base in own for name, text in _docs_in(base.__module__).get(base.__name__, {}).items()}
+        return docs | {name: field.description for name, field in cls.model_fields.items() if field.description}
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: Any, handler: GetJsonSchemaHandler, /) -> dict[str, Any]:

@@ -9,11 +9,11 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 
 from npuflow.errors import InputError, suggest
 from npuflow.field_docs import DocumentedModel
+from npuflow.runtime.heads import HEAD_NAMES
 from npuflow.text import parse_size
 
 DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
 FIRST_USER_MODEL_ID = 32768
-BUILT_IN_DECODERS = ("yolov5", "yolov8", "yolox", "nms", "ssd", "detr")
 PER_INPUT_KEYS = ("input_kind", "norm", "mean", "std", "color", "resize", "crop_share", "interpolation", "bit_depth")
 ONLY_INPUT = ""  # the key for a value given without an input's name
 
@@ -104,8 +104,8 @@ def _text(value: object) -> object:
 def _decoder(value: str | None) -> str | None:
     if value is None or re.fullmatch(r"(?i).+\.py:\w+", value):
         return value
-    if value.lower() not in BUILT_IN_DECODERS:
-        raise ValueError(f"write one of {', '.join(BUILT_IN_DECODERS)}, or FILE.py:FUNCTION, not {value!r}")
+    if value.lower() not in HEAD_NAMES:
+        raise ValueError(f"write one of {', '.join(HEAD_NAMES)}, or FILE.py:FUNCTION, not {value!r}")
     return value.lower()
 
 
@@ -263,8 +263,9 @@ class CalibrationOptions(PixelOptions):
 class TaskOptions(Settings):
     task: Annotated[Literal["auto", "classify", "detect", "segment", "none"], Word] = "auto"
     """What the outputs mean, for measuring accuracy. auto works it out, and none measures nothing."""
-    decode: Annotated[str | None, AfterValidator(_decoder)] = None
-    """How a detector's outputs become boxes: yolov5, yolov8, yolox, nms, ssd, detr, or FILE.py:FUNCTION."""
+    decode: Annotated[str | None, AfterValidator(_decoder)] = Field(
+        default=None, description=f"How outputs become results: {', '.join(HEAD_NAMES)}, or FILE.py:FUNCTION."
+    )
     labels: Path | None = None
     """A file with the model's class names, one a line."""
 

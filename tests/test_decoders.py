@@ -5,9 +5,12 @@ import pytest
 from PIL import Image
 
 import npuflow
-from npuflow.host.runtime import ImageFormat, Processing
 from npuflow.options import TaskOptions
-from npuflow.tasks.recognize import ModelEvidence, recognize
+from npuflow.runtime.errors import HostError
+from npuflow.runtime.feed import ImageFormat
+from npuflow.runtime.heads.base import Evidence
+from npuflow.runtime.processing import Processing
+from npuflow.tasks.recognize import recognize
 
 BOX, CLASS = [20, 24, 44, 40], 2  # in an input of 64 by 64, whose three strides have 84 cells
 CENTRED = [32, 32, 24, 16]
@@ -63,7 +66,7 @@ DETECTORS = {
 
 
 def recognized(outputs, metadata=None, **options):
-    return recognize(ModelEvidence(outputs, (64, 64), metadata or {}, ()), TaskOptions(**options))
+    return recognize(Evidence(outputs, (64, 64), metadata or {}, ()), TaskOptions(**options))
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -104,6 +107,13 @@ def test_what_is_not_covered_is_said():
     assert "oriented boxes" in recognized(outputs, {"task": "obb"}).why_not.message
     with pytest.raises(npuflow.InputError, match="--decode ssd does not fit"):
         recognized(outputs, decode="ssd")
+
+
+@pytest.mark.parametrize(("task", "decoder"), [("guess", None), ("detect", "guess")])
+def test_an_unknown_name_is_an_error(task, decoder):
+    description = {"task": task, "decoder": decoder, "layout": {}, "inputs": [{"shape": [1, 4], "image": None}]}
+    with pytest.raises(HostError, match="'guess' is not known"):
+        Processing(description).result_of({"y": np.ones((1, 4))}, None, 0.3)
 
 
 @pytest.mark.parametrize("resize", ["stretch", "letterbox", "corner", "crop"])

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 import npuflow
-from npuflow.host.runtime import DEVICE_ERRORS, overlaps
+from npuflow.runtime.boxes import overlaps
+from npuflow.runtime.device.usb import DEVICE_ERRORS
 from tests.support import HOSTILE, ROOT, cli, cli_json, need, run_model, save
 from tests.test_scoring import colour_model, colour_pictures
 

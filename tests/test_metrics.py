@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from npuflow.host.runtime import Result
+from npuflow.runtime.results import Classes, ClassMap, Detections
 from npuflow.tasks.metrics import AveragePrecision, MeanIou, TopOne, TopOneAgreement, Truth, paired_margin, points_of
 from tests.support import need_module
 
@@ -13,11 +13,11 @@ from tests.support import need_module
 def scene(random, objects):
     corners = random.uniform(0, 80, (objects, 2))
     boxes = np.concatenate([corners, corners + random.uniform(8, 60, (objects, 2))], axis=1)
-    truth = Truth(Result(class_ids=random.integers(0, 3, objects), boxes=boxes), random.random(objects) < 0.15)
+    truth = Truth(Detections(np.ones(objects), random.integers(0, 3, objects), boxes), random.random(objects) < 0.15)
     picks = random.integers(0, objects, 12) if objects else np.zeros(0, int)
     seen = boxes[picks] + random.normal(0, 1.5, (len(picks), 4))
     classes = np.where(random.random(len(picks)) < 0.8, truth.result.class_ids[picks], 3)
-    return Result(np.sort(random.random(len(picks)))[::-1], classes, seen), truth
+    return Detections(np.sort(random.random(len(picks)))[::-1], classes, seen), truth
 
 
 @given(st.integers(0, 10**6))
@@ -65,7 +65,7 @@ def test_a_weight_of_two_is_the_sample_twice():
 
 def test_miou_leaves_out_ignored_pixels():
     tally = MeanIou()
-    tally.add(Result(mask=np.array([[0, 0, 1, 1, 2]])), Truth(Result(mask=np.array([[0, 1, 1, 1, -1]]))))
+    tally.add(ClassMap(np.array([[0, 0, 1, 1, 2]])), Truth(ClassMap(np.array([[0, 1, 1, 1, -1]]))))
     assert points_of(tally) == pytest.approx(100 * (1 / 2 + 2 / 3) / 2)
     assert tally.other_metrics() == {"pixel accuracy": 75}
 
@@ -73,7 +73,7 @@ def test_miou_leaves_out_ignored_pixels():
 def test_agreement_forgives_a_near_tie_and_not_a_clear_miss():
     def agreement(scores):
         tally = TopOneAgreement()
-        tally.add(Result(np.array([1.0, 0]), np.array([7, 3])), Truth(Result(np.array(scores), np.array([3, 7]))))
+        tally.add(Classes(np.array([1.0, 0]), np.array([7, 3])), Truth(Classes(np.array(scores), np.array([3, 7]))))
         return points_of(tally)
 
     assert (agreement([0.5, 0.49]), agreement([0.95, 0.019]), agreement([0.011, 0.01])) == pytest.approx((98, 2, 0))
@@ -85,8 +85,8 @@ def test_the_interval_covers_the_true_drop_nine_times_in_ten():
         random = np.random.default_rng(seed)
         exact, quantized = TopOne(), TopOne()
         for lost in random.random(200) < 0.1:
-            truth = Truth(Result(class_ids=np.array([0])))
+            truth = Truth(Classes(np.ones(1), np.array([0])))
             exact.add(truth.result, truth)
-            quantized.add(Result(class_ids=np.array([int(lost)])), truth)
+            quantized.add(Classes(np.ones(1), np.array([int(lost)])), truth)
         covered += abs(points_of(exact) - points_of(quantized) - 10) <= paired_margin(exact, quantized)
     assert 90 <= covered < 100

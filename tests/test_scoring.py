@@ -14,7 +14,7 @@ from PIL import Image
 
 import npuflow
 from npuflow.chips import DEVICE_MODES
-from npuflow.host.runtime import open_picture
+from npuflow.runtime.feed import open_picture
 from tests.support import cli, cli_json, finding, ids, run_model, save, toolchain_calls
 
 YOLOX = {"norm": "none", "color": "bgr", "resize": "letterbox", "cut": "auto"}

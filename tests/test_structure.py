@@ -25,7 +25,7 @@ SOURCES = {
 
 def imports_of(tree):
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("npuflow."):
+        if isinstance(node, ast.ImportFrom) and not node.level and node.module.startswith("npuflow."):
             for alias in node.names:
                 names = (f"{node.module}.{alias.name}", node.module, f"{node.module}.__init__")
                 yield next(name for name in names if name in SOURCES)
@@ -42,8 +42,10 @@ def test_there_is_no_import_circle(depth):
 
 
 def test_files_that_run_elsewhere_import_nothing_of_ours():
-    for module in ("npuflow.backends.toolchain.worker", "npuflow.host.runtime"):
+    runtime = [module for module in SOURCES if module.startswith("npuflow.runtime.")]
+    for module in ("npuflow.backends.toolchain.worker", *runtime):
         assert not list(imports_of(SOURCES[module]))
+        assert all(getattr(node, "level", 0) < module.count(".") for node in ast.walk(SOURCES[module]))
 
 
 def modules_where(test):

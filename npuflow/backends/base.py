@@ -8,12 +8,12 @@ from typing import Protocol
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.calibration.samples import Samples
 from npuflow.graph.prepared import Prepared
-from npuflow.host.runtime import Processing
 from npuflow.ir.runtime import Runner, Session
 from npuflow.progress import Progress
 from npuflow.report import Report
 from npuflow.report.accuracy import AccuracySource
 from npuflow.request import ModelRequest, Request
+from npuflow.runtime.processing import Processing
 
 JOB_FOLDER = "job"
 """Where samples are staged inside the output folder. It is kept only after a toolchain failure."""

@@ -12,12 +12,13 @@ from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import image_format, read_picture
 from npuflow.errors import InputError, suggest
-from npuflow.host.runtime import Framing, ImageFormat, UnreadablePictureError
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed
 from npuflow.options import ONLY_INPUT, CalibrationOptions
 from npuflow.parallel import map_ahead
 from npuflow.report import Preprocessing
+from npuflow.runtime.errors import UnreadablePictureError
+from npuflow.runtime.feed import Framing, ImageFormat
 from npuflow.store.input_log import InputLog
 from npuflow.text import dimensions, short_path
 

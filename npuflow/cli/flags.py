@@ -73,7 +73,7 @@ _METAVARS = {
     "memory": "SIZE",
     "cut_front": "auto|TENSORS",
     "per_input": "NAME.KEY=SETTING",
-    "decode": "|".join((*settings.BUILT_IN_DECODERS, "FILE.py:FUNCTION")),
+    "decode": "NAME|FILE.py:FUNCTION",
     "wide_nodes": "NODE",
     "time_budget": "SECONDS",
     "timeout": "SECONDS",

@@ -16,7 +16,9 @@ def command(
     inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help="Pictures, arrays, or folders of them.")],
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="Draw the results here.")] = None,
     on: On = None,
-    threshold: Annotated[float, typer.Option(metavar="SCORE", help="The lowest score of a detection.")] = 0.25,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="The lowest score of a detection: the build's, or 0.25.")
+    ] = None,
     model: BuildModel = None,
     as_json: Json = False,
     **flags: Any,

@@ -8,11 +8,10 @@ from typing import Any
 from npuflow.backends.device.backend import DeviceBackend
 from npuflow.backends.toolchain.backend import ToolchainBackend
 from npuflow.calibration.source import readable_samples
-from npuflow.errors import InputError
-from npuflow.host.errors import host_errors
-from npuflow.host.runtime import DEFAULT_THRESHOLD, Framing
+from npuflow.errors import InputError, host_errors
 from npuflow.progress import Event, Progress, silent
 from npuflow.report.results import Results, SampleResult
+from npuflow.runtime.feed import Framing
 from npuflow.stages.finished_build import open_build
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
 from npuflow.store.input_log import InputLog
@@ -28,16 +27,17 @@ def run(
     *,
     on: str | None = None,
     model: str | None = None,
-    threshold: float = DEFAULT_THRESHOLD,
+    threshold: float | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Results:
     """`inputs` are pictures, arrays or folders of them. With `out`, each result is drawn or saved there."""
     settings, device = parse_build_settings(options)
-    if not 0 <= threshold <= 1:
+    if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is a score between 0 and 1, not {threshold:g}.")
     opened = open_build(Path(build), model, settings, InputLog())
     processing = opened.host.processing
+    threshold = processing.threshold if threshold is None else threshold
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
     with closing(RunInputs(paths, processing)) as samples:
         backend = backend_for(on, opened, settings, device, progress)

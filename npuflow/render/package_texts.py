@@ -1,14 +1,36 @@
-"""The C header and the README of a package."""
+"""The script, the C header and the README of a package."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from npuflow.host.runtime import SIMULATED_NOTICE
 from npuflow.render.markdown import markdown_text
 from npuflow.render.summary import preprocessing_text
 from npuflow.report import Report
+from npuflow.runtime.model import SIMULATED_NOTICE
 
+INFER_SCRIPT = '''\
+"""Run the model in this folder: `python infer.py picture.jpg`, or `from infer import Model`."""
+
+import sys
+from pathlib import Path
+
+FOLDER = Path(__file__).resolve().parent
+sys.path.insert(0, str(FOLDER))
+from npuflow_runtime import command_line, model
+from npuflow_runtime.errors import HostError
+
+sys.path.remove(str(FOLDER))
+
+
+class Model(model.Model):
+    def __init__(self, folder=None, *arguments, **options):
+        super().__init__(folder or FOLDER, *arguments, **options)
+
+
+if __name__ == "__main__":
+    sys.exit(command_line.main(FOLDER))
+'''
 _SIMULATED_HEADER = "/* This model was only simulated: there is no NEF, and each radix is an estimate. */"
 
 

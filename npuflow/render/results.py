@@ -11,7 +11,7 @@ _MOST_LINES = 12
 
 
 def show_results(screen: Screen, document: Results, folder: Path | None) -> None:
-    from npuflow.host.runtime import result_lines  # numpy is not needed to show a report
+    from npuflow.runtime.results import result_lines  # numpy is not needed to show a report
 
     ran_on = {
         "float": "the float model, before quantizing",
@@ -42,7 +42,8 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
 
 
 def show_package(screen: Screen, package: Package) -> None:
-    screen.paragraph("", f"Wrote to {package.dir}: {', '.join(package.files)}", indent=2)
+    names = dict.fromkeys("".join(name.partition("/")[:2]) for name in package.files)
+    screen.paragraph("", f"Wrote to {package.dir}: {', '.join(names)}", indent=2)
     if package.simulated:
         screen.paragraph("", "It holds a simulated model and no NEF, so it runs on the host alone.")
     if package.verdict:

@@ -13,12 +13,9 @@ from onnx import ModelProto
 
 from npuflow.backends.base import FinishedModel
 from npuflow.calibration.source import SampleSource
-from npuflow.errors import InputError, file_errors
+from npuflow.errors import InputError, file_errors, host_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
-from npuflow.host.errors import host_errors
-from npuflow.host.own_decoder import load_function
-from npuflow.host.runtime import FORMAT_VERSION, Processing
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import Session
 from npuflow.options import PER_INPUT_KEYS, CalibrationOptions, Options, TaskOptions, parse_options
@@ -27,6 +24,8 @@ from npuflow.readers.stored import load_stored
 from npuflow.report import Preparation, Report
 from npuflow.review.command_line import CommandLine
 from npuflow.review.verdict import add_verdicts
+from npuflow.runtime.own_decoder import load_function
+from npuflow.runtime.processing import FORMAT_VERSION, Processing
 from npuflow.stages.recognize import HostSide, learn_host_side
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog

@@ -4,10 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+from npuflow import runtime
 from npuflow.backends.device.description import device_description
 from npuflow.errors import InputError, NpuflowError
-from npuflow.host import runtime
-from npuflow.render.package_texts import c_header, package_readme
+from npuflow.render.package_texts import INFER_SCRIPT, c_header, package_readme
 from npuflow.report import Report
 from npuflow.stages.finished_build import OpenBuild
 from npuflow.store.files import file_digests
@@ -42,6 +42,7 @@ def write_package(build: OpenBuild, folder: Path) -> bool:
         include={"state", "reasons", "summary"}
     )
     texts = {
+        "infer.py": INFER_SCRIPT,
         "model.json": json.dumps(description, indent=1) + "\n",
         "labels.txt": "".join(f"{printable(label)}\n" for label in description["labels"]),
         "model.h": c_header(description, model.report, build.whole),
@@ -49,7 +50,11 @@ def write_package(build: OpenBuild, folder: Path) -> bool:
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8", newline="")
-    shutil.copyfile(runtime.__file__, folder / "infer.py")
+    own = Path(runtime.__file__).parent
+    for source in own.rglob("*.py"):
+        copy = folder / "npuflow_runtime" / source.relative_to(own)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
     return nef is None
 
 

@@ -11,22 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.calibration.source import SampleSource, readable_samples
-from npuflow.errors import InputError, file_errors
+from npuflow.errors import InputError, file_errors, host_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
-from npuflow.host.errors import host_errors
-from npuflow.host.own_decoder import load_function
-from npuflow.host.runtime import Processing
 from npuflow.ir.runtime import CannotRunError, Feed, Session
 from npuflow.options import CalibrationOptions, TaskOptions
 from npuflow.preprocessing import resolve_preprocessing
 from npuflow.report import Preprocessing
+from npuflow.runtime.heads.base import Evidence
+from npuflow.runtime.own_decoder import load_function
+from npuflow.runtime.processing import Processing
 from npuflow.stages.decoder_files import is_installed, zipped_modules
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.class_names import check_label_count, names_in_metadata, read_labels
 from npuflow.tasks.description import describe_model
-from npuflow.tasks.recognize import ModelEvidence, Recognition, recognize
+from npuflow.tasks.recognize import Recognition, recognize
 from npuflow.tasks.scoring import run_samples
 
 
@@ -62,7 +62,7 @@ def learn_host_side(
             first = islice(readable_samples(source.load, range(len(source)), []), 1)
             for _, _, outputs in run_samples(Processing(description, head, tail), float_model(), first):
                 size = next(((form.rows, form.columns) for form in source.formats.values()), None)
-                recognition = recognize(ModelEvidence(outputs, size, prepared.metadata, labels), options)
+                recognition = recognize(Evidence(outputs, size, prepared.metadata, labels), options)
             description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
             processing = Processing(description, head, tail, decode)
         except CannotRunError as error:

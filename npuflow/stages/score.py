@@ -39,7 +39,7 @@ def float_scorer(
         scorer = Scorer(host.processing, samples, folder / _FLOAT_RESULTS, progress)
         preprocessing = [item.model_dump() for item in host.preprocessing]
         key = (
-            value_digest("float", versions(), host.identity(), preprocessing, samples.digest, doubt)
+            value_digest("typed float results", versions(), host.identity(), preprocessing, samples.digest, doubt)
             if use_cache
             else None
         )

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from npuflow.host.runtime import FORMAT_VERSION, ImageFormat
 from npuflow.ir.graph import Graph
+from npuflow.runtime.feed import ImageFormat
+from npuflow.runtime.processing import FORMAT_VERSION
 from npuflow.tasks.recognize import Recognition
 
 Description = dict[str, Any]
@@ -18,6 +19,7 @@ def describe_model(
     formats: Mapping[str, ImageFormat],
     recognition: Recognition,
     labels: Sequence[str],
+    threshold: float | None = None,
 ) -> Description:
     """`takes` is the graph that has the user's inputs; with a head, they differ from the NPU's."""
 
@@ -41,4 +43,5 @@ def describe_model(
         "npu_inputs": tensors(npu, npu.inputs),
         "npu_outputs": tensors(npu, npu.outputs),
         "labels": list(labels),
+        "threshold": threshold,
     }

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npuflow.host.runtime import Processing, overlaps
 from npuflow.ir.runtime import Feed
+from npuflow.runtime.boxes import overlaps
+from npuflow.runtime.processing import Processing
 
 _BOX_WEIGHT = 4.0  # a box that moves to an IoU of 0.5 is as lost as one whose score falls to 0
 
@@ -16,9 +17,8 @@ def task_distance(processing: Processing) -> Callable[[Feed, Feed, Feed], float]
         return None
 
     def distance(feed: Feed, exact: Feed, rounded: Feed) -> float:
-        (boxes, scores), (moved_boxes, moved_scores) = (
-            processing.candidates(processing.after_npu(feed, outputs), -1) for outputs in (exact, rounded)
-        )
+        found, moved = (processing.candidates(processing.after_npu(feed, outputs), -1) for outputs in (exact, rounded))
+        boxes, scores, moved_boxes, moved_scores = found.boxes, found.scores, moved.boxes, moved.scores
         if scores.shape != moved_scores.shape:  # the user's decoder selects rows, so they cannot be paired
             return abs(float(np.square(scores).sum() - np.square(moved_scores).sum()))
         best = scores.max(axis=1, initial=0)

@@ -3,13 +3,14 @@
 import math
 from array import array
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from npuflow.host.runtime import Result, overlaps
 from npuflow.ir.graph import Array
 from npuflow.report.accuracy import TaskName
+from npuflow.runtime.boxes import overlaps
+from npuflow.runtime.results import Classes, ClassMap, Detections
 
 _IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 _RECALLS = np.linspace(0, 1, 101)
@@ -24,7 +25,7 @@ _IN_A_CROWD = -1  # such a detection counts neither way
 class Truth:
     """One sample's labels, in the form of a result."""
 
-    result: Result
+    result: Any
     crowd: Array | None = None
 
 
@@ -32,7 +33,7 @@ class Tally(Protocol):
     @property
     def metric(self) -> str: ...
 
-    def add(self, result: Result, truth: Truth) -> None: ...
+    def add(self, result: Any, truth: Truth) -> None: ...
 
     def __len__(self) -> int: ...
 
@@ -71,7 +72,7 @@ class TopOne:
     def __len__(self) -> int:
         return len(self._ranks)
 
-    def add(self, result: Result, truth: Truth) -> None:
+    def add(self, result: Classes, truth: Truth) -> None:
         places = np.flatnonzero(result.class_ids == truth.result.class_ids[0])
         self._ranks.append(int(places[0]) if places.size else len(result.class_ids) + 5)
 
@@ -95,7 +96,7 @@ class TopOneAgreement(TopOne):
         super().__init__()
         self._credits: list[tuple[float, float]] = []
 
-    def add(self, result: Result, truth: Truth) -> None:
+    def add(self, result: Classes, truth: Truth) -> None:
         super().add(result, truth)
         believed = truth.result
         self._credits.append((believed.scores[believed.class_ids == result.class_ids[0]].sum(), believed.scores[0]))
@@ -144,7 +145,7 @@ class AveragePrecision:
     def object_count(self) -> int:
         return sum(map(len, self._objects))
 
-    def add(self, result: Result, truth: Truth) -> None:
+    def add(self, result: Detections, truth: Truth) -> None:
         objects = truth.result
         crowd = np.zeros(len(objects.class_ids), bool) if truth.crowd is None else truth.crowd
         ious = overlaps(result.boxes.astype(float), objects.boxes.astype(float), crowd)
@@ -245,7 +246,7 @@ class MeanIou:
     def __len__(self) -> int:
         return len(self._counts)
 
-    def add(self, result: Result, truth: Truth) -> None:
+    def add(self, result: ClassMap, truth: Truth) -> None:
         counted = (truth.result.mask >= 0) & (result.mask >= 0)
         true = truth.result.mask[counted]
         given = result.mask[counted]

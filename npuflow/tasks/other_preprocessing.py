@@ -8,14 +8,16 @@ import numpy as np
 
 from npuflow.findings.accuracy import BETTER_PREPROCESSING, FINDS_NOTHING
 from npuflow.findings.entry import Fix
-from npuflow.host.runtime import Framing, Processing, Result
 from npuflow.ir.graph import Array
 from npuflow.ir.runtime import Runner
 from npuflow.preprocessing import channel_terms, describe_scaling, scaling_of
 from npuflow.report import Finding, Preprocessing
+from npuflow.runtime.feed import Framing
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import Result
 from npuflow.tasks.metrics import Tally, new_tally, paired_margin, points_of
 from npuflow.tasks.scoring import ScoringSet, for_the_tally, results_of
-from npuflow.tasks.truth import SURE_SCORE
+from npuflow.tasks.truth import sure_objects
 from npuflow.text import plural
 
 _IMAGENET = {"norm": "yolo", "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
@@ -47,7 +49,7 @@ class Rivals:
         for count, survivors in _ROUNDS.get(task, _ROUNDS["detect"]):
             for rival, tally in racing:
                 for row, framing, result in self._results(rival, self._samples.rows[done:count]):
-                    tally.add(for_the_tally(self._processing, result, framing), self._samples.truth(row, framing))
+                    tally.add(for_the_tally(result, framing), self._samples.truth(row, framing))
             current = racing[0][1]
             if not len(current):
                 return None
@@ -74,8 +76,7 @@ class Rivals:
         color = "bgr" if self._processing.description["decoder"] == "yolox" else self._current.color
         for rival in (rival for rival in self._rivals() if rival.color == color):
             counts = [
-                len(result.above(SURE_SCORE).scores)
-                for *_, result in self._results(rival, self._samples.rows[:_PICTURES_TO_FIND_IN])
+                sure_objects(result) for *_, result in self._results(rival, self._samples.rows[:_PICTURES_TO_FIND_IN])
             ]
             if np.count_nonzero(counts) >= max(1, len(counts) / 2) and np.mean(counts) < _MOST_PLAUSIBLE_OBJECTS:
                 return rival

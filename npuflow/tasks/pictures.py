@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from npuflow.calibration.images import read_picture
-from npuflow.host.runtime import draw
 from npuflow.report import Comparison
+from npuflow.runtime.draw import draw
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.scoring import Differing, Scorer
 from npuflow.tasks.truth import SURE_SCORE
@@ -26,9 +26,7 @@ def draw_comparisons(
         files = [f"{PICTURES}/{name}-{number}-{side}.jpg" for side in ("float", "fixed")]
         (folder / PICTURES).mkdir(exist_ok=True)
         for file, result in zip(files, (item.exact, item.quantized), strict=True):
-            drawn = draw(
-                picture, result if result.boxes is None else result.above(SURE_SCORE), scorer.processing, sample.framing
-            )
+            drawn = draw(picture, result.above(SURE_SCORE), scorer.processing, sample.framing)
             drawn.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
             drawn.save(folder / file, quality=80)
         comparisons.append(Comparison(input=short_path(sample.path), float_picture=files[0], fixed_picture=files[1]))

@@ -9,12 +9,12 @@ from typing import IO
 
 import numpy as np
 
-from npuflow.host.runtime import Result
+from npuflow.runtime.results import Result, result_type
 
 
 def write_result(file: IO[bytes], row: int, result: Result) -> None:
     packed = io.BytesIO()
-    np.savez(packed, **{name: value for name, value in vars(result).items() if value is not None})
+    np.savez(packed, task=result.task, **vars(result))
     data = zlib.compress(packed.getbuffer(), 1)
     file.write(struct.pack("<QQ", row, len(data)) + data)
 
@@ -24,4 +24,5 @@ def stored_results(path: Path) -> Iterator[tuple[int, Result]]:
         while header := file.read(16):
             row, size = struct.unpack("<QQ", header)
             with np.load(io.BytesIO(zlib.decompress(file.read(size)))) as arrays:
-                yield row, Result(**arrays)
+                columns = dict(arrays)
+            yield row, result_type(str(columns.pop("task")))(**columns)

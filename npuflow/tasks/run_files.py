@@ -13,8 +13,10 @@ from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import read_picture
 from npuflow.calibration.source import Sample, load_picture
 from npuflow.errors import InputError, file_errors
-from npuflow.host.runtime import Processing, Result, draw, picture_name
 from npuflow.ir.runtime import Feed
+from npuflow.runtime.draw import draw, picture_name
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import ClassMap, Result
 from npuflow.store.files import replacing
 from npuflow.store.input_log import InputLog
 from npuflow.text import plain_name, short_path
@@ -98,8 +100,8 @@ class ResultWriter:
         picture = read_picture(sample.path, next(iter(self._processing.formats.values())).bit_depth, InputLog())
         drawn = draw(picture, result, self._processing, sample.framing)
         files = [self._save(f"{stem}.jpg", lambda file: drawn.save(file, "JPEG", quality=92))]
-        if result.mask is not None:
-            mask = self._processing.mask_in_picture(result.mask, sample.framing)
+        if isinstance(result, ClassMap):
+            mask = result.in_picture(sample.framing).mask
             classes = Image.fromarray(mask.astype(np.uint8 if mask.max() < 255 else np.uint16))
             files.append(self._save(f"{stem}.mask.png", lambda file: classes.save(file, "PNG")))
         return files

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.calibration.source import Sample, readable_samples
-from npuflow.errors import InputError
-from npuflow.host.errors import host_errors
-from npuflow.host.runtime import Framing, Processing, Result
+from npuflow.errors import InputError, host_errors
 from npuflow.ir.runtime import Feed, Runner
 from npuflow.progress import Event, Progress
 from npuflow.report import Accuracy, Score
 from npuflow.report.accuracy import AccuracySource
+from npuflow.runtime.feed import Framing
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import ClassMap, Result
 from npuflow.tasks.metrics import Tally, Truth, new_tally, paired_margin, points_of
 from npuflow.tasks.result_file import stored_results, write_result
-from npuflow.tasks.truth import SURE_SCORE, difference, float_as_truth
+from npuflow.tasks.truth import difference, float_as_truth, sure_objects
 from npuflow.text import listing
 
 LEAST_SCORE = 0.001  # as COCO results are made
@@ -84,8 +85,8 @@ def results_of(
         yield row, framing, result
 
 
-def for_the_tally(processing: Processing, result: Result, framing: Framing) -> Result:
-    return result if result.mask is None else Result(mask=processing.mask_in_picture(result.mask, framing))
+def for_the_tally(result: Result, framing: Framing) -> Result:
+    return result.in_picture(framing) if isinstance(result, ClassMap) else result
 
 
 class Scorer:
@@ -103,7 +104,7 @@ class Scorer:
                 write_result(file, row, result)
 
     def float_finds_objects(self) -> bool:
-        return any(result.scores.max(initial=0) >= SURE_SCORE for _, result in stored_results(self._float_results))
+        return any(sure_objects(result) for _, result in stored_results(self._float_results))
 
     def score(self, runner: Runner | None, source: AccuracySource) -> Scored:
         """Without a runner, the float model is scored against itself."""
@@ -114,11 +115,11 @@ class Scorer:
         differing: list[Differing] = []
         float_objects = 0
         for row, framing, exact, quantized in self._pairs(runner, source):
-            laid_out = for_the_tally(self.processing, exact, framing)
+            laid_out = for_the_tally(exact, framing)
             truth = truth_of(row, framing) if truth_of else float_as_truth(laid_out)
             exact_tally.add(laid_out, truth)
-            tally.add(for_the_tally(self.processing, quantized, framing), truth)
-            float_objects += len(exact.above(SURE_SCORE).scores)
+            tally.add(for_the_tally(quantized, framing), truth)
+            float_objects += sure_objects(exact)
             if amount := difference(exact, quantized):
                 differing = heapq.nlargest(_PICTURES_SHOWN, [*differing, Differing(amount, row, exact, quantized)])
         if not len(tally):

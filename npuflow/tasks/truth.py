@@ -2,14 +2,17 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from npuflow.datasets import Example
 from npuflow.errors import InputError, one_line
-from npuflow.host.runtime import Framing, Result, overlaps
 from npuflow.ir.graph import Array
+from npuflow.runtime.boxes import overlaps
+from npuflow.runtime.feed import Framing
+from npuflow.runtime.results import Classes, ClassMap, Detections, Result
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.metrics import Truth
 
@@ -19,16 +22,22 @@ _IGNORED_IN_MASKS = 255
 
 def labelled_truth(example: Example, framing: Framing, classes: int | None, inputs: InputLog) -> Truth:
     if example.mask:
-        return Truth(Result(mask=_read_mask(example.mask, framing, classes, inputs)))
+        return Truth(ClassMap(_read_mask(example.mask, framing, classes, inputs)))
     if example.class_id is not None:
-        return Truth(Result(class_ids=np.array([example.class_id])))
+        return Truth(Classes(np.ones(1), np.array([example.class_id])))
     boxes = np.array([box.corners for box in example.boxes]).reshape(-1, 4) * (framing.size * 2)
     class_ids = np.array([box.class_id for box in example.boxes], int)
-    return Truth(Result(class_ids=class_ids, boxes=boxes), np.array([box.crowd for box in example.boxes], bool))
+    return Truth(
+        Detections(np.ones(len(boxes)), class_ids, boxes), np.array([box.crowd for box in example.boxes], bool)
+    )
 
 
 def float_as_truth(result: Result) -> Truth:
-    return Truth(result if result.boxes is None else result.above(SURE_SCORE))
+    return Truth(result.above(SURE_SCORE))
+
+
+def sure_objects(result: Result) -> int:
+    return len(result.above(SURE_SCORE).scores) if isinstance(result, Detections) else 0
 
 
 def _read_mask(path: Path, framing: Framing, classes: int | None, inputs: InputLog) -> Array:
@@ -55,11 +64,11 @@ def _checked(mask: Array, path: Path, classes: int | None) -> Array:
     return mask
 
 
-def difference(exact: Result, quantized: Result) -> float:
+def difference(exact: Any, quantized: Any) -> float:
     """How much two results for one picture differ, for picking the pictures to show."""
-    if exact.mask is not None:
+    if isinstance(exact, ClassMap):
         return float((exact.mask != quantized.mask).mean())
-    if exact.boxes is None:
+    if isinstance(exact, Classes):
         return float(exact.scores[0] - exact.scores[exact.class_ids == quantized.class_ids[0]].sum())
     left = exact.above(SURE_SCORE)
     right = quantized.above(SURE_SCORE)

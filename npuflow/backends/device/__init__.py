@@ -1,1 +1,1 @@
-"""A USB device as a backend. It only runs models; the calls to Kneron PLUS are in `host/runtime.py`."""
+"""A USB device as a backend. It only runs models; the calls to Kneron PLUS are in `runtime/device`."""

@@ -10,13 +10,13 @@ from npuflow.backends.base import FinishedModel
 from npuflow.backends.device.description import device_description
 from npuflow.backends.device.other_python import DeviceInOtherPython
 from npuflow.backends.simulator.fixed_point.agreement import Agreement
-from npuflow.host.errors import host_errors
-from npuflow.host.runtime import Device
+from npuflow.errors import host_errors
 from npuflow.ir.runtime import Feed, Runner, Session
 from npuflow.options import DeviceOptions
 from npuflow.progress import Event, Progress
 from npuflow.report.accuracy import AccuracySource
 from npuflow.report.device import DeviceRun
+from npuflow.runtime.device.usb import Device
 
 _SAMPLES_COMPARED = 8
 

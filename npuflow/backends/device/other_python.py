@@ -6,16 +6,26 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
+from npuflow import runtime
 from npuflow.errors import one_line
-from npuflow.host import runtime
-from npuflow.host.runtime import DeviceError, HostError, NoDeviceError, receive_message, send_message
 from npuflow.ir.runtime import Feed
+from npuflow.runtime.device.remote import receive_message, send_message
+from npuflow.runtime.errors import DeviceError, HostError, NoDeviceError
 
 _GOODBYE_SECONDS = 15
+# The runtime is imported by itself, since the rest of npuflow needs a newer Python. The working folder is not searched.
+_SERVE = """
+import sys
+sys.path = [sys.argv[1], *filter(None, sys.path)]
+import runtime
+del sys.path[0]
+from runtime.device.remote import serve
+serve()
+"""
 
 
 class DeviceInOtherPython:
-    """It stands for `runtime.Device`, and runs that very file in the other Python."""
+    """It stands for the runtime's `Device`, and runs that very class in the other Python."""
 
     def __init__(self, python: str, request: Mapping[str, Any]) -> None:
         self._python = python
@@ -26,7 +36,7 @@ class DeviceInOtherPython:
         try:
             # In a session of its own, Ctrl-C reaches only us; it disconnects when its input closes.
             self._process = subprocess.Popen(
-                [self._python, runtime.__file__, "--serve"],
+                [self._python, "-c", _SERVE, Path(runtime.__file__).parent.parent],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._output,

@@ -13,11 +13,12 @@ from npuflow.backends.toolchain.job import RESULTS, Job, JobModel
 from npuflow.backends.toolchain.running import execute_job
 from npuflow.chips import DEVICE_MODES, find_chip
 from npuflow.errors import one_line
-from npuflow.host.runtime import HostError, match_outputs
 from npuflow.ir.graph import Array
 from npuflow.ir.runtime import CannotRunError, Feed
 from npuflow.options import RunOptions
 from npuflow.progress import Progress
+from npuflow.runtime.device.outputs import match_outputs
+from npuflow.runtime.errors import HostError
 from npuflow.text import MAX_TEXT_BYTES, printable, read_text
 
 

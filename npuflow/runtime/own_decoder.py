@@ -14,7 +14,10 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from npuflow.host.runtime import HostError
+import numpy as np
+
+from .boxes import Candidates
+from .errors import HostError
 
 
 def load_function(source: bytes, name: str, file_name: str, modules: bytes | None = None) -> Callable[..., Any]:
@@ -77,3 +80,15 @@ class _OwnModules:
             return __import__(name, globals, locals, fromlist, level)
         module = __import__(f"{self.package}.{name}", globals, locals, fromlist)
         return module if fromlist else sys.modules[f"{self.package}.{top}"]
+
+
+def returned_candidates(returned: Any) -> Candidates:
+    parts = [np.asarray(part) for part in returned] if isinstance(returned, (tuple, list)) else []
+    if len(parts) == 2 and not parts[0].size:
+        return Candidates(np.zeros((0, 4)), np.zeros((0, 1)))
+    if len(parts) != 2 or parts[1].ndim != 2 or parts[0].shape != (len(parts[1]), 4):
+        got = " and ".join(str(part.shape) for part in parts) or type(returned).__name__
+        raise HostError(
+            f"The decoder must return (boxes, scores), of shapes N x 4 and N x classes, and it returned {got}."
+        )
+    return Candidates(parts[0], parts[1])

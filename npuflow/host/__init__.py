@@ -1,1 +1,0 @@
-"""The small runtime that scoring and `run` use, and that `package` ships as `infer.py`."""

@@ -1,0 +1,136 @@
+"""From a picture to a tensor, and the way back."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from dataclasses import dataclass
+from typing import Any, Sequence
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from .arrays import Array
+from .errors import UnreadablePictureError
+
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_LETTERBOX_GREY = 114  # as YOLO models are trained
+
+
+def open_picture(data: bytes, bit_depth: int | None = None) -> Image.Image:
+    """The picture upright and in 8 bits. For a 16-bit file, `info["bits_used"]` says how deep its values are."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            picture = Image.open(io.BytesIO(data))
+            low_bytes = _low_bytes(data) if picture.format == "PNG" and data[24:26] in (b"\x10\2", b"\x10\6") else None
+            ImageOps.exif_transpose(picture, in_place=True)
+            if low_bytes is not None:
+                return _eight_bit(np.asarray(picture)[..., :3] * 256.0 + low_bytes[..., :3], bit_depth)
+            if picture.mode.startswith("I"):
+                return _eight_bit(np.asarray(picture), bit_depth)
+            if picture.mode == "F":
+                values = np.nan_to_num(np.asarray(picture))
+                return _eight_bit(values * (255 if values.max() <= 1 else 1), 8)
+            return picture
+    except Exception as error:  # Pillow's decoders raise many types
+        cause = "not an image" if isinstance(error, UnidentifiedImageError) else " ".join(str(error).split())[:80]
+        raise UnreadablePictureError(cause or type(error).__name__) from error
+
+
+def _low_bytes(data: bytes) -> Array:
+    """Pillow keeps only the high bytes of a 16-bit colour PNG. Read as little-endian, it keeps the others."""
+    picture: Any = Image.open(io.BytesIO(data))
+    tile = picture.tile[0]
+    swapped = (*tile[:3], tile[3].replace("16B", "16L"))
+    picture.tile = [tile._make(swapped) if hasattr(tile, "_make") else swapped]
+    return np.asarray(ImageOps.exif_transpose(picture))
+
+
+def _eight_bit(values: Array, bit_depth: int | None) -> Image.Image:
+    scaled = np.rint(values * (255 / (2 ** (bit_depth or 16) - 1)))
+    picture = Image.fromarray(np.clip(scaled, 0, 255).astype(np.uint8))
+    if bit_depth is None:
+        picture.info["bits_used"] = int(values.max()).bit_length()
+    return picture
+
+
+@dataclass(frozen=True)
+class Framing:
+    """Where a picture lies in the model's input: its point x is at x * scale + offset there."""
+
+    size: tuple[int, int]
+    """The picture's own width and height."""
+    scale: tuple[float, float] = (1.0, 1.0)
+    offset: tuple[float, float] = (0.0, 0.0)
+    fitted_to: tuple[int, int] | None = None
+
+    @property
+    def input_size(self) -> tuple[int, int]:
+        return self.fitted_to or self.size
+
+    def boxes_in_picture(self, boxes: Array) -> Array:
+        moved = (boxes - np.array(self.offset * 2)) / np.array(self.scale * 2)
+        return np.clip(moved, 0, np.array(self.size * 2)).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class ImageFormat:
+    """What one image input expects. A value is (pixel / divisor + offset - mean) / std."""
+
+    rows: int
+    columns: int
+    channels: int
+    batch: int = 1
+    channels_last: bool = False
+    dtype: str = "float32"
+    resize: str = "stretch"
+    crop_share: float = 1.0
+    interpolation: str = "bilinear"
+    bit_depth: int | None = None
+    color: str = "rgb"
+    divisor: float = 255.0
+    offset: float = 0.0
+    mean: Sequence[float] = (0.0,)
+    std: Sequence[float] = (1.0,)
+    device_mode: str | None = None
+    """The device's own normalization that gives these values, if one does."""
+
+    def fit(self, picture: Image.Image) -> tuple[Array, Framing]:
+        """The picture at the input's size, as rows, columns and RGB channels of 0 to 255."""
+        picture = picture if picture.mode == _MODES[self.channels] else picture.convert(_MODES[self.channels])
+        size = (self.columns, self.rows)
+        factors = (self.columns / picture.width, self.rows / picture.height)
+        if self.resize != "stretch":
+            factors = (max(factors) / self.crop_share if self.resize == "crop" else min(factors),) * 2
+        inner = (max(1, round(picture.width * factors[0])), max(1, round(picture.height * factors[1])))
+        corner = (0, 0) if self.resize == "corner" else ((size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2)
+        scale = (inner[0] / picture.width, inner[1] / picture.height)
+        method = Image.Resampling.BICUBIC if self.interpolation == "bicubic" else Image.Resampling.BILINEAR
+        if self.resize == "crop":  # only the part that is kept is resized, however long the picture is
+            left = -corner[0] / scale[0]
+            top = -corner[1] / scale[1]
+            right = min(picture.width, left + size[0] / scale[0])
+            bottom = min(picture.height, top + size[1] / scale[1])
+            fitted = picture.resize(size, method, (left, top, right, bottom))
+        else:
+            fitted = Image.new(picture.mode, size, (_LETTERBOX_GREY,) * self.channels)
+            fitted.paste(picture.resize(inner, method), corner)
+        pixels = np.asarray(fitted).reshape(self.rows, self.columns, self.channels)
+        return pixels, Framing(picture.size, scale, corner, size)
+
+    def normalize(self, pixels: Array) -> Array:
+        if self.color == "bgr" and self.channels > 1:
+            pixels = pixels[..., [2, 1, 0, 3][: self.channels]]
+        values = np.ascontiguousarray(pixels if self.channels_last else pixels.transpose(2, 0, 1))
+        if np.dtype(self.dtype).kind == "f":
+            spread = (-1,) if self.channels_last else (-1, 1, 1)
+            values = values / np.float32(self.divisor) if values.dtype == np.uint8 else values / self.divisor
+            if self.offset:
+                values += np.float32(self.offset)
+            if any(self.mean):
+                values -= np.array(self.mean, np.float32).reshape(spread)
+            if set(self.std) != {1}:
+                values /= np.array(self.std, np.float32).reshape(spread)
+        values = values.astype(self.dtype, copy=False)[None]
+        return values if self.batch == 1 else np.repeat(values, self.batch, axis=0)

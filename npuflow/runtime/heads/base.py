@@ -1,0 +1,61 @@
+"""What a head is given, and what it gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Callable, Dict, Mapping, Sequence
+
+import numpy as np
+
+from ..arrays import Array, Feed
+from ..feed import Framing
+
+Layout = Dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    outputs: Feed
+    """For one sample."""
+    size: tuple[int, int] | None
+    """The rows and columns of the image input."""
+    metadata: Mapping[str, str]
+    labels: Sequence[str]
+    task: str | None = None
+    """The task, where the user or the metadata names it."""
+
+
+@dataclass(frozen=True)
+class Match:
+    layout: Layout
+    """Which outputs and columns hold what. It is stored in model.json, so its keys keep their meaning."""
+    feeding: Mapping[str, Any] = field(default_factory=dict)
+    """The family's `resize`, `norm`, `mean`, `std` and `color`. What is left out is not known."""
+    partial: bool = False
+    """The outputs hold more than this head reads."""
+
+
+@dataclass
+class Reading:
+    layout: Layout
+    framing: Framing
+    least: float
+    """Rows that cannot score over this need not be decoded."""
+    labels: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Head:
+    task: str
+    recognize: Callable[[Evidence, bool], Match | None]
+    """With True the user named this head, so the outputs need only fit it."""
+    decode: Callable[[Feed, Reading], Any]
+    """Gives `Candidates` for a task with boxes, and otherwise the task's result."""
+
+
+def are_scores(values: Array) -> bool:
+    return not values.size or bool(values.min() >= -1e-3 and values.max() <= 1 + 1e-3)
+
+
+def are_whole(values: Array) -> bool:
+    return bool((values == np.rint(values)).all())
