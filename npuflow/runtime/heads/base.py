@@ -23,6 +23,10 @@ class Evidence:
     labels: Sequence[str]
     task: str | None = None
     """The task, where the user or the metadata names it."""
+    more: Callable[[], Sequence[Feed]] = tuple
+    """The outputs for a few samples, which are computed only when they are asked for."""
+    real: bool = False
+    """The samples are the user's own, and not made up."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class Match:
     """The family's `resize`, `norm`, `mean`, `std` and `color`. What is left out is not known."""
     partial: bool = False
     """The outputs hold more than this head reads."""
+    sure: bool = True
+    """False where the outputs fit this task, but do not show it."""
 
 
 @dataclass
