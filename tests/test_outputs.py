@@ -1,6 +1,7 @@
 """Output folders and the cache."""
 
 import hashlib
+import json
 import os
 import resource
 import shutil
@@ -12,7 +13,7 @@ import pytest
 import npuflow
 from npuflow.store import output
 from npuflow.store.cache import Cache
-from tests.support import cli, cli_json, finding, ids, small_net, snapshot
+from tests.support import cli, cli_json, finding, ids, save, small_net, snapshot
 
 
 def simulate(model="net.onnx", out="out", **options):
@@ -30,19 +31,49 @@ def test_a_failure_leaves_an_earlier_good_run_whole(in_place):
     assert not Path("out/failed").exists()
 
 
-def test_an_earlier_nef_cannot_pass_for_this_runs(in_place):
+def test_a_nef_for_another_chip_cannot_pass_for_this_runs(in_place):
     npuflow.compile(small_net(), 720, "out")
-    Path("out/notes.txt").write_text("mine")
-    assert "earlier-nef" in ids(simulate())
-    assert {path.name for path in Path("out").glob("[!.]*")} == {
-        "net.prepared.onnx",
-        "net.simulated.onnx",
-        "report.json",
-        "report.html",
-        "net.model.json",
-        "notes.txt",
-        "models_720.nef.old",
-    }
+    Path("out/models_720.nef.old").write_text("mine")
+    assert "models_720.nef.2.old" in finding(npuflow.compile(small_net(), 730, "out"), "earlier-nef").message
+    assert [path.name for path in Path("out").glob("*.nef")] == ["models_730.nef"]
+    assert Path("out/models_720.nef.old").read_text() == "mine"
+
+
+def test_a_simulated_build_goes_beside_a_nef(in_place, monkeypatch):
+    npuflow.compile(small_net(), 720, "out")
+    good = snapshot("out")
+    monkeypatch.delenv("NPUFLOW_TOOLCHAIN_PYTHON")
+    done = cli("compile", small_net(channels=4), "-t", "720", "--out", "out", code=3)
+    assert "out/simulated" in done.stderr
+    with pytest.raises(npuflow.ToolchainUnavailableError, match="earlier NEF"):
+        simulate()
+    with pytest.raises(npuflow.InputError, match="holds a NEF"):
+        npuflow.prepare("net.onnx", 720, "out")
+    assert good.items() <= snapshot("out").items()
+    assert npuflow.read_report("out/simulated").status == "simulated"
+
+
+def test_a_simulated_job_goes_beside_a_nef_and_fails(in_place):
+    model = {"name": "net", "path": str(small_net()), "allow_synthetic_calibration": True}
+    Path("build.yaml").write_text(json.dumps({"targets": [720], "models": [model]}))
+    nef = Path("dist", npuflow.build("build.yaml").jobs[0].artifacts["nef"])
+    job = npuflow.build("build.yaml", backend="simulator").jobs[0]
+    assert (job.status, job.dir, nef.is_file()) == ("failed", "net-kdp720/simulated", True)
+    assert "earlier NEF" in job.message
+    assert npuflow.build("build.yaml").passed
+    assert not Path("dist/net-kdp720/simulated").exists()
+
+
+def test_a_broken_build_goes_beside_a_better_one():
+    def broken(out):
+        return simulate(save("c = Conv(x, w) y = Softsign(c)", w=(8, 8, 1, 1)), out, auto=False)
+
+    simulate(small_net())
+    good = snapshot("out")
+    report = broken("out")
+    assert (report.verdict.state, report.passed, report.artifacts["report"]) == ("broken", False, "broken/report.json")
+    assert good.items() <= snapshot("out").items()
+    assert [broken("other").artifacts["report"] for _ in range(2)] == ["report.json"] * 2
 
 
 def test_files_that_we_did_not_write_are_kept():
@@ -59,9 +90,11 @@ def test_a_run_killed_while_publishing_is_finished_by_the_next(survives, monkeyp
     moved = []
 
     def dying(source, target):
-        if len(moved) == survives:
-            raise SystemExit
-        moved.append(os.rename(source, target))
+        if "committed" in str(source):
+            if len(moved) == survives:
+                raise SystemExit
+            moved.append(source)
+        os.rename(source, target)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(output.os, "replace", dying)

@@ -1,5 +1,6 @@
 """A result comes from what the user named, as it is now."""
 
+import json
 import os
 import shlex
 import shutil
@@ -12,7 +13,7 @@ import npuflow
 from npuflow.backends.device.setup_checks import device_checks
 from npuflow.options import DeviceOptions
 from tests.support import save, small_net
-from tests.test_device import GREEN, colour_build
+from tests.test_device import GREEN, colour_build, infer
 
 DECODER = """
 import numpy as np
@@ -56,6 +57,8 @@ def test_a_decoders_modules_count_in_the_key_and_travel(modules, monkeypatch):
         shutil.rmtree(folder)
     assert npuflow.run("out", GREEN).results[0].detections[0].box == [3, 2, 5, 6]
     assert not {"heads", "late"} & sys.modules.keys()
+    npuflow.package("out", "package")
+    assert json.loads(infer("package", GREEN, "--json").stdout)["results"][0]["detections"][0]["box"] == [3, 2, 5, 6]
 
 
 def test_a_module_that_cannot_be_followed_is_refused(monkeypatch):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from npuflow.errors import InputError, file_errors
 from npuflow.store.input_log import InputLog
+from npuflow.store.ownership import without_our_output
 from npuflow.text import read_text
 
 IMAGE_SUFFIXES = frozenset(
@@ -47,7 +48,7 @@ def _walk(folder: Path) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "__MACOSX")
         found += [Path(parent, name) for name in names if not name.startswith(".") and _is_sample(Path(name))]
-    return sorted(found, key=lambda file: file.parts)
+    return without_our_output(sorted(found, key=lambda file: file.parts))
 
 
 def _listed(path: Path) -> list[Path]:

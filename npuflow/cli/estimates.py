@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from npuflow.cli.flags import Json
-from npuflow.cli.output import finish
+from npuflow.cli.output import finish, progress_display
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen
@@ -32,7 +32,8 @@ def command(
     from npuflow.commands.estimates import estimate_record
     from npuflow.text import figure, rough
 
-    record = estimate_record(out if action == Action.FIT else None)
+    with progress_display(quiet=True) as progress:
+        record = estimate_record(out if action == Action.FIT else None, progress)
 
     def draw(screen: "Screen") -> None:
         if not record.chips:

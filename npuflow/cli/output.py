@@ -15,7 +15,6 @@ import typer
 from npuflow.errors import InputError
 from npuflow.progress import Event, Progress
 from npuflow.report import Document, Report
-from npuflow.store.files import write_text
 from npuflow.text import printable
 
 if TYPE_CHECKING:
@@ -90,6 +89,8 @@ def write_report_formats(
 
 def write_formats(texts: Mapping[Path, str], inputs: Iterable[str | Path], as_json: bool) -> bool:
     """Returns whether one of them went to stdout."""
+    from npuflow.store.ownership import write_named_file
+
     piped = Path("-") in texts
     if piped and as_json:
         raise InputError("--json already takes stdout. Name a file for the other format.")
@@ -100,7 +101,7 @@ def write_formats(texts: Mapping[Path, str], inputs: Iterable[str | Path], as_js
         if path == Path("-"):
             to_stdout(text)
         else:
-            write_text(path, text)
+            write_named_file(path, text.encode(), _Lines(quiet=True))
     return piped
 
 

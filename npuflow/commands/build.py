@@ -57,6 +57,8 @@ def build(
             results = [preview(job, identity) for job, identity in zip(plan.jobs, identities, strict=True)]
             return Manifest(jobs=results, provenance=provenance)
         with LockedFolder(Path(out)), ManifestWriter(Path(out), plan.jobs, earlier, provenance, bool(only)) as writer:
+            for note in writer.files.set_aside:
+                progress(Event("build", note, notice=True))
             context = BuildContext(Path(out), runner, earlier, plan.tolerance)
             _run_all(plan.jobs, identities, context, writer, slots, progress)
     return writer.manifest

@@ -8,6 +8,7 @@ from typing import Any
 
 from npuflow.backends.toolchain.locate import locate
 from npuflow.chips import find_chip
+from npuflow.errors import ToolchainUnavailableError
 from npuflow.options import parse_options
 from npuflow.progress import Event, Progress, silent
 from npuflow.report import Report
@@ -15,7 +16,7 @@ from npuflow.request import Model, Request, make_request
 from npuflow.review.gates import Gates, unknown_waivers
 from npuflow.stages.compile_task import compile_task, make_locally
 from npuflow.stages.sequence import deliver, gate_with
-from npuflow.store.output import default_folder
+from npuflow.store.output import SIMULATED, default_folder
 
 
 def compile(
@@ -42,4 +43,11 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
     task = compile_task(request, toolchain.identity if toolchain else None, maker, gates.flags(), out)
-    return deliver(task, Path(out) if out else default_folder(request.name, request.chip), gate_with(gates), progress)
+    report = deliver(task, Path(out) if out else default_folder(request.name, request.chip), gate_with(gates), progress)
+    if report.artifacts["report"].startswith(f"{SIMULATED}/"):
+        # An error, or a script would go on to package the earlier NEF as if it were this model's.
+        raise ToolchainUnavailableError(
+            f"No NEF was made. {report.gates[-1].message}.",
+            "`npuflow report` shows it. To simulate on purpose, choose another --out.",
+        )
+    return report

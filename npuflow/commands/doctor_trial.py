@@ -1,5 +1,6 @@
 """`doctor --try`: build the example with the toolchain, and check each thing that the worker takes for granted."""
 
+import io
 import json
 import os
 import sys
@@ -13,14 +14,14 @@ from npuflow.backends.toolchain.locate import toolchain_python
 from npuflow.backends.toolchain.secret import KEY_VARIABLE
 from npuflow.commands.compile import compile
 from npuflow.commands.example import write_example
-from npuflow.errors import file_errors
 from npuflow.findings.toolchain import OPTIMIZER_NOT_VERIFIED, SETTING_DROPPED
 from npuflow.options import RunOptions
 from npuflow.progress import Progress
 from npuflow.report import Report
 from npuflow.report.diagnosis import Check, Diagnosis
 from npuflow.store.cache import cache_dir
-from npuflow.store.files import named_files, replacing
+from npuflow.store.files import named_files
+from npuflow.store.ownership import write_named_file
 
 _TEXT_FILES = (".json", ".log", ".txt", ".html", ".csv")
 _SAMPLES = 6
@@ -52,13 +53,11 @@ def try_toolchain(diagnosis: Diagnosis, options: RunOptions, archive: Path, prog
             if path.suffix in _TEXT_FILES
         }
         private = _private_words(Path(scratch), options)
-    with (
-        file_errors("write", archive),
-        replacing(archive) as fresh,
-        zipfile.ZipFile(fresh, "w", zipfile.ZIP_DEFLATED) as file,
-    ):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as file:
         for name, text in texts.items():
             file.writestr(name, _without(private, text))
+    write_named_file(archive, packed.getvalue(), progress)
     diagnosis.archive = str(archive)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from npuflow.chips import CHIPS, Chip
 from npuflow.chips.own_fit import time_model_of
-from npuflow.errors import file_errors
+from npuflow.progress import Progress, silent
 from npuflow.report.estimates import ChipRecord, EstimateRecord, FitFile, KnownBuild, OwnFit
-from npuflow.store.files import replacing
 from npuflow.store.known_builds import known_builds
+from npuflow.store.ownership import write_named_file
 
 FEWEST_BUILDS = 4
 _CLEARLY_BETTER = 0.8
@@ -19,15 +19,14 @@ _PULL_TOGETHER = 0.1  # a few builds cannot tell the two factors apart, so they 
 _LEAST_FACTOR = 0.01
 
 
-def estimate_record(fit_to: Path | None = None) -> EstimateRecord:
+def estimate_record(fit_to: Path | None = None, progress: Progress = silent) -> EstimateRecord:
     """With `fit_to`, the fits that help are written there."""
     builds = known_builds()
     by_chip = {chip: [build for build in builds if build.target == chip.name] for chip in CHIPS.values()}
     record = EstimateRecord(chips=[_chip_record(chip, own) for chip, own in by_chip.items() if own])
     fits = {item.target: item.fit for item in record.chips if item.fit}
     if fit_to and fits:
-        with file_errors("write", fit_to), replacing(fit_to) as fresh:
-            fresh.write_text(FitFile(chips=fits).to_json(), encoding="utf-8")
+        write_named_file(fit_to, FitFile(chips=fits).to_json().encode(), progress)
         record.written = str(fit_to)
     return record
 

@@ -16,7 +16,7 @@ from npuflow.findings.accuracy import (
     TOO_LITTLE_TO_SCORE,
     UNKNOWN_TASK,
 )
-from npuflow.findings.files import EARLIER_NEF, FOREIGN_NEF
+from npuflow.findings.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
 from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES
 from npuflow.progress import Progress, silent
 from npuflow.render.html import report_page
@@ -26,8 +26,8 @@ from npuflow.stages.finished_build import OpenBuild, command_line_of, open_build
 from npuflow.stages.score import score_into
 from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES, read_labelled
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
-from npuflow.store.files import write_text
 from npuflow.store.input_log import InputLog
+from npuflow.store.ownership import write_named_file
 from npuflow.tasks.pictures import PICTURES
 
 # What an earlier scoring said is replaced, and the proxies are weighed again.
@@ -43,6 +43,7 @@ _REPLACED = {
         LOW_SNR,
         FOREIGN_NEF,
         EARLIER_NEF,
+        FILE_SET_ASIDE,
     )
 }
 
@@ -78,7 +79,7 @@ def eval(
         report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
         conclude(report, [], command_line_of(opened.whole, report))
         if html:
-            write_text(Path(html), report_page(report, Path(scratch), links=False))
+            write_named_file(Path(html), report_page(report, Path(scratch), links=False).encode(), progress)
     report.artifacts.pop(PICTURES, None)
     report.accuracy.comparisons = []
     return report

@@ -1,17 +1,16 @@
 """`export`: a framework's model to ONNX."""
 
 import os
-import shutil
 from pathlib import Path
 from typing import Any
 
-from npuflow.errors import InputError, file_errors
+from npuflow.errors import InputError
 from npuflow.options import SourceOptions, parse_options
 from npuflow.progress import Progress, silent
 from npuflow.sources import find_source
 from npuflow.stages.export import as_onnx
-from npuflow.store.files import replacing
 from npuflow.store.input_log import InputLog
+from npuflow.store.ownership import write_named_file
 
 
 def export(source: str | Path, out: str | Path, *, progress: Progress = silent, **options: Any) -> Path:
@@ -24,10 +23,6 @@ def export(source: str | Path, out: str | Path, *, progress: Progress = silent, 
     for own in (model.path, settings.weights):
         if own and own.exists() and out.exists() and os.path.samefile(own, out):
             raise InputError(f"--out {out} is the source itself. Choose another name.")
-    with (
-        as_onnx(model, settings, InputLog(), progress) as (path, _),
-        file_errors("write", out),
-        replacing(out) as scratch,
-    ):
-        shutil.copyfile(path, scratch)
+    with as_onnx(model, settings, InputLog(), progress) as (path, _):
+        write_named_file(out, path.read_bytes(), progress)
     return out

@@ -24,8 +24,13 @@ def package(
         refuse_if_broken(opened.whole)
     if Path(out, REPORT).exists():
         raise InputError(f"{out} holds a build, which a package would replace. Choose another --out.")
-    with OutputFolder(Path(out)) as folder:
+    inputs = filter(None, (settings.labels, settings.own_decoder and settings.own_decoder[0]))
+    with OutputFolder(Path(out), inputs, packs=True) as folder:
+        if folder.holds_nef and "nef" not in opened.whole.artifacts:
+            raise InputError(f"{out} holds a package with a NEF, and this build has none. Choose another --out.")
         simulated = write_package(opened, folder.staging)
         files = sorted(named_files(folder.staging))
-        folder.commit(folder.path, good=True)
-    return Package(dir=short_path(Path(out)), files=files, simulated=simulated, verdict=opened.whole.verdict)
+        notes = folder.commit()
+    return Package(
+        dir=short_path(Path(out)), files=files, simulated=simulated, verdict=opened.whole.verdict, notes=notes
+    )

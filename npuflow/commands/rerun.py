@@ -19,6 +19,7 @@ from npuflow.report import Report
 from npuflow.review.gates import Gates
 from npuflow.stages.cache_key import Fingerprint
 from npuflow.stages.sequence import Task, deliver, gate_with
+from npuflow.store.files import files_below
 from npuflow.store.input_log import InputLog
 
 
@@ -45,5 +46,5 @@ def rerun(kept: Path, out: Path, options: Options, progress: Progress) -> Report
         shutil.rmtree(home)
         return report, InputLog()
 
-    task = Task(run, lambda _: Fingerprint(model_files=[kept / JOB_FILE]), [], identity=toolchain.identity, page=False)
+    task = Task(run, lambda _: Fingerprint(model_files=files_below(kept)), [], identity=toolchain.identity, page=False)
     return deliver(task, out, gate_with(Gates()), progress)

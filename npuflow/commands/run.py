@@ -1,7 +1,7 @@
 """`run`: a finished build on pictures or arrays, with its results decoded and drawn."""
 
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +39,10 @@ def run(
     processing = opened.host.processing
     threshold = processing.threshold if threshold is None else threshold
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
-    with closing(RunInputs(paths, processing)) as samples:
+    with closing(RunInputs(paths, processing)) as samples, ExitStack() as stack:
         backend = backend_for(on, opened, settings, device, progress)
         runner = runner_for(backend, opened, progress) if backend else opened.host.float_model()
-        writer = ResultWriter(Path(out), samples.files, processing) if out else None
+        writer = stack.enter_context(closing(ResultWriter(Path(out), samples.files, processing))) if out else None
         document = Results(
             name=opened.model.report.name,
             target=opened.model.report.target,

@@ -8,6 +8,7 @@ from pathlib import Path
 from npuflow.calibration.files import IMAGE_SUFFIXES
 from npuflow.errors import InputError, file_errors
 from npuflow.store.input_log import InputLog
+from npuflow.store.ownership import without_our_output
 from npuflow.text import MAX_TEXT_BYTES, decode_text, megabytes, printable
 
 # Best first. A model has seen its training split, so that comes last.
@@ -64,7 +65,7 @@ def images_below(folder: Path, inputs: InputLog) -> list[Path]:
         if real not in above:  # a link back up the tree would never end
             images += [file for file in files_in(current, inputs) if is_image(file.name)]
             waiting += [(child, (*above, real)) for child in reversed(folders_in(current, inputs))]
-    return images
+    return without_our_output(images)
 
 
 def split_folder(folder: Path, inputs: InputLog) -> Path | None:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.errors import InputError, NpuflowError, one_line
-from npuflow.findings.files import JOB_FAILED
+from npuflow.findings.files import FILE_SET_ASIDE, JOB_FAILED
 from npuflow.nightly.baseline import Baseline, compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.nightly.plan import PlannedJob
@@ -26,7 +26,7 @@ from npuflow.stages.sequence import add_page, deliver
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest
 from npuflow.store.input_log import InputLog
-from npuflow.store.output import OutputFolder
+from npuflow.store.output import KEPT_EARLIER, OutputFolder
 
 
 class JobRunner(Protocol):
@@ -93,6 +93,9 @@ def run_job(job: PlannedJob, identity: Identity | None, context: BuildContext) -
         result.gates = report.gates
         result.verdict = report.verdict
         result.message = next((stage.message for stage in report.stages if stage.status == "failed"), None)
+        if kept := [gate.message for gate in report.gates if gate.gate == KEPT_EARLIER]:
+            result.status, result.message = "failed", kept[0]
+        result.notes += [finding.message for finding in FILE_SET_ASIDE.among(report.findings)]
         result.artifacts = {role: f"{job.folder}/{name}" for role, name in report.artifacts.items()}
         result.dir = result.artifacts["report"].rpartition("/")[0]
         result.provenance = report.provenance
@@ -189,7 +192,7 @@ def _publish_failure(job: PlannedJob, out: Path, message: str, index: Path) -> R
         findings=[JOB_FAILED.finding(cause=message)],
     )
     try:
-        with OutputFolder(out) as folder:
+        with OutputFolder(out, builds=True) as folder:
             add_page(add_verdicts(report), folder, index)
             return folder.publish(report)
     except (NpuflowError, OSError):

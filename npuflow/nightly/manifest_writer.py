@@ -16,7 +16,7 @@ from npuflow.render.markdown import build_markdown
 from npuflow.render.tables import junit
 from npuflow.report import Provenance
 from npuflow.report.build import JobResult, Manifest
-from npuflow.store.files import write_text
+from npuflow.store.ownership import BUILD_LEDGER, OwnFiles
 
 _UNFINISHED = "This job has not finished: the build is still running, or was interrupted."
 _SECONDS_BETWEEN_WRITES = 2
@@ -28,10 +28,12 @@ class ManifestWriter:
     def __init__(
         self, out: Path, jobs: list[PlannedJob], baseline: Baseline | None, provenance: Provenance, keep_others: bool
     ) -> None:
-        self._out = out
+        self.files = OwnFiles(out, BUILD_LEDGER, [Path(item.path) for item in provenance.inputs])
         self._provenance = provenance
         self._written_at = time.monotonic()
         earlier = _earlier_jobs(out)
+        for job in earlier.values():
+            _note_checksums(out, job)
         self._results = {(job.name, job.chip.name): _unfinished(job, earlier, baseline) for job in jobs}
         self._others = [job for key, job in earlier.items() if keep_others and key not in self._results]
 
@@ -59,10 +61,17 @@ class ManifestWriter:
         """The manifest and the index describe the folder; the other two describe this run."""
         manifest = self.manifest
         whole = manifest.model_copy(update={"jobs": [*manifest.jobs, *self._others]})
-        write_text(self._out / MANIFEST, whole.to_json())
-        write_text(self._out / INDEX, build_page(whole))
-        write_text(self._out / "junit.xml", junit(manifest))
-        write_text(self._out / "summary.md", build_markdown(manifest))
+        texts = {
+            MANIFEST: whole.to_json(),
+            INDEX: build_page(whole),
+            "junit.xml": junit(manifest),
+            "summary.md": build_markdown(manifest),
+        }
+        try:
+            for name, text in texts.items():
+                self.files.write(name, text.encode())
+        finally:
+            self.files.save()
         self._written_at = time.monotonic()
 
 
@@ -70,6 +79,14 @@ def _earlier_jobs(out: Path) -> dict[tuple[str, str], JobResult]:
     with suppress(InputError):
         return {(job.name, job.target): job for job in load_stored(Manifest, out / MANIFEST).jobs}
     return {}
+
+
+def _note_checksums(out: Path, job: JobResult) -> None:
+    """Up to 0.2, only the manifest had the digests of a job's report and page."""
+    own = OwnFiles(out / (job.dir or ""))
+    if job.dir and own.digests and not own.is_current:
+        own.digests |= {name.removeprefix(f"{job.dir}/"): digest for name, digest in job.checksums.items()}
+        own.save(beside=job.dir.partition("/")[2])
 
 
 def _unfinished(job: PlannedJob, earlier: dict[tuple[str, str], JobResult], baseline: Baseline | None) -> JobResult:

@@ -176,8 +176,8 @@ class _Planner:
         checked = parse_options(Gates, gates | dict(self._gates) | {"waive": waived})
         # The toolchain gives an SNR only when asked to verify.
         values["verify"] = values.get("verify") or (checked.min_snr is not None and values["backend"] == "toolchain")
-        if values.get("auto") and checked.max_drop is not None:
-            values.setdefault("max_drop", checked.max_drop)
+        if checked.max_drop is not None:
+            values["max_drop"] = checked.max_drop
         options = parse_options(Options, values | dict(self._overrides))
         check_options(options, chip)
         path = self._model_path(entry.path)

@@ -67,7 +67,7 @@ def split_model(
             places = {"head": "before the first stage", "tail": "after the last stage"}
             result.notes += [f"The host runs {files[role]} {place}." for role, place in places.items() if role in files]
         (folder.staging / "split.json").write_text(result.to_json(), encoding="utf-8")
-        folder.commit(folder.path, good=True)
+        result.notes += folder.commit()
     return result, review(report)
 
 

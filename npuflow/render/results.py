@@ -44,6 +44,8 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
 def show_package(screen: Screen, package: Package) -> None:
     names = dict.fromkeys("".join(name.partition("/")[:2]) for name in package.files)
     screen.paragraph("", f"Wrote to {package.dir}: {', '.join(names)}", indent=2)
+    for note in package.notes:
+        screen.paragraph("", note, "yellow")
     if package.simulated:
         screen.paragraph("", "It holds a simulated model and no NEF, so it runs on the host alone.")
     if package.verdict:

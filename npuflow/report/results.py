@@ -53,3 +53,5 @@ class Package(Document):
     files: list[str]
     simulated: bool
     verdict: Verdict | None
+    notes: list[str] = Field(default_factory=list)
+    """Which files were in the way, and where they are kept."""

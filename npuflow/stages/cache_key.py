@@ -22,11 +22,15 @@ from npuflow.text import short_path
 class Fingerprint:
     inputs: list[InputFile] = field(default_factory=list)
     model_files: list[Path] = field(default_factory=list)
-    """No output may overwrite these."""
     data_files: list[Path] = field(default_factory=list)
     """Images and the like, in an order that the key fixes."""
     key: str | None = None
     """None when the result must not be cached."""
+
+    @property
+    def files(self) -> list[Path]:
+        """No output may replace or move these."""
+        return [*self.model_files, *self.data_files, *(Path(item.path) for item in self.inputs)]
 
 
 def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog) -> Fingerprint:
@@ -46,10 +50,10 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         settings |= _scoring_digests(model.options, inputs, fingerprint)
         # A default that was given counts, because it overrules what a model says of itself.
         settings["given"] = sorted(model.options.model_fields_set & set(PER_INPUT_KEYS))
-        settings["aim"] = model.options.auto and [
-            model.options.max_drop,
-            sorted(model.options.model_fields_set & settings.keys()),
-        ]
+        settings["aim"] = model.options.max_drop
+        if model.options.auto is not False:  # what a search may change, and what it need not mend
+            given = sorted(model.options.model_fields_set & settings.keys())
+            settings["search"] = given, sorted(request.waived), request.may_mend
         parts.append([model.name, model.id if identity else None, settings])
     # A key's digest could be searched for, and a callable's imports cannot be hashed.
     hashable = not request.options.encrypt and all(model.source.can_be_hashed for model in request.models)

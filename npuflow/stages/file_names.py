@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from npuflow.report import Calibration, Comparison, Report
+from npuflow.store.output import OutputFolder
 
 
 def names_data_files(report: Report) -> bool:
@@ -16,6 +17,18 @@ def rename_data_files(report: Report, new_names: Mapping[str, str]) -> None:
         comparison.input = new_names.get(comparison.input, comparison.input)
     for calibration in _calibrations(report):
         calibration.skipped = [_renamed(entry, new_names) for entry in calibration.skipped]
+
+
+def move_pictures(report: Report, folder: OutputFolder) -> None:
+    """Our drawings stay out of a folder of the user's that has the same name."""
+    if not (old := report.artifacts.get("pictures")) or (new := folder.free_folder_name(old)) == old:
+        return
+    (folder.staging / old).rename(folder.staging / new)
+    for run in (report, *report.runs):
+        run.artifacts = {role: new if name == old else name for role, name in run.artifacts.items()}
+    for comparison in _comparisons(report):
+        comparison.float_picture = new + comparison.float_picture.removeprefix(old)
+        comparison.fixed_picture = new + comparison.fixed_picture.removeprefix(old)
 
 
 def _comparisons(report: Report) -> list[Comparison]:

@@ -13,6 +13,7 @@ from typing import Any
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.findings.accuracy import SCORING_FAILED
+from npuflow.findings.files import FILE_SET_ASIDE
 from npuflow.findings.toolchain import NEF_MISMATCH
 from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
@@ -22,7 +23,7 @@ from npuflow.review.command_line import CommandLine
 from npuflow.review.gates import Gates, apply_gates
 from npuflow.stages.cache_key import Fingerprint
 from npuflow.stages.conclude import conclude
-from npuflow.stages.file_names import names_data_files, rename_data_files
+from npuflow.stages.file_names import move_pictures, names_data_files, rename_data_files
 from npuflow.stages.provenance import now
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digests, named_files
@@ -50,6 +51,8 @@ class Task:
     page: bool = True
     index: Path | None = None
     """The page of the build that this task is a job of."""
+    builds: bool = True
+    """False for a result that is no build, and so must not take the place of a NEF."""
 
 
 def gate_with(gates: Gates) -> Gate:
@@ -58,14 +61,19 @@ def gate_with(gates: Gates) -> Gate:
 
 def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
     fingerprint = task.fingerprint(InputLog())
-    with OutputFolder(out, fingerprint.model_files) as folder:
+    with OutputFolder(out, fingerprint.files, builds=task.builds) as folder:
         report = _from_cache(fingerprint, folder, progress) or _run(task, folder.staging)
+        move_pictures(report, folder)
         _name_toolchain(report, task.identity, folder.home_of(report))
         conclude(report, task.settings, task.command_line)
         gate(report, folder.staging)
+        folder.gate(report)
         if task.page:
             add_page(report, folder, task.index)
-        return folder.publish(report)
+        published = folder.publish(report)
+    for finding in FILE_SET_ASIDE.among(published.findings):
+        progress(Event("publish", finding.message, notice=True))
+    return published
 
 
 def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:

@@ -9,8 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from npuflow.errors import file_errors
-
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
@@ -31,15 +29,6 @@ def replacing(path: Path) -> Iterator[Path]:
         os.replace(scratch, path)
     finally:
         scratch.unlink(missing_ok=True)
-
-
-def write_text(path: Path, text: str) -> None:
-    with file_errors("write", path):
-        if path.exists() and not path.is_file():  # /dev/stdout, or a pipe
-            path.write_text(text, encoding="utf-8", newline="")
-            return
-        with replacing(path) as scratch:
-            scratch.write_text(text, encoding="utf-8", newline="")
 
 
 def files_below(folder: Path) -> list[Path]:

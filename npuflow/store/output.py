@@ -1,7 +1,6 @@
 """An output folder: one writer at a time, results whole or absent, and the user's own files left alone."""
 
 import errno
-import json
 import os
 import shutil
 from collections.abc import Iterable
@@ -14,18 +13,25 @@ from filelock import FileLock, Timeout
 
 from npuflow.chips import Chip
 from npuflow.errors import InputError, file_errors, one_line
-from npuflow.findings.files import EARLIER_NEF, FOREIGN_NEF
-from npuflow.report import Report
+from npuflow.findings.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
+from npuflow.report import GateResult, Report
+from npuflow.store.digests import current_digest
+from npuflow.store.files import named_files
+from npuflow.store.ownership import RESULT_LEDGER, OwnFiles, keep_as, ledger_text, read_object
 
 DEFAULT_ROOT = Path("npuflow-out")
 REPORT = "report.json"
-FAILED = "failed"  # where a failure goes when the folder holds a good run
+KEPT_EARLIER = "kept_earlier"  # the gate that a result fails when it goes beside a better one
 
-_LEDGER = ".npuflow.json"
-_LEDGER_VERSION = 1
+# Where a result goes when the folder holds a better one, and why.
+FAILED, SIMULATED, BROKEN = _BESIDE = "failed", "simulated", "broken"
+_WHY_BESIDE = {
+    SIMULATED: "{folder} holds an earlier NEF, which a simulated build does not replace",
+    BROKEN: "{folder} holds an earlier, better build, which a broken one does not replace",
+}
+_BUILT = ("compiled", "simulated")
 _STAGING = ".npuflow-staging"
 _COMMITTED = ".npuflow-committed"
-_OLD = ".old"  # for a NEF that nothing replaces: it is kept, but can no longer pass for a NEF
 _LOCK = ".npuflow.lock"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -71,16 +77,21 @@ class LockedFolder:
 class OutputFolder(LockedFolder):
     """Work goes into `staging`. One rename commits it; a run killed after that is finished by the next."""
 
-    def __init__(self, path: Path, inputs: Iterable[Path] = ()) -> None:
+    def __init__(self, path: Path, inputs: Iterable[Path] = (), *, builds: bool = False, packs: bool = False) -> None:
+        """Only a command that `builds` or `packs` may write where there is a NEF, and only the last over a package."""
         super().__init__(path)
         self.staging = path / _STAGING
-        self._inputs = {file.resolve() for file in inputs}
+        self._inputs = list(inputs)
+        self._builds = builds
+        self._packs = packs
 
     def __enter__(self) -> Self:
         super().__enter__()
         try:
             with file_errors("write to the output folder", self.path):
                 self._roll_forward()
+                self.earlier = OwnFiles(self.path, inputs=self._inputs)
+                self._refuse_another_kind()
                 shutil.rmtree(self.staging, ignore_errors=True)
                 self.staging.mkdir()
         except BaseException:
@@ -94,129 +105,138 @@ class OutputFolder(LockedFolder):
             self._roll_forward()
         super().__exit__(None, error, None)
 
+    @property
+    def holds_nef(self) -> bool:
+        return any(name.endswith(".nef") and (self.path / name).is_file() for name in self.earlier.digests)
+
+    def free_folder_name(self, wanted: str) -> str:
+        """A subfolder in which our files would not mix with the user's."""
+        while (
+            (self.path / wanted).is_file()
+            or self.earlier.is_input(wanted)
+            or any(
+                f"{wanted}/{name}" not in self.earlier.digests and not name.endswith(".bak")
+                for name in named_files(self.path / wanted)
+            )
+        ):
+            wanted = f"npuflow-{wanted}"
+        return wanted
+
+    def beside(self, report: Report) -> str:
+        """The subfolder for a result that is worse than the one here. Empty for one that may replace it."""
+        broken = report.status in _BUILT and report.verdict and report.verdict.state == "broken"
+        if report.status == "simulated" and self.holds_nef:
+            return SIMULATED
+        if not self.earlier.digests or not (broken or report.status == "failed"):
+            return ""
+        earlier = read_object(self.path / REPORT) if REPORT in self.earlier.digests else {}
+        if not broken:
+            return FAILED if earlier.get("status") != "failed" else ""
+        was_broken = isinstance(earlier.get("verdict"), dict) and earlier["verdict"].get("state") == "broken"
+        return BROKEN if (earlier.get("status") in _BUILT or self.holds_nef) and not was_broken else ""
+
     def home_of(self, report: Report) -> Path:
         """Where this report's files will be."""
-        spared = report.status == "failed" and _ledger(self.path).get("good")
-        return self.path / FAILED if spared else self.path
+        return self.path / self.beside(report)
+
+    def gate(self, report: Report) -> None:
+        """Fail a result that goes beside another, so that nobody goes on with the other in its belief."""
+        if why := _WHY_BESIDE.get(self.beside(report)):
+            message = f"{why.format(folder=self.path)}. This one is in {self.home_of(report)}"
+            report.gates.append(GateResult(gate=KEPT_EARLIER, passed=False, message=message))
 
     def publish(self, report: Report) -> Report:
         """Move the staged files and the report into place. The result's paths start from this folder."""
-        home = self.home_of(report)
-        ours = {*_owned(home), *(entry.name for entry in self.staging.iterdir())}
-        strays = [file.name for file in home.glob("*.nef") if file.name not in ours and not self._holds_input(file)]
-        if strays:
+        beside = self.beside(report)
+        own = OwnFiles(self.path / beside, inputs=self._inputs) if beside else self.earlier
+        self.earlier.make_room([f"{beside}/{_LOCK}"] if beside else [])  # a file may be where that folder goes
+        superseded = [] if beside else self._superseded()
+        own.make_room([*self._changing(own, self._staged()), *own.unproven, REPORT])
+        for result in superseded:
+            result.make_room(result.unproven)
+        notes = dict.fromkeys(note for result in (self.earlier, own, *superseded) for note in result.set_aside)
+        report.findings += [FILE_SET_ASIDE.finding(note=note) for note in notes]
+        nefs = [file.name for file in own.folder.glob("*.nef") if not (self.staging / file.name).exists()]
+        if strays := [name for name in nefs if not own.is_ours(name) and not own.is_input(name)]:
             report.findings.append(FOREIGN_NEF.finding(names=", ".join(strays)))
-        for name in _owned(home):
-            if name.endswith(".nef") and not (self.staging / name).exists() and not self._holds_input(home / name):
-                report.findings.append(EARLIER_NEF.finding(name=name, new_name=name + _OLD))
+        for name in filter(own.is_ours, nefs):  # it took hours, but must not pass for this run's
+            report.findings.append(EARLIER_NEF.finding(name=name, new_name=keep_as(own.folder / name, ".old").name))
         report.artifacts["report"] = REPORT
         (self.staging / REPORT).write_text(report.to_json(), encoding="utf-8")
-        self.commit(home, good=report.status != "failed")
-        if home == self.path:
-            return report
-        return report.model_copy(
-            update={"artifacts": {key: f"{FAILED}/{name}" for key, name in report.artifacts.items()}}
-        )
+        self._commit(own, beside, superseded)
+        artifacts = {role: f"{beside}/{name}" for role, name in report.artifacts.items()}
+        return report.model_copy(update={"artifacts": artifacts}) if beside else report
 
-    def commit(self, home: Path, *, good: bool) -> None:
-        staged = sorted(entry.name for entry in self.staging.iterdir())
-        for name in staged:
-            if self._holds_input(home / name):
-                raise InputError(f"The output would overwrite the input {home / name}. Choose another --out.")
-        self._settle_links(home)
-        ledger = {
-            "schema_version": _LEDGER_VERSION,
-            "files": staged,
-            "good": good,
-            "aside": home != self.path,
-            "keep": [name for name in _owned(home) if self._holds_input(home / name)],
+    def commit(self) -> list[str]:
+        """For files that have no report. Returns a sentence for each file that was set aside."""
+        self._commit(self.earlier, "", self._superseded())
+        return self.earlier.set_aside
+
+    def _refuse_another_kind(self) -> None:
+        is_package = "model.json" in self.earlier.digests and (self.path / "model.json").is_file()
+        if is_package and not self._packs:
+            raise InputError(f"{self.path} holds a package, which this would replace. Choose another --out.")
+        if self.holds_nef and not (self._builds or self._packs):
+            raise InputError(f"{self.path} holds a NEF, which this would replace. Choose another --out.")
+
+    def _staged(self) -> dict[str, str]:
+        return {name: current_digest(path) for name, path in named_files(self.staging).items()}
+
+    @staticmethod
+    def _changing(own: OwnFiles, staged: dict[str, str]) -> list[str]:
+        return [name for name, digest in staged.items() if not own.holds(name, digest)]
+
+    def _commit(self, own: OwnFiles, beside: str, superseded: list[OwnFiles]) -> None:
+        staged = self._staged()
+        changing = self._changing(own, staged)
+        own.make_room([*changing, *own.unproven])
+        for name, path in named_files(self.staging).items():
+            if name not in changing:
+                path.unlink()
+            elif path.is_symlink():  # to a file of this folder, as the cache restores it
+                source = path.resolve()
+                path.unlink()
+                shutil.copyfile(source, path)
+        # A user's file that has the very same bytes stays the user's.
+        digests = {
+            name: digest for name, digest in staged.items() if name in changing or own.digests.get(name) == digest
         }
-        (self.staging / _LEDGER).write_text(json.dumps(ledger), encoding="utf-8")
+        for result in (own, *superseded):
+            if result.digests:  # the rest goes by the ledgers alone, so the inputs are struck from them
+                result.digests = {name: digest for name, digest in result.digests.items() if not result.is_input(name)}
+                result.save(beside=beside if result is own else result.folder.name)
+        (self.staging / RESULT_LEDGER).write_text(ledger_text(digests, beside=beside), encoding="utf-8")
         self.staging.rename(self.path / _COMMITTED)
         with file_errors("write to the output folder", self.path):
             self._roll_forward()
 
-    def _settle_links(self, home: Path) -> None:
-        """A staged link stands for an unchanged file of this folder, which stays untouched if it is in its place."""
-        in_place = _owned(home) if home == self.path else []
-        for link in [path for path in self.staging.rglob("*") if path.is_symlink()]:
-            name = link.relative_to(self.staging).as_posix()
-            file = self.path / name
-            if link.resolve() != file.resolve():
-                continue
-            link.unlink()
-            if name not in in_place:
-                try:
-                    os.link(file, link)
-                except OSError:
-                    shutil.copyfile(file, link)
-
-    def _holds_input(self, path: Path) -> bool:
-        real = path.resolve()
-        return any(file.is_relative_to(real) for file in self._inputs)
+    def _superseded(self) -> list[OwnFiles]:
+        """The results that went beside an earlier one, but no folder of such a name that was itself an --out."""
+        ledgers = {self.path / name: read_object(self.path / name / RESULT_LEDGER) for name in _BESIDE}
+        folders = [folder for folder, ledger in ledgers.items() if ledger.get("beside") or ledger.get("aside")]
+        return [OwnFiles(folder, inputs=self._inputs) for folder in folders]
 
     def _roll_forward(self) -> None:
         """Safe to repeat from any point. The report goes first and comes last, so it never describes a mixture."""
         committed = self.path / _COMMITTED
-        ledger = _ledger(committed)
-        if ledger:
-            home = self.path / FAILED if ledger.get("aside") else self.path
-            home.mkdir(exist_ok=True)
-            owned = _owned(home)
-            new = _owned(committed)
-            kept = ledger.get("keep")
-            if REPORT in owned and (committed / REPORT).exists():
-                _remove(home / REPORT)
-            for name in set(owned) - set(new) - set(kept if isinstance(kept, list) else ()):
-                if name.endswith(".nef") and (home / name).exists():
-                    os.replace(home / name, home / f"{name}{_OLD}")
-                _remove(home / name)
-            for name in sorted(new, key=lambda name: name == REPORT):
-                if (committed / name).exists():
-                    if name in owned:
-                        _remove(home / name)
-                    _set_aside(home / name)
-                    os.replace(committed / name, home / name)
-            if home == self.path:
-                _clear(self.path / FAILED)
-            os.replace(committed / _LEDGER, home / _LEDGER)
+        if (beside := read_object(committed / RESULT_LEDGER).get("beside")) in ("", *_BESIDE):
+            own, new = OwnFiles(self.path / beside), OwnFiles(committed).digests
+            waiting = sorted(named_files(committed).keys() - {RESULT_LEDGER}, key=lambda name: name == REPORT)
+            for name in [REPORT] * (REPORT in waiting) + sorted(own.digests.keys() - new.keys()):
+                own.remove(name)
+            own.make_room(waiting)
+            for name in waiting:
+                (own.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(committed / name, own.folder / name)
+            for result in () if beside else self._superseded():
+                _clear(result)
+            os.replace(committed / RESULT_LEDGER, own.folder / RESULT_LEDGER)
         shutil.rmtree(committed, ignore_errors=True)
 
 
-def _ledger(folder: Path) -> dict[str, object]:
-    try:
-        stored = json.loads((folder / _LEDGER).read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return stored if isinstance(stored, dict) else {}
-
-
-def _owned(folder: Path) -> list[str]:
-    """The names that the last run wrote in a folder."""
-    names = _ledger(folder).get("files")
-    names = names if isinstance(names, list) else []
-    return [name for name in names if isinstance(name, str) and name == Path(name).name and name not in ("", "..")]
-
-
-def _clear(folder: Path) -> None:
-    if owned := _owned(folder):
-        for name in (*owned, _LEDGER):
-            _remove(folder / name)
-        with suppress(OSError):
-            folder.rmdir()
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def _set_aside(path: Path) -> None:
-    """Keep a file that is in the way and that we did not write."""
-    backup = path
-    while os.path.lexists(backup):
-        backup = backup.with_name(backup.name + ".bak")
-    if backup != path:
-        path.rename(backup)
+def _clear(result: OwnFiles) -> None:
+    for name in result.digests:
+        result.remove(name)
+    with suppress(OSError):
+        (result.folder / RESULT_LEDGER).unlink()
+        result.folder.rmdir()

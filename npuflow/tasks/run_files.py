@@ -1,7 +1,9 @@
 """The files that `run` reads, and those that it writes."""
 
+import io
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,13 +14,13 @@ from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import read_picture
 from npuflow.calibration.source import Sample, load_picture
-from npuflow.errors import InputError, file_errors
+from npuflow.errors import InputError
 from npuflow.ir.runtime import Feed
 from npuflow.runtime.draw import draw, picture_name
 from npuflow.runtime.processing import Processing
 from npuflow.runtime.results import ClassMap, Result
-from npuflow.store.files import replacing
 from npuflow.store.input_log import InputLog
+from npuflow.store.ownership import DRAWN_LEDGER, OwnFiles
 from npuflow.text import plain_name, short_path
 
 
@@ -84,8 +86,8 @@ class RunInputs:
 
 class ResultWriter:
     def __init__(self, folder: Path, inputs: Iterable[Path], processing: Processing) -> None:
-        self._folder = folder
-        self._inputs = {path.resolve() for path in inputs}
+        self._files = OwnFiles(folder, DRAWN_LEDGER, inputs)
+        self._written: set[str] = set()
         self._processing = processing
         self._taken: set[str] = set()
 
@@ -106,10 +108,17 @@ class ResultWriter:
             files.append(self._save(f"{stem}.mask.png", lambda file: classes.save(file, "PNG")))
         return files
 
-    def _save(self, name: str, write: Callable[[IO[bytes]], object]) -> str:
-        path = self._folder / name
-        if path.resolve() in self._inputs:
-            raise InputError(f"The result would overwrite the input {path}. Choose another --out.")
-        with file_errors("write", path), replacing(path) as scratch, scratch.open("wb") as file:
-            write(file)
+    def close(self) -> None:
+        if self._written:
+            self._files.save()
+
+    def _save(self, wanted: str, write: Callable[[IO[bytes]], object]) -> str:
+        """A picture of the user's keeps its name, and ours takes the next: `a-2.jpg`."""
+        stem, _, suffix = wanted.rpartition(".")
+        names = (f"{stem}-{number}.{suffix}" if number > 1 else wanted for number in count(1))
+        name = next(name for name in names if name.lower() not in self._written and self._files.obstacle(name) != name)
+        content = io.BytesIO()
+        write(content)
+        self._files.write(name, content.getvalue())
+        self._written.add(name.lower())
         return name
