@@ -167,7 +167,7 @@ def with_side_file(location):
         (build_model("y = Expand(x, s)", s=[9999999, 8, 16, 16]).SerializeToString(), "absurd"),
         (build_model("y = Add(x, w)", w=(3, 5)).SerializeToString(), "not a valid graph"),
         (
-            build_model("q = QuantizeLinear(x, s) y = DequantizeLinear(q, s)", s=0.1).SerializeToString(),
+            build_model("q = QuantizeLinear(x, s) a = Add(q, q) y = DequantizeLinear(a, s)", s=0.1).SerializeToString(),
             "already quantized",
         ),
     ],

@@ -84,6 +84,13 @@ PREPARATION_NOT_VERIFIED = Entry(
     "onnxruntime cannot run the model, so its results were not compared: {cause}",
     "Compare the prepared model with the original in your own runtime.",
 )
+ALREADY_ROUNDED = Entry(
+    "already-quantized",
+    "warning",
+    "The model came quantized, so npuflow restored its float graph. Its weights were already rounded, "
+    "and what that cost is not measured here.",
+    "If you have the float model that it was made from, use that.",
+)
 APPROXIMATED = Entry(
     "approximated",
     "info",

@@ -3,26 +3,13 @@
 import numpy as np
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from npuflow.errors import InputError
 from npuflow.ir.graph import all_graphs
-from npuflow.text import listing
 
 _OTHER_FLOATS: dict[int, str] = {
     TensorProto.FLOAT16: "float16",
     TensorProto.BFLOAT16: "bfloat16",
     TensorProto.DOUBLE: "float64",
 }
-_QUANTIZED_OPS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantize", "QLinear", "QGemm")
-_INTEGER_OPS = ("ConvInteger", "MatMulInteger", "MatMulNBits")
-
-
-def refuse_quantized(model: ModelProto, label: str) -> None:
-    ops = {node.op_type for graph in all_graphs(model.graph) for node in graph.node}
-    if found := sorted(op for op in ops if op.startswith(_QUANTIZED_OPS + _INTEGER_OPS)):
-        raise InputError(
-            f"{label} is already quantized ({listing(found)}). Kneron's toolchain quantizes by itself, to "
-            "its own format, and takes float models only. Use the float model that this one was made from."
-        )
 
 
 def convert_to_float32(model: ModelProto) -> set[str]:

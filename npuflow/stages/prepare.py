@@ -14,13 +14,13 @@ from npuflow.findings.model import (
     SIMPLIFIER_FAILED,
 )
 from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front, tensors_to_keep
-from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
 from npuflow.graph.legalize import Legalized, legalize
 from npuflow.graph.load import load_model
 from npuflow.graph.pins import pin_inputs
 from npuflow.graph.prepared import Prepared
+from npuflow.graph.quantized import as_float_model
 from npuflow.graph.rescaling import equalize_channels, fold_normalization
 from npuflow.graph.rewrites.driver import approximate_graph, rewrite_graph
 from npuflow.graph.verification import compare_with_original, cost_of_close_forms
@@ -101,7 +101,7 @@ class Preparer:
             halves.tail if halves else None,
             preparation,
             rewrites,
-            list(self._legal.findings),
+            [*self._load_findings, *self._legal.findings],
             adapters,
             self._legal.graph.metadata,
             takes_its_own_input=not (options.channels_first and channel_last_inputs(self._legal.graph)),
@@ -133,17 +133,17 @@ class Preparer:
             prepared.findings += cost_of_close_forms(prepared, prepared.exact)
         if comparison.undecided:
             prepared.findings.append(OUTPUTS_DECIDED_BY_ROUNDING.finding(outputs=listing(comparison.undecided)))
-        else:
+        elif not PREPARATION_NOT_VERIFIED.among(prepared.findings):
             prepared.preparation.verified = True
         return prepared
 
     def _load(self, path: Path, inputs: InputLog) -> ModelProto:
         model = load_model(path, inputs)
-        refuse_quantized(model, self._label)
         options = self._options
         self._export_steps += pin_inputs(model, options.pin, options.input_shape, self._label)
         shapes = {name: shape for name, shape in options.input_shape.items() if name not in options.pin}
         self._export_steps += fix_input_shapes(model, shapes, self._label)
+        model, self._load_findings = as_float_model(model, self._label)
         return model
 
     def _legalize(self, *, simplify: bool) -> Legalized:

@@ -5,8 +5,8 @@ from pathlib import Path
 import onnx
 
 from npuflow.errors import InputError, NpuflowError, one_line
-from npuflow.graph.floats import refuse_quantized
 from npuflow.graph.frameworks import from_hub, from_tensorflow, from_torch
+from npuflow.graph.quantized import quantized_ops
 from npuflow.ir.equivalence import Comparison, compare_results
 from npuflow.ir.runtime import CannotRunError, Session
 from npuflow.options import SourceOptions
@@ -28,7 +28,6 @@ def convert(source: Source, options: SourceOptions, out: Path) -> str | None:
     except Exception as error:  # the user's own code runs here, and may raise anything
         raise InputError(f"Cannot export {source.label}: {type(error).__name__}: {one_line(error, 500)}") from error
     model = onnx.load(out)
-    refuse_quantized(model, source.label)
     if not options.compare_export:
         return "its results"
     feed = dict(zip((value.name for value in model.graph.input), inputs, strict=False))
@@ -43,6 +42,11 @@ def convert(source: Source, options: SourceOptions, out: Path) -> str | None:
         comparison = Comparison(f"it has {len(results)} outputs, not {len(expected)}")
     else:
         comparison = compare_results(model, feed, dict(zip(results, expected, strict=True)), results, _TOLERANCE)
+    if comparison.difference and quantized_ops(model):
+        raise InputError(
+            f"{source.label} is already quantized, and its ONNX rounds differently: {comparison.difference}. "
+            f"Use the float model that it was made from. {_OVERRIDE}"
+        )
     if comparison.difference:
         raise NpuflowError(
             f"The ONNX of {source.label} does not match the framework's own output: {comparison.difference}. Nothing "
