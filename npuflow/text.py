@@ -1,6 +1,5 @@
 """Text as people save it, and text that is safe to show."""
 
-import codecs
 import math
 import os
 import re
@@ -9,34 +8,25 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+import charset_normalizer
+
 from npuflow.errors import InputError, file_errors
 from npuflow.system import is_windows
 
 MAX_TEXT_BYTES = 16_000_000
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# The fewer there are to choose from, the fewer short files are mistaken. cp950 is Big5.
+_TEXT_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp950", "gb2312", "cp1252"]
+# What is read of a log is ASCII, so only the width of its characters matters.
+_LOG_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 # Control codes, direction overrides, and code points that XML and UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def sniff_encoding(head: bytes) -> str:
-    """The encoding of a file that starts with these bytes."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even = head[0:2000:2]
-    odd = head[1:2000:2]
-    if odd and odd.count(0) > 0.6 * len(odd) and even.count(0) < 0.1 * len(even):
-        return "utf-16-le"
-    if odd and even.count(0) > 0.6 * len(even) and odd.count(0) < 0.1 * len(odd):
-        return "utf-16-be"
-    return "utf-8"
+def log_encoding(head: bytes) -> str:
+    """For a log that is read as a stream, and starts with these bytes."""
+    match = charset_normalizer.from_bytes(head, cp_isolation=_LOG_ENCODINGS).best()
+    return match.encoding if match else "utf_8"
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -45,16 +35,15 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"{path} is over the limit of {megabytes(limit)} for a text file.")
-    return decode_text(data)
+    return decode_text(data, path)
 
 
-def decode_text(data: bytes) -> str:
+def decode_text(data: bytes, path: Path) -> str:
     """The text that these bytes hold, with plain newlines and no byte order mark."""
-    try:
-        text = data.decode(sniff_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    match = charset_normalizer.from_bytes(data, cp_isolation=_TEXT_ENCODINGS).best()
+    if match is None:
+        raise InputError(f"{path} is not a text file, or its encoding cannot be told. Save it as UTF-8.")
+    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def printable(text: object) -> str:

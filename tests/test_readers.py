@@ -78,6 +78,14 @@ def test_attempts_are_runs(prompt, shared):
     assert ("pixels" in first.to_json(), "pixels" in second.to_json(), second.status) == (False, True, "failed")
 
 
+@pytest.mark.parametrize("separator", ["\n        ", " "])
+def test_an_error_without_its_traceback_is_another_attempt(separator, shared):
+    text = (shared / "cases/second_error_alone.txt").read_text().replace("\n        ", separator)
+    first, second = npuflow.read_report(write(text)).runs
+    assert [item.id for item in first.findings] == ["toolchain-failed"]
+    assert (second.status, second.findings[0].id) == ("failed", "calibration-shape")
+
+
 def test_a_chained_exception_is_the_same_attempt(shared):
     chained = "During handling of the above exception, another exception occurred:"
     text = (shared / "cases/two_failures_merged.txt").read_text().replace("$ python second.py", chained)

@@ -94,6 +94,56 @@ def number_labels(places: Mapping[str, str], classes: ModelClasses) -> tuple[dic
     )
 
 
+def number_list(
+    names: Mapping[int, str], places: Mapping[int, str], classes: ModelClasses, where: object
+) -> tuple[dict[int, int], list[str]]:
+    """The model's class for each number of the data's own list, and notes on how. `places` has those in use."""
+    matched = match_names(names.values(), classes)
+    by_name = {key: matched[name] for key, name in names.items() if name in matched}
+    unmatched = [names[key] for key in sorted(places) if key in names and key not in by_name]
+    reordered = any(key != class_id for key, class_id in by_name.items())
+    if names and places.keys() <= by_name.keys():
+        return by_name, [BY_NAME] if reordered else []
+    if unmatched and len(set(by_name.values())) == class_count(classes):
+        return by_name, [left_out(unmatched)]
+    if unmatched and reordered:
+        raise unmatched_error(where, unmatched, classes)
+    for key, place in places.items():
+        check_class(key, classes, place)
+    count = class_count(classes)
+    unchanged = {key: key for key in (*names, *places) if count is None or key < count}
+    if unmatched and classes.names:
+        return unchanged, [f"The model has no class named {shown(unmatched[0])}, so classes were matched by number."]
+    return unchanged, []
+
+
+def number_names(
+    used: list[str], listed: Mapping[int, str], classes: ModelClasses, where: object
+) -> tuple[dict[str, int], list[str]]:
+    """For boxes that are labelled by name. Only the model's names, or the data's own list, give their order."""
+    matched = match_names(used, classes)
+    unmatched = [name for name in used if name not in matched]
+    if not unmatched:
+        return matched, [BY_NAME]
+    if len(set(matched.values())) == class_count(classes):
+        return matched, [left_out(unmatched)]
+    if classes.names or classes.aliases:
+        raise unmatched_error(where, unmatched, classes)
+    if set(used) <= set(listed.values()) and class_count(classes) in (None, len(listed)):
+        return {name: key for key, name in listed.items()}, [
+            "The classes were numbered as the data's own list has them."
+        ]
+    if len(used) == 1 == class_count(classes):
+        return {used[0]: 0}, []
+    raise InputError(
+        f"{where}: the labels name {listing(map(shown, used))}, and the model names no class. {PASS_LABELS}"
+    )
+
+
+def left_out(names: Iterable[str]) -> str:
+    return f"Left out the classes that the model lacks: {listing(map(shown, names))}."
+
+
 def label_names(numbering: Mapping[str, int], classes: ModelClasses) -> dict[int, str]:
     """The model's names read better than a folder's number or WordNet id."""
     return {class_id: label for label, class_id in numbering.items()} | dict(enumerate(classes.names))

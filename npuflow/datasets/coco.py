@@ -12,15 +12,17 @@ from npuflow.datasets.classes import (
     PASS_LABELS,
     agrees_with_names,
     class_count,
+    left_out,
     match_names,
     unmatched_error,
     whole_number,
 )
 from npuflow.datasets.disk import find_file, shown, split_folder, text_of
+from npuflow.datasets.exif import upright_boxes
 from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
 from npuflow.errors import InputError, one_line
 from npuflow.store.input_log import InputLog
-from npuflow.text import listing, plural
+from npuflow.text import plural
 
 MAX_JSON_BYTES = 500_000_000
 # COCO defined 91 categories and labelled 80 of them.
@@ -113,7 +115,8 @@ def _read(
     path: Path, document: Record, entries: dict[str, Record], images: dict[str, Path], classes: ModelClasses
 ) -> Dataset:
     categories = _categories(document, path)
-    numbering, note = _numbering(categories, classes, path)
+    used = {_key(annotation.get("category_id")) for annotation in document["annotations"]}
+    numbering, note = _numbering(categories, used, classes, path)
     class_ids = {str(key): numbering.get(key) for key in categories}
     sizes = {key: _size(entries[key], path) for key in images}
     boxes = defaultdict(list)
@@ -134,7 +137,7 @@ def _read(
     notes = [note]
     if missing := len(entries) - len(images):
         notes.append(f"Left out {plural(missing, 'image')} that the JSON lists and that could not be found.")
-    examples = [Example(image, boxes=tuple(boxes[key])) for key, image in images.items()]
+    examples = [Example(image, boxes=upright_boxes(boxes[key], image, sizes[key])) for key, image in images.items()]
     class_names = dict(enumerate(classes.names)) | {class_id: categories[key] for key, class_id in numbering.items()}
     return Dataset("detect", examples, class_names, notes)
 
@@ -155,15 +158,17 @@ def _categories(document: Record, path: Path) -> dict[int, str]:
     return dict(sorted(categories.items()))
 
 
-def _numbering(categories: dict[int, str], classes: ModelClasses, path: Path) -> tuple[dict[int, int], str]:
+def _numbering(
+    categories: dict[int, str], used: set[str], classes: ModelClasses, path: Path
+) -> tuple[dict[int, int], str]:
     matched = match_names(categories.values(), classes)
     by_name = {key: matched[name] for key, name in categories.items() if name in matched}
     unmatched = [name for name in categories.values() if name not in matched]
     count = class_count(classes)
-    if not unmatched:
+    if by_name and not used & {str(key) for key in categories.keys() - by_name.keys()}:
         return by_name, BY_NAME
     if len(set(by_name.values())) == count:
-        return by_name, f"Left out the categories that the model lacks: {listing(map(shown, unmatched))}."
+        return by_name, left_out(unmatched)
     numbering, note = _numbering_by_ids(list(categories), count)
     if not agrees_with_names(((categories[key], class_id) for key, class_id in numbering.items()), matched):
         raise unmatched_error(path, unmatched, classes)

@@ -1,8 +1,10 @@
 """Files and folders, seen through the log of what a run read."""
 
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 
 from npuflow.calibration.files import IMAGE_SUFFIXES
@@ -13,15 +15,17 @@ from npuflow.text import MAX_TEXT_BYTES, decode_text, megabytes, printable
 
 # Best first. A model has seen its training split, so that comes last.
 _SPLITS = tuple(re.compile(name + r"[\d_-]*") for name in ("val(id(ation)?)?", "test(ing)?", "train(ing)?"))
+SPLIT_NAME = re.compile("|".join(split.pattern for split in _SPLITS))
+YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def text_of(path: Path, inputs: InputLog, limit: int = MAX_TEXT_BYTES) -> str:
     with file_errors("read", path):
         if path.stat().st_size > limit:
             raise InputError(f"{path} is over the limit of {megabytes(limit)}. Pass a part of the data to --data.")
-        text = decode_text(inputs.read_bytes(path))
+        text = decode_text(inputs.read_bytes(path), path)
     if "\0" in text:
-        raise InputError(f"{path} is not a text file. Check --data, and unpack an archive first.")
+        raise InputError(f"{path} is not a text file. Check --data: unpack an archive, and save text as UTF-8.")
     return text
 
 
@@ -36,6 +40,16 @@ def shown(value: object) -> str:
     """A value from a file, short and safe to quote."""
     text = printable(value)
     return f"'{text}'" if len(text) <= 80 else f"'{text[:77]}...'"
+
+
+def number_in(text: str, where: str, advice: str = "") -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{where}: {shown(text)} is not a number. {advice}".strip())
+    return value
 
 
 def is_image(name: str) -> bool:
@@ -85,6 +99,17 @@ def twin_folder(folder: Path, name: str, inputs: InputLog) -> Path | None:
             found = twin if os.path.isdir(twin) else subfolder(part.parent, name, inputs)
             return found / folder.relative_to(part) if found else None
     return None
+
+
+def label_files(images: Sequence[Path], suffix: str, trees: Sequence[str], inputs: InputLog) -> dict[Path, Path]:
+    """For each image that has one, the file of its name: beside it, or in one of these trees beside the images."""
+
+    @cache
+    def labels_for(folder: Path) -> dict[str, Path]:
+        homes = filter(None, (folder, *(twin_folder(folder, tree, inputs) for tree in trees)))
+        return {file.stem: file for home in homes for file in files_in(home, inputs) if file.suffix.lower() == suffix}
+
+    return {image: file for image in images if (file := labels_for(image.parent).get(image.stem))}
 
 
 def find_file(entry: str, homes: Sequence[Path]) -> Path | None:

@@ -47,7 +47,10 @@ def read_rows(path: Path, inputs: InputLog, root: Path | None = None) -> list[Ro
         if cells == headings:  # lists that were joined repeat their header
             continue
         entry, label = _entry_and_label(cells, label_column if len(cells) >= len(headings) else None, where)
-        image = find_file(entry, homes)
+        # CVAT starts its paths with the `data/` that Darknet would have the export in.
+        image = (
+            find_file(entry, homes[:1]) or find_file(entry.removeprefix("data/"), homes[:1]) or find_file(entry, homes)
+        )
         if image is None:
             raise InputError(f"{where}: the image {shown(entry)} does not exist. Write paths from the list's folder.")
         rows.append(Row(number, image, label))

@@ -1,12 +1,11 @@
-"""Masks in a tree beside the images, and Pascal VOC's layout."""
+"""Masks in a tree beside the images."""
 
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from npuflow.datasets.disk import files_in, lines_of, shown, twin_folder
+from npuflow.datasets.disk import files_in, twin_folder
 from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
 from npuflow.text import plural
 
@@ -38,19 +37,6 @@ def mask_source(
         return Dataset("segment", examples, dict(enumerate(classes.names)) | dict(names or {}), notes)
 
     return Source("segment", [*images, *pairs.values()], read)
-
-
-def voc_split(list_file: Path, images: list[Path], inputs: InputLog) -> list[Path]:
-    """The images that a file of VOC's ImageSets names."""
-    by_stem = {image.stem: image for image in images}
-    chosen = []
-    for number, line in lines_of(list_file, inputs):
-        if line.strip() not in by_stem:
-            raise InputError(
-                f"{list_file}, line {number}: JPEGImages has no image {shown(line.strip())}. Add it or remove the line."
-            )
-        chosen.append(by_stem[line.strip()])
-    return list(dict.fromkeys(chosen))
 
 
 def _is_mask(file: Path) -> bool:

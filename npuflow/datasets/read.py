@@ -7,20 +7,20 @@ from pathlib import Path
 
 from npuflow.datasets.class_folders import class_folder_source
 from npuflow.datasets.coco import coco_source
-from npuflow.datasets.disk import files_in, images_below, is_image, split_folder, subfolder, text_of
+from npuflow.datasets.disk import YAML_SUFFIXES, files_in, images_below, is_image, split_folder, subfolder, text_of
 from npuflow.datasets.lists import label_list_source, read_rows
-from npuflow.datasets.masks import MASK_FOLDERS, mask_source, voc_split
+from npuflow.datasets.masks import MASK_FOLDERS, mask_source
 from npuflow.datasets.records import Dataset, ModelClasses, Source
+from npuflow.datasets.voc import voc_source, voc_split
 from npuflow.datasets.yolo_labels import yolo_source
 from npuflow.datasets.yolo_yaml import read_data_yaml
 from npuflow.errors import InputError, file_errors
 from npuflow.store.input_log import InputLog
 from npuflow.text import listing, printable
 
-_YAML_SUFFIXES = (".yaml", ".yml")
 _FORMATS = {
     "classify": "a folder for each class, or a list of `path label` lines",
-    "detect": "a YOLO data.yaml, images/ with labels/, or a COCO JSON file",
+    "detect": "a YOLO data.yaml, images/ with labels/, a COCO JSON file, or a Pascal VOC folder",
     "segment": "images/ with PNG files of the same names in masks/",
 }
 
@@ -65,7 +65,7 @@ def _in_file(path: Path, inputs: InputLog) -> list[Source]:
         return []
     if path.suffix.lower() == ".json":
         return [coco_source(path, inputs)]
-    if path.suffix.lower() in _YAML_SUFFIXES:
+    if path.suffix.lower() in YAML_SUFFIXES:
         data = read_data_yaml(path, inputs)
         boxes = yolo_source(data.images, inputs, data.names, data.pose_values)
         # Unless the file names its masks, its class names are those of the boxes.
@@ -85,27 +85,39 @@ def _in_folder(folder: Path, inputs: InputLog) -> list[Source]:
     if image_root:
         split = split_folder(image_root, inputs)
         images = images_below(split or image_root, inputs)
-        voc_list = folder / "ImageSets/Segmentation/val.txt"
-        if voc_list.is_file():
-            return _also_reading([voc_list], _beside_images(voc_split(voc_list, images, inputs), inputs))
         sources = _noting_split(split, _beside_images(images, inputs))
+        if (folder / "ImageSets").is_dir():
+            sources = [_of_voc_split(source, folder, images, inputs) for source in sources]
         if any(source.task == "detect" for source in sources):
             return sources
         return _coco_in(folder, inputs) + sources or _in_folder(image_root, inputs)
     if coco := _coco_in(folder, inputs):
         return coco
+    if folder.name.lower() == "annotations" and subfolder(folder.parent, "JPEGImages", inputs):
+        return _in_folder(folder.parent, inputs)
     if (split := split_folder(folder, inputs)) and not split.samefile(folder):
         return _noting_split(split, _in_folder(split, inputs))
     by_class = class_folder_source(folder, inputs)
     return _beside_images(images_below(folder, inputs), inputs) + ([by_class] if by_class else [])
 
 
+def _of_voc_split(source: Source, folder: Path, images: list[Path], inputs: InputLog) -> Source:
+    """VOC lists the images of each task's splits."""
+    lists = folder / "ImageSets" / ("Main" if source.task == "detect" else "Segmentation")
+    for file in filter(Path.is_file, (lists / "val.txt", lists / "test.txt")):
+        chosen = _also_reading([file], _beside_images(voc_split(file, images, inputs), inputs))
+        for narrowed in (item for item in chosen if item.task == source.task):
+            return _with_note(narrowed, f"The images are those of {file.relative_to(folder).as_posix()}.")
+    return source
+
+
 def _beside_images(images: list[Path], inputs: InputLog) -> list[Source]:
-    return [source for source in (yolo_source(images, inputs), mask_source(images, inputs)) if source]
+    boxes = yolo_source(images, inputs) or voc_source(images, inputs)
+    return [source for source in (boxes, mask_source(images, inputs)) if source]
 
 
 def _data_yaml(folder: Path, inputs: InputLog) -> Path | None:
-    files = [file for file in files_in(folder, inputs) if file.suffix.lower() in _YAML_SUFFIXES]
+    files = [file for file in files_in(folder, inputs) if file.suffix.lower() in YAML_SUFFIXES]
     usual = [file for file in files if file.stem.lower() in ("data", "dataset")]
     return _only(usual or [file for file in files if re.search(r"(?m)^val *:", text_of(file, inputs))], folder)
 

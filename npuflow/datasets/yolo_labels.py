@@ -1,20 +1,13 @@
 """YOLO's labels: a text file for each image, with a row for each object."""
 
-import math
 import re
 from collections.abc import Mapping
-from functools import cache
+from dataclasses import replace
 from pathlib import Path
 
-from npuflow.datasets.classes import (
-    BY_NAME,
-    agrees_with_names,
-    check_class,
-    match_names,
-    unmatched_error,
-    whole_number,
-)
-from npuflow.datasets.disk import files_in, lines_of, shown, twin_folder
+from npuflow.datasets.classes import number_list, whole_number
+from npuflow.datasets.disk import label_files, lines_of, number_in, shown
+from npuflow.datasets.name_lists import name_list_for, read_names
 from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
 from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
@@ -29,63 +22,53 @@ def yolo_source(
     images: list[Path], inputs: InputLog, names: Mapping[int, str] | None = None, pose_values: int | None = None
 ) -> Source | None:
     """`pose_values` is how many numbers follow the box in a row of keypoints, when that is known."""
-
-    @cache
-    def labels_for(folder: Path) -> dict[str, Path]:
-        homes = filter(None, (folder, twin_folder(folder, "labels", inputs)))
-        return {file.stem: file for home in homes for file in files_in(home, inputs) if file.suffix.lower() == ".txt"}
-
-    label_files = {image: file for image in images if (file := labels_for(image.parent).get(image.stem))}
-    if not label_files:
+    files = label_files(images, ".txt", ["labels"], inputs)
+    if not files:
         return None
-    # labelImg keeps the names among the labels.
-    names_file = None if names else labels_for(next(iter(label_files)).parent).get("classes")
+    homes = dict.fromkeys(file.parent for file in files.values())
+    name_lists = {home: None if names else name_list_for(home, inputs) for home in homes}
 
     def read(classes: ModelClasses) -> Dataset:
-        own_names = dict(names or {})
-        if names_file:
-            own_names = dict(enumerate(line.strip() for _, line in lines_of(names_file, inputs)))
-        numbering, notes = _numbering(own_names, classes, images[0].parent)
-        boxes = {image: _boxes(file, inputs, numbering, classes, pose_values) for image, file in label_files.items()}
+        boxes: dict[Path, tuple[Box, ...]] = {}
+        class_names = dict(enumerate(classes.names))
+        notes = []
+        for name_list in dict.fromkeys(name_lists.values()):  # a list of images may join several exports
+            own_names = read_names(name_list, inputs) if name_list else dict(names or {})
+            rows = {
+                image: _rows(file, inputs, own_names, pose_values)
+                for image, file in files.items()
+                if name_lists[file.parent] == name_list
+            }
+            places = {box.class_id: where for found in rows.values() for box, where in reversed(found.items())}
+            numbering, how = number_list(own_names, places, classes, name_list or images[0].parent)
+            for image, found in rows.items():
+                kept = (box for box in found if box.class_id in numbering)
+                boxes[image] = tuple(replace(box, class_id=numbering[box.class_id]) for box in kept)
+            class_names |= {numbering[key]: name for key, name in own_names.items() if key in numbering}
+            notes += how
         if not any(boxes.values()):
             raise InputError(f"Every label file for {images[0].parent} is empty, so nothing can be scored. {_ROW}")
         if missing := len(images) - len(boxes):
             notes.append(f"Found no label file for {plural(missing, 'image')}, which is taken to mean no objects.")
-        class_names = dict(enumerate(classes.names)) | {numbering[key]: name for key, name in own_names.items()}
-        return Dataset("detect", [Example(image, boxes=boxes.get(image, ())) for image in images], class_names, notes)
+        examples = [Example(image, boxes=boxes.get(image, ())) for image in images]
+        return Dataset("detect", examples, class_names, list(dict.fromkeys(notes)))
 
-    return Source("detect", [*([names_file] if names_file else []), *label_files.values(), *images], read)
-
-
-def _numbering(names: dict[int, str], classes: ModelClasses, where: Path) -> tuple[dict[int, int], list[str]]:
-    unchanged = {key: key for key in names}
-    matched = match_names(names.values(), classes)
-    unmatched = [name for name in names.values() if name not in matched]
-    if not agrees_with_names(((name, key) for key, name in names.items()), matched):
-        if unmatched:
-            raise unmatched_error(where, unmatched, classes)
-        return {key: matched[name] for key, name in names.items()}, [BY_NAME]
-    if unmatched and classes.names:
-        return unchanged, [f"The model has no class named {shown(unmatched[0])}, so classes were matched by number."]
-    return unchanged, []
+    return Source("detect", [*filter(None, dict.fromkeys(name_lists.values())), *files.values(), *images], read)
 
 
-def _boxes(
-    file: Path, inputs: InputLog, numbering: dict[int, int], classes: ModelClasses, pose_values: int | None
-) -> tuple[Box, ...]:
-    boxes = []
+def _rows(file: Path, inputs: InputLog, names: Mapping[int, str], pose_values: int | None) -> dict[Box, str]:
+    """Each box in the data's own numbering, and where it stands. Like Ultralytics, this drops repeated rows."""
+    rows: dict[Box, str] = {}
     for number, line in lines_of(file, inputs):
         where = f"{file}, line {number}"
         label, *fields = _fields(line)
         class_id = whole_number(label)
         if class_id is None:
             raise InputError(f"{where}: the class {shown(label)} is not a whole number. {_ROW}")
-        corners = _corners(fields, pose_values, where)
-        check_class(numbering.get(class_id, class_id), classes, where)
-        if numbering and class_id not in numbering:
+        rows.setdefault(Box(class_id, _corners(fields, pose_values, where)), where)
+        if names and class_id >= 0 and class_id not in names:
             raise InputError(f"{where}: the class {class_id} is not among the data's class names. Add its name.")
-        boxes.append(Box(numbering.get(class_id, class_id), corners))
-    return tuple(dict.fromkeys(boxes))  # Ultralytics drops repeated rows too
+    return rows
 
 
 def _fields(line: str) -> list[str]:
@@ -98,7 +81,7 @@ def _fields(line: str) -> list[str]:
 
 
 def _corners(fields: list[str], pose_values: int | None, where: str) -> tuple[float, float, float, float]:
-    values = [_number(field, where) for field in fields]
+    values = [number_in(field, where, _ROW) for field in fields]
     if len(values) == 4 or _is_pose(values, pose_values):
         values = values[:4]
         x, y, width, height = values
@@ -113,16 +96,6 @@ def _corners(fields: list[str], pose_values: int | None, where: str) -> tuple[fl
         worst = max(values, key=lambda value: abs(value - 0.5))
         raise InputError(f"{where}: {worst:g} is not between 0 and 1. Divide pixels by the picture's width and height.")
     return corners
-
-
-def _number(field: str, where: str) -> float:
-    try:
-        value = float(field)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{where}: {shown(field)} is not a number. {_ROW}")
-    return value
 
 
 def _is_pose(values: list[float], pose_values: int | None) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from npuflow.store.input_log import InputLog
 from npuflow.yaml_nodes import compose
 
 _VAL_KEYS = ("val", "valid", "validation")
+_ROBOFLOW_SPLIT = re.compile(r"\.\./(train|valid|test)/images/?")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ def read_data_yaml(path: Path, inputs: InputLog) -> DataYaml:
         entry = _path_text(node, path)
         # Roboflow writes `../valid/images` for a folder that lies beside the file.
         spellings = (entry, entry.removeprefix("../"))
+        spellings = spellings[::-1] if _ROBOFLOW_SPLIT.fullmatch(entry) else spellings
         places = [(home, Path(os.path.abspath(home / spelling))) for home in roots for spelling in spellings]
         home, place = next((pair for pair in places if os.path.exists(pair[1])), places[0])
         if not os.path.exists(place):
@@ -55,6 +58,11 @@ def read_data_yaml(path: Path, inputs: InputLog) -> DataYaml:
     shape = [_count(node, path) for node in _items(settings["kpt_shape"])] if "kpt_shape" in settings else []
     mask_folder = _path_text(settings["masks_dir"], path) if "masks_dir" in settings else ""
     return DataYaml(list(dict.fromkeys(images)), files, names, math.prod(shape) if shape else None, mask_folder)
+
+
+def names_in_yaml(path: Path, inputs: InputLog) -> dict[int, str]:
+    settings = _settings(path, inputs)
+    return _names(settings["names"], path) if "names" in settings else {}
 
 
 def _settings(path: Path, inputs: InputLog) -> dict[str, yaml.Node]:

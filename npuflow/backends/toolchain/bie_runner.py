@@ -19,7 +19,7 @@ from npuflow.options import RunOptions
 from npuflow.progress import Progress
 from npuflow.runtime.device.outputs import match_outputs
 from npuflow.runtime.errors import HostError
-from npuflow.text import MAX_TEXT_BYTES, printable, read_text
+from npuflow.text import MAX_TEXT_BYTES, printable
 
 
 class BieRunner:
@@ -46,7 +46,9 @@ class BieRunner:
             files = [folder / RESULTS / f"{index:06d}.npz" for index in range(entry.samples)]
             if not all(file.is_file() for file in files):
                 last_words = (
-                    one_line(read_text(log)[-300:].split("\n", 1)[-1]) if log.stat().st_size < MAX_TEXT_BYTES else ""
+                    one_line(log.read_bytes()[-300:].decode(errors="replace").split("\n", 1)[-1])
+                    if log.stat().st_size < MAX_TEXT_BYTES
+                    else ""
                 )
                 why = ending.trouble or ("it ran out of time" if ending.timed_out else f"exit code {ending.exit_code}")
                 raise CannotRunError(f"the toolchain's simulator stopped ({why}). {printable(last_words)}")

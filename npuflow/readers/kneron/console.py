@@ -19,6 +19,7 @@ MAX_TABLES = 20  # the last runs that keep their node tables
 Match = re.Match[str]
 _CALLS = {"evaluate": "evaluate", "analysis": "quantize", "gen_fx_model": "quantize", "compile": "compile"}
 _EXIT_CODE = re.compile(r"complete\[(-?\d{1,9})\]")
+_EXCEPTION = re.compile(r"[\w.]{0,100}(?:Error|Exception|SystemExit|KeyboardInterrupt)(?::.*)?$")
 _NUMBERED_ROW = re.compile(r"\d+, ")
 _FPS_KEYS = ("output_fps", "estimate FPS float")
 _TIME_KEYS = ("output_total_time", "total time")
@@ -47,6 +48,8 @@ class Console:
         text = line.strip()
         if self._table is not None and (not text or self._read_row(self._table, text)):
             return
+        if self._call_ended and _EXCEPTION.match(text):  # another attempt's, pasted without its traceback
+            self._traceback(None)
         for rank, finding in match_causes(text):
             cause = LOG_CAUSES[rank]
             if not cause.only_when_compiling or "compile" in self.run.stages or not self.run.stages:
@@ -292,7 +295,7 @@ class Console:
             self.run.stage(phase).status = "ok"
             self.run.stopped_midway = False
 
-    def _traceback(self, _: Match) -> None:
+    def _traceback(self, _: Match | None) -> None:
         if self._call_ended:
             self._next_attempt()
         self._through_api = False
@@ -379,7 +382,7 @@ _LINES: list[tuple[str, str, Callable[[Console, Match], None]]] = [
     ('File "', r'File "(.{0,500}?)", line \d+, in (\w+)', Console._frame),
     (" = ", r"([A-Za-z][\w #]{1,60}) = ([-\d.].{0,60})$", Console._figure),
     ("", IOINFO_ROW + "$", Console._ioinfo),
-    ("", r"[\w.]{0,100}(?:Error|Exception|SystemExit|KeyboardInterrupt)(?::.*)?$", Console._exception),
+    ("", _EXCEPTION.pattern, Console._exception),
 ]
 _HANDLERS = [(word, re.compile(pattern), handle) for word, pattern, handle in _LINES]
 # These lines alone do not make a log Kneron's.
