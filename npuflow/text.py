@@ -8,25 +8,23 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-import charset_normalizer
-
 from npuflow.errors import InputError, file_errors
 from npuflow.system import is_windows
 
 MAX_TEXT_BYTES = 16_000_000
 
-# The fewer there are to choose from, the fewer short files are mistaken. cp950 is Big5.
-_TEXT_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp950", "gb2312", "cp1252"]
-# What is read of a log is ASCII, so only the width of its characters matters.
-_LOG_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+# The fewer there are to choose from, the fewer short files are mistaken.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "big5", "gb18030", "cp932", "cp1252")
 # Control codes, direction overrides, and code points that XML and UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def log_encoding(head: bytes) -> str:
-    """For a log that is read as a stream, and starts with these bytes."""
-    match = charset_normalizer.from_bytes(head, cp_isolation=_LOG_ENCODINGS).best()
-    return match.encoding if match else "utf_8"
+def encoding_of(data: bytes) -> str:
+    """Not by charset-normalizer, which takes some valid UTF-8, such as `Désü`, for Chinese."""
+    import chardet  # not needed for --help
+
+    found = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
+    return found["encoding"] or "utf-8"
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -35,15 +33,13 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise InputError(f"{path} is over the limit of {megabytes(limit)} for a text file.")
-    return decode_text(data, path)
+    return decode_text(data)
 
 
-def decode_text(data: bytes, path: Path) -> str:
+def decode_text(data: bytes) -> str:
     """The text that these bytes hold, with plain newlines and no byte order mark."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=_TEXT_ENCODINGS).best()
-    if match is None:
-        raise InputError(f"{path} is not a text file, or its encoding cannot be told. Save it as UTF-8.")
-    return str(match).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    text = data.decode(encoding_of(data), errors="replace")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def printable(text: object) -> str:

@@ -356,7 +356,7 @@ def test_yolo_and_coco_agree_on_any_boxes(objects):
     ),
     st.sampled_from(" ,;\t"),
     st.sampled_from(["\n", "\r\n", "\r"]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
 def test_a_list_reads_the_same_however_it_is_saved(truth, separator, newline, encoding):
     text = newline.join(f'"{stem}.jpg"{separator}{PETS.names[class_id]}' for stem, class_id in truth.items())

@@ -70,6 +70,12 @@ def test_two_lists_that_differ_are_named():
         read("set", PETS)
 
 
+def test_an_empty_list_is_not_taken_for_no_list():
+    write(labelled(".") | {"classes.txt": ""})
+    with pytest.raises(InputError, match="holds no class names"):
+        read("set", PETS)
+
+
 def voc(name="guinea pig", size=(200, 100), box=(50, 37.5, 150, 62.5), more=""):
     sides = "".join(f"<{tag}>{side}</{tag}>" for tag, side in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True))
     return (
@@ -153,11 +159,19 @@ def test_a_real_voc_set(shared):
     assert Counter(box.class_id for found in boxes(dataset) for box in found) == {0: 43, 1: 687, 2: 54}
 
 
-@pytest.mark.parametrize("encoding", ["big5", "utf-8", "utf-8-sig", "utf-16"])
-def test_chinese_class_names(encoding):
-    words = "人 汽車 機車 公車 腳踏車 貓 狗 鳥 圓形 正方形 三角形 安全帽 口罩 紅綠燈 卡車 行人 瑕疵 刮痕 良品 椅子"
+CHINESE = "人 汽車 機車 公車 腳踏車 貓 狗 鳥 圓形 正方形 三角形 安全帽 口罩 紅綠燈 卡車 行人 瑕疵 刮痕 良品 椅子"
+WESTERN = "grün café thé Käse niño crème piéton vélo Straße dog cat Tië Désü-Soçrädô"
+ANY = f"{CHINESE} {WESTERN} 25°C µm ½ ± № ✓ 🐈 “x” кот ねこ §§"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words", "fewest"),
+    [("big5", CHINESE, 3), ("cp1252", WESTERN, 1), ("utf-8", WESTERN, 1), ("utf-8", ANY, 1), ("utf-16", ANY, 1)],
+    ids=["big5", "cp1252", "western utf-8", "utf-8", "utf-16"],
+)
+def test_class_names_as_editors_save_them(encoding, words, fewest):
     chance = random.Random(0)
-    for _ in range(50):
-        text = "\n".join(chance.sample(words.split(), chance.randint(2, 9)))
+    for _ in range(100):
+        text = "\n".join(chance.sample(words.split(), chance.randint(fewest, 9))) + "\n"
         Path("names.txt").write_bytes(text.replace("\n", "\r\n").encode(encoding))
         assert read_text(Path("names.txt")) == text

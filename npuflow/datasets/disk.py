@@ -23,9 +23,9 @@ def text_of(path: Path, inputs: InputLog, limit: int = MAX_TEXT_BYTES) -> str:
     with file_errors("read", path):
         if path.stat().st_size > limit:
             raise InputError(f"{path} is over the limit of {megabytes(limit)}. Pass a part of the data to --data.")
-        text = decode_text(inputs.read_bytes(path), path)
+        text = decode_text(inputs.read_bytes(path))
     if "\0" in text:
-        raise InputError(f"{path} is not a text file. Check --data: unpack an archive, and save text as UTF-8.")
+        raise InputError(f"{path} is not a text file. Check --data, and unpack an archive first.")
     return text
 
 

@@ -37,4 +37,7 @@ def name_list_for(labels: Path, inputs: InputLog) -> Path | None:
 def read_names(path: Path, inputs: InputLog) -> dict[int, str]:
     if path.suffix.lower() in YAML_SUFFIXES:
         return names_in_yaml(path, inputs)
-    return dict(enumerate(line.strip() for line in text_of(path, inputs).split("\n") if line.strip()))
+    names = [line.strip() for line in text_of(path, inputs).split("\n") if line.strip()]
+    if not names:
+        raise InputError(f"{path} holds no class names. Export it again, or remove it to match classes by number.")
+    return dict(enumerate(names))

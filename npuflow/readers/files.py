@@ -27,7 +27,7 @@ from npuflow.readers.stored import MANIFEST, read_build, read_stored
 from npuflow.report import Report
 from npuflow.review.runtimes import side_by_side
 from npuflow.store.output import REPORT
-from npuflow.text import log_encoding
+from npuflow.text import encoding_of
 
 STANDARD_INPUT = "-"
 MAX_JSON_CHARACTERS = 64_000_000
@@ -116,11 +116,11 @@ def has_more_layers(path: Path, most: int) -> bool:
     """Whether a profile surely has more layers than this. Counting them is far quicker than reading them."""
     counts = dict.fromkeys((" -- forward_compute_time=", " (Name:", ":OpId_"), 0)
     with file_errors("read", path), path.open("rb") as stream:
-        encoding = log_encoding(stream.read(2000))
+        encoding = encoding_of(stream.read(2000))
         stream.seek(0)
         with io.TextIOWrapper(stream, encoding, errors="replace") as file, suppress(UnicodeError):
             text = file.read(1 << 20)
-            if text.lstrip("\ufeff").lstrip().startswith("{"):  # a stored report names each layer several times
+            if text.lstrip().startswith("{"):  # a stored report names each layer several times
                 return False
             while text and max(counts.values()) <= most:
                 counts = {mark: count + text.count(mark) for mark, count in counts.items()}

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from npuflow.text import log_encoding
+from npuflow.text import encoding_of
 
 _HEAD = 100_000
 _LONGEST_TOKEN = 40  # a number, keyword or escape that the end of the head cuts in two
@@ -14,9 +14,9 @@ def is_json_over(path: Path, limit: int) -> bool:
     if path.stat().st_size <= limit:
         return False
     with path.open("rb") as stream:
-        encoding = log_encoding(stream.read(_HEAD))
+        encoding = encoding_of(stream.read(_HEAD))
     with path.open(encoding=encoding, errors="replace") as file:
-        head = file.read(_HEAD).lstrip("\ufeff")
+        head = file.read(_HEAD)
         try:
             json.loads(head)
         except json.JSONDecodeError as error:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from npuflow.text import log_encoding
+from npuflow.text import encoding_of
 
 MAX_LINE = 1_000_000  # characters; a longer line comes in pieces
 _CHUNK = 1 << 18
@@ -32,7 +32,7 @@ def read_lines(stream: IO[bytes], limit: int | None = None) -> Iterator[str]:
     left = math.inf if limit is None else limit
     while data := stream.read(int(min(_CHUNK, left))):
         left -= len(data)
-        decoder = decoder or codecs.getincrementaldecoder(log_encoding(data))(errors="replace")
+        decoder = decoder or codecs.getincrementaldecoder(encoding_of(data))(errors="replace")
         try:
             text = carried + decoder.decode(data)
         except UnicodeError:  # a byte order mark that the rest does not bear out
