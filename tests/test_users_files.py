@@ -40,6 +40,15 @@ def test_our_drawings_never_join_the_users_pictures(calib, out, example):
     assert not set_aside(".")
 
 
+def test_photographs_that_were_moved_back_after_the_last_release_stay(example):
+    shutil.copytree(example / "val/images", "pictures")
+    photographs = snapshot("pictures")
+    Path(".npuflow.json").write_text(json.dumps({"schema_version": 1, "files": ["pictures", "report.json"]}))
+    Path("report.json").write_text(json.dumps({"artifacts": {"pictures": "pictures", "report": "report.json"}}))
+    npuflow.compile(small_net(), 720, ".", **QUICK)
+    assert (snapshot("pictures"), set_aside(".")) == (photographs, ["report.json.bak"])
+
+
 def test_a_build_keeps_the_users_site_and_what_they_put_in_a_package():
     write_config()
     names = ["index.html", "junit.xml", "manifest.json", "summary.md"]

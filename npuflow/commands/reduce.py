@@ -94,7 +94,7 @@ def reduce(
             report.findings += [] if found["reproduces"] else [NEEDS_REAL_WEIGHTS.finding()]
             report.artifacts = _keep(work / RESULTS, folder.staging, source.name)
         attach_commands(report, CommandLine({source.name: (source.label, settings)}, toolchain.identity.flags))
-        return folder.publish(report)
+        return folder.publish(report, progress)
 
 
 def reduced_folder(name: str, chip: Chip) -> Path:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from npuflow.findings.files import FILE_SET_ASIDE
 from npuflow.findings.model import HOTSPOT, MEMORY_OVER_LIMIT
 from npuflow.findings.toolchain import NO_NEF
 from npuflow.render import comparison, summary
@@ -196,7 +197,7 @@ def _runs(screen: Screen, report: Report) -> None:
 
 def _findings(screen: Screen, report: Report, verbose: bool) -> None:
     def shown_elsewhere(finding: Finding) -> bool:
-        return finding.id == NO_NEF.id or (finding.id == HOTSPOT.id and finding.severity == "info")
+        return finding.id in (NO_NEF.id, FILE_SET_ASIDE.id) or (finding.id == HOTSPOT.id and finding.severity == "info")
 
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
     failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""

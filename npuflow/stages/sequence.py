@@ -13,7 +13,6 @@ from typing import Any
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.findings.accuracy import SCORING_FAILED
-from npuflow.findings.files import FILE_SET_ASIDE
 from npuflow.findings.toolchain import NEF_MISMATCH
 from npuflow.progress import Event, Progress
 from npuflow.readers.stored import load_stored
@@ -70,10 +69,7 @@ def deliver(task: Task, out: Path, gate: Gate, progress: Progress) -> Report:
         folder.gate(report)
         if task.page:
             add_page(report, folder, task.index)
-        published = folder.publish(report)
-    for finding in FILE_SET_ASIDE.among(published.findings):
-        progress(Event("publish", finding.message, notice=True))
-    return published
+        return folder.publish(report, progress)
 
 
 def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:

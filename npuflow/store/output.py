@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from npuflow.chips import Chip
 from npuflow.errors import InputError, file_errors, one_line
 from npuflow.findings.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
+from npuflow.progress import Event, Progress, silent
 from npuflow.report import GateResult, Report
 from npuflow.store.digests import current_digest
 from npuflow.store.files import named_files
@@ -140,12 +141,12 @@ class OutputFolder(LockedFolder):
         return self.path / self.beside(report)
 
     def gate(self, report: Report) -> None:
-        """Fail a result that goes beside another, so that nobody goes on with the other in its belief."""
+        """Fail a result that goes beside another, so that no script takes the other for it."""
         if why := _WHY_BESIDE.get(self.beside(report)):
             message = f"{why.format(folder=self.path)}. This one is in {self.home_of(report)}"
             report.gates.append(GateResult(gate=KEPT_EARLIER, passed=False, message=message))
 
-    def publish(self, report: Report) -> Report:
+    def publish(self, report: Report, progress: Progress = silent) -> Report:
         """Move the staged files and the report into place. The result's paths start from this folder."""
         beside = self.beside(report)
         own = OwnFiles(self.path / beside, inputs=self._inputs) if beside else self.earlier
@@ -155,7 +156,9 @@ class OutputFolder(LockedFolder):
         for result in superseded:
             result.make_room(result.unproven)
         notes = dict.fromkeys(note for result in (self.earlier, own, *superseded) for note in result.set_aside)
-        report.findings += [FILE_SET_ASIDE.finding(note=note) for note in notes]
+        for note in notes:
+            report.findings.append(FILE_SET_ASIDE.finding(note=note))
+            progress(Event("publish", note, notice=True))
         nefs = [file.name for file in own.folder.glob("*.nef") if not (self.staging / file.name).exists()]
         if strays := [name for name in nefs if not own.is_ours(name) and not own.is_input(name)]:
             report.findings.append(FOREIGN_NEF.finding(names=", ".join(strays)))
