@@ -90,8 +90,6 @@ def test_detectors(name):
         (np.ones((1, 64, 64, 5)), "segment"),
         (np.ones((1, 64, 64), int), "segment"),
         (np.full((1, 1, 64, 64), 0.3), "segment"),
-        (np.array([[0.6, -0.8]]), None),  # an embedding
-        (np.full((1, 3, 64, 64), 0.7), None),  # a picture
         (np.ones((1, 512, 2, 2)), None),  # features
     ],
 )

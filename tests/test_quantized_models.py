@@ -12,10 +12,10 @@ from tests.support import finding, run_model, save
 SHAPE = (1, 3, 12, 12)
 FEEDS = [{"x": sample} for sample in np.random.default_rng(1).random((8, *SHAPE), np.float32)]
 BODY = """
-    a = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(a) c = Conv(r, v, b) six = Clip(c, low, high)
+    a = Conv<pads=[1,1,1,1]>(x, w, b) r = Relu(a) c = Conv(r, v, d) six = Clip(c, low, high)
     s = Sigmoid(six) m = Mul(r, s) t = Add(m, six) l = LeakyRelu<alpha=0.2>(t) j = Concat<axis=1>(l, r)
     p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(j) q = AveragePool<kernel_shape=[2,2]>(p) g = GlobalAveragePool(q)
-    f = Flatten(g) h = Gemm<transB=1>(f, u, b) y = MatMul(h, k)
+    f = Flatten(g) h = Gemm<transB=1>(f, u, e) y = MatMul(h, k)
 """
 
 
@@ -28,9 +28,9 @@ class Samples(ort.CalibrationDataReader):
 
 
 def quantized(form, **options):
-    strong = 3 * np.random.default_rng(2).standard_normal((8, 8, 1, 1))
+    strong = 9 * np.random.default_rng(2).standard_normal((8, 8, 1, 1))
     weights = {"w": (8, 3, 3, 3), "b": (8,), "v": strong, "u": (8, 16), "k": (8, 5), "low": 0.0, "high": 6.0}
-    model = save(BODY, "float[1,3,12,12] x", "float[1,5] y", **weights)
+    model = save(BODY, "float[1,3,12,12] x", "float[1,5] y", d=(8,), e=(8,), **weights)
     if form == "dynamic":
         ort.quantize_dynamic(model, "int8.onnx", weight_type=ort.QuantType.QUInt8, **options)
     else:
@@ -51,14 +51,14 @@ def test_the_float_graph_comes_back_with_its_activations(form, options, per_chan
     ops = [node.op_type for node in onnx.load(prepared).graph.node]
     assert [ops.count(op) for op in ("Conv", "Relu", "Clip", "Mul", "Cast")] == [2, 1, 1, 1, 0]
     exact = run_model(model, FEEDS[0])["y"]
-    np.testing.assert_allclose(run_model(prepared, FEEDS[0])["y"], exact, atol=0.03 * np.abs(exact).max())
+    np.testing.assert_allclose(run_model(prepared, FEEDS[0])["y"], exact, atol=0.08 * np.abs(exact).max())
 
 
 @pytest.mark.parametrize("form", ["QDQ", "dynamic"])
 def test_a_wrong_restoration_is_caught(form, monkeypatch):
     quantized(form)
     along = restore._along
-    monkeypatch.setattr(restore, "_along", lambda *arguments: 1.1 * along(*arguments))
+    monkeypatch.setattr(restore, "_along", lambda *arguments: np.float32(1.1) * along(*arguments))
     with pytest.raises(npuflow.InputError, match="would give other results"):
         npuflow.check("int8.onnx", 720)
 

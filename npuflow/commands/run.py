@@ -59,9 +59,9 @@ def run(
                 framing = sample.framing or Framing(processing.input_size)
                 result = processing.result_of(outputs, framing, threshold) if processing.task else None
                 files = writer.write(samples.names[row], sample, outputs, result) if writer else []
-                document.results.append(
-                    SampleResult(input=samples.names[row], files=files, **processing.describe(outputs, result, framing))
-                )
+                described = processing.describe(outputs, result, framing)
+                described |= {"image": files[0]} if files and "image" in described else {}
+                document.results.append(SampleResult(input=samples.names[row], files=files, **described))
     if not document.results:
         raise InputError(f"No input could be read. {listing(document.skipped)}.")
     document.device = backend.last_run if isinstance(backend, DeviceBackend) else None

@@ -1,30 +1,10 @@
-"""From a detector's candidates to its results: one threshold, one NMS, and one way back to the picture."""
+"""The geometry of boxes, upright and turned."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
-from .arrays import Array, Feed
-from .feed import Framing
-from .results import Detections
-
-MOST_DETECTIONS = 100
-NMS_IOU = 0.6
-_MOST_CANDIDATES = 5000
-
-
-@dataclass
-class Candidates:
-    boxes: Array
-    """N x 4 corners in the input's pixels."""
-    scores: Array
-    """N x classes."""
-    columns: Feed = field(default_factory=dict)
-    """Further arrays with a row for each box."""
-    overlap: float = NMS_IOU
-    """The IoU over which a box repeats another. It is 1 for a model that gives no duplicates."""
+from .arrays import Array
 
 
 def corners(centred: Array) -> Array:
@@ -35,34 +15,63 @@ def overlaps(boxes: Array, others: Array, crowd: Array = False) -> Array:
     """The IoU of every pair. For a crowd, it is the share of the box that lies inside it."""
     sides = np.minimum(boxes[:, None, 2:], others[None, :, 2:]) - np.maximum(boxes[:, None, :2], others[None, :, :2])
     shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
-    own = _areas(boxes)[:, None]
-    return shared / np.maximum(np.where(crowd, own, own + _areas(others)[None] - shared), 1e-12)
+    return share_of_union(shared, box_areas(boxes), box_areas(others), crowd)
 
 
-def _areas(boxes: Array) -> Array:
+def share_of_union(shared: Array, areas: Array, other_areas: Array, crowd: Array) -> Array:
+    own = areas[:, None]
+    return shared / np.maximum(np.where(crowd, own, own + other_areas[None] - shared), 1e-12)
+
+
+def box_areas(boxes: Array) -> Array:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
-def _suppress(boxes: Array, class_ids: Array, overlap: float) -> list[int]:
-    """Non-maximum suppression within each class, for boxes that are sorted by score."""
-    if overlap >= 1:
-        return list(range(len(boxes)))[:MOST_DETECTIONS]
-    alive = np.ones(len(boxes), bool)
-    kept: list[int] = []
-    while len(kept) < MOST_DETECTIONS and alive.any():
-        best = int(alive.argmax())
-        kept.append(best)
-        alive[best] = False
-        rivals = np.flatnonzero(alive & (class_ids == class_ids[best]))
-        alive[rivals] = overlaps(boxes[best : best + 1], boxes[rivals])[0] <= overlap
-    return kept
+def turned(boxes: Array, angles: Array) -> Array:
+    """N x 4 x 2: the corners of each box, turned clockwise about its centre."""
+    low, high = (boxes[:, at] + 1j * boxes[:, at + 1].astype(np.float64) for at in (0, 2))
+    half = (high - low) / 2
+    spokes = np.stack([-half, half.conj(), half, -half.conj()], axis=1) * np.exp(1j * angles)[:, None]
+    points = (low + half)[:, None] + spokes
+    return np.stack([points.real, points.imag], axis=2)
 
 
-def select(found: Candidates, kind: type[Detections], framing: Framing, least: float) -> Detections:
-    rows, class_ids = np.divmod(np.flatnonzero(found.scores > least), found.scores.shape[1])
-    scores = found.scores[rows, class_ids].astype(np.float32)
-    order = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
-    boxes = np.nan_to_num(found.boxes[rows[order]].astype(np.float32), posinf=0, neginf=0)
-    kept = _suppress(boxes, class_ids[order], found.overlap)
-    columns = {name: values[rows[order[kept]]] for name, values in found.columns.items()}
-    return kind(scores[order[kept]], class_ids[order[kept]], framing.boxes_in_picture(boxes[kept]), **columns)
+def unturned(polygons: Array) -> tuple[Array, Array]:
+    """The boxes and angles that come closest to polygons of four corners."""
+    across = (polygons[:, 1] - polygons[:, 0] + polygons[:, 2] - polygons[:, 3]) / 2
+    widths = np.hypot(across[:, 0], across[:, 1])
+    heights = np.abs(signed_areas(polygons)) / np.maximum(widths, 1e-9)
+    return corners(np.column_stack([polygons.mean(axis=1), widths, heights])), np.arctan2(across[:, 1], across[:, 0])
+
+
+def signed_areas(polygons: Array) -> Array:
+    """Positive for those that run clockwise in a picture."""
+    return _cross(polygons, np.roll(polygons, -1, axis=-2)).sum(axis=-1) / 2
+
+
+def polygon_overlaps(polygons: Array, others: Array, crowd: Array = False) -> Array:
+    """As `overlaps`, for convex polygons that run clockwise."""
+    bounds = [np.concatenate([each.min(axis=1), each.max(axis=1)], axis=1) for each in (polygons, others)]
+    areas, other_areas = signed_areas(polygons), signed_areas(others)
+    rows, columns = np.nonzero((overlaps(bounds[0], bounds[1]) > 0) & (areas[:, None] > 0) & (other_areas > 0))
+    origin = others[columns].mean(axis=1, keepdims=True)
+    first = polygons[rows] - origin
+    second = (others[columns] - origin) * (1 + 1e-7)  # so that no edge lies exactly on another
+    shared = np.zeros((len(polygons), len(others)))
+    shared[rows, columns] = np.maximum(_swept_inside(first, second) + _swept_inside(second, first), 0)
+    return share_of_union(shared, areas, other_areas, crowd)
+
+
+def _swept_inside(polygons: Array, windows: Array) -> Array:
+    """The shared area is bounded by the parts of each one's edges that lie in the other. This sums one side's."""
+    ends = np.roll(polygons, -1, axis=1)
+    sides = (np.roll(windows, -1, axis=1) - windows)[:, None]
+    start_depth, end_depth = (_cross(sides, points[:, :, None] - windows[:, None]) for points in (polygons, ends))
+    crossing = start_depth / np.where(start_depth == end_depth, 1, start_depth - end_depth)
+    enters = np.where(start_depth < 0, np.where(end_depth < 0, 1, crossing), 0).max(axis=2)
+    leaves = np.where(end_depth < 0, np.where(start_depth < 0, 0, crossing), 1).min(axis=2)
+    return (np.maximum(leaves - enters, 0) * _cross(polygons, ends)).sum(axis=1) / 2
+
+
+def _cross(first: Array, second: Array) -> Array:
+    return first[..., 0] * second[..., 1] - first[..., 1] * second[..., 0]

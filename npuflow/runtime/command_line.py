@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from .draw import picture_name
+from .drawn_files import DrawnFiles
 from .errors import HostError
 from .model import SIMULATED_NOTICE, Model
 from .results import result_lines
@@ -16,13 +17,12 @@ from .results import result_lines
 
 def _run_pictures(model: Model, options: argparse.Namespace) -> Iterator[dict[str, Any]]:
     taken: set[str] = set()
+    folder = options.out and DrawnFiles(options.out, options.pictures)
     for path in options.pictures:
-        drawn = options.out and options.out / f"{picture_name(path, taken)}.jpg"
-        if drawn:
-            options.out.mkdir(parents=True, exist_ok=True)
-            if any(drawn.resolve() == other.resolve() for other in options.pictures):
-                raise HostError(f"Drawing would overwrite {drawn}. Choose another --out.")
-        yield {"input": str(path), **model.infer(path, options.threshold, drawn)}
+        described, pictures = model.infer_and_draw(path, options.threshold, bool(folder))
+        stem = picture_name(path, taken)
+        files = [folder.write(stem + ending, picture) for ending, picture in pictures.items()]
+        yield {"input": str(path), **described, **({"image": files[0]} if files and "image" in described else {})}
 
 
 def main(folder: Path) -> int:

@@ -8,14 +8,45 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from .arrays import Array
 from .feed import Framing
 from .processing import Processing
-from .results import Classes, ClassMap, Detections, Result
+from .results import (
+    Classes,
+    ClassMap,
+    Detections,
+    Embedding,
+    Instances,
+    Keypoints,
+    OrientedBoxes,
+    Picture,
+    Poses,
+    Result,
+    Text,
+    Values,
+    result_lines,
+)
 
 _PALETTE = (
     (230, 25, 75), (0, 130, 200), (40, 150, 60), (215, 100, 20), (145, 30, 180), (0, 128, 128),
     (200, 40, 190), (128, 110, 0), (170, 110, 40), (128, 0, 0), (60, 60, 170), (90, 90, 90),
 )  # fmt: skip
+
+_SEEN = 0.3  # the score from which a keypoint is drawn
+# The limbs between COCO's 17 points of a person.
+_LIMBS = (
+    (0, 1), (0, 2), (1, 3), (2, 4), (5, 6), (5, 7), (7, 9), (6, 8), (8, 10),
+    (5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16),
+)  # fmt: skip
+
+
+def drawings(picture: Image.Image, result: Result, processing: Processing, framing: Framing) -> dict[str, Image.Image]:
+    """The files that show a result, by the endings of their names. The drawn picture is the first."""
+    files = {".png" if isinstance(result, Picture) else ".jpg": draw(picture, result, processing, framing)}
+    if isinstance(result, ClassMap):
+        mask = result.in_picture(framing).mask
+        files[".mask.png"] = Image.fromarray(mask.astype(np.uint8 if mask.max() < 255 else np.uint16))
+    return files
 
 
 def draw(picture: Image.Image, result: Result, processing: Processing, framing: Framing) -> Image.Image:
@@ -52,6 +83,25 @@ class _Canvas:
         for row, (class_id, text) in enumerate(lines):
             self.write(text, 0, row * (self.height + 5), class_id)
 
+    def below(self, lines: list[str]) -> None:
+        """Such pictures are often too small to write on, so the picture grows."""
+        top = self.picture.height
+        width = max(self.picture.width, *(int(self.pen.textlength(line[:60], self._font)) + 7 for line in lines))
+        self.picture = self.picture.crop((0, 0, width, top + len(lines) * (self.height + 5)))
+        self.pen = ImageDraw.Draw(self.picture)
+        for row, line in enumerate(lines):
+            self.write(line, 0, top + row * (self.height + 5), 1)
+
+    def points(self, points: Array, reach: float) -> None:
+        """`reach` is the size of the thing that they belong to."""
+        seen = (points[:, 2:] >= _SEEN).all(axis=1) & (np.abs(points[:, :2]) < 1e5).all(axis=1)
+        radius = min(self.stroke + 1, max(1, reach / 8 / max(len(points), 1) ** 0.5 / 2))
+        for limb in _LIMBS if len(points) == 17 else ():
+            if seen[list(limb)].all():
+                self.pen.line(points[list(limb), :2].ravel().tolist(), (0, 220, 220), max(1, round(radius) - 1))
+        for x, y in points[seen, :2].tolist():
+            self.pen.ellipse((x - radius, y - radius, x + radius, y + radius), (255, 230, 0))
+
     def scored(self, result: Classes | Detections) -> list[tuple[int, str]]:
         return [(each, f"{self.label(each)} {score:.2f}") for each, score in zip(result.class_ids, result.scores)]
 
@@ -82,6 +132,47 @@ def _class_map(result: ClassMap, canvas: _Canvas) -> None:
     canvas.picture.paste(Image.fromarray(np.where(mask[..., None] > 0, tinted, pixels).astype(np.uint8)))
     areas = np.bincount(mask[mask > 0])
     canvas.caption([(class_id, canvas.label(class_id)) for class_id in np.argsort(-areas)[:5] if areas[class_id]])
+
+
+@_paint.register(Poses)
+def _poses(result: Poses, canvas: _Canvas) -> None:
+    _boxes(result, canvas)
+    for points, box in zip(result.keypoints, result.boxes):
+        canvas.points(points, (box[2:] - box[:2]).max())
+
+
+@_paint.register(Instances)
+def _instances(result: Instances, canvas: _Canvas) -> None:
+    for row in reversed(range(len(result.masks))):
+        if result.masks[row].size:
+            half = Image.fromarray(result.masks[row].astype(np.uint8) * 128)
+            canvas.picture.paste(_colour(result.class_ids[row]), tuple(result.corners[row].tolist()), half)
+    _boxes(result, canvas)
+
+
+@_paint.register(OrientedBoxes)
+def _oriented(result: OrientedBoxes, canvas: _Canvas) -> None:
+    for polygon, (class_id, text) in reversed(list(zip(result.polygons(), canvas.scored(result)))):
+        canvas.pen.line(polygon[[0, 1, 2, 3, 0, 1]].ravel().tolist(), _colour(class_id), canvas.stroke, "curve")
+        x, y = polygon[polygon[:, 1].argmin()].tolist()
+        canvas.write(text, x, max(0, y - canvas.height - 4), class_id)
+
+
+@_paint.register(Keypoints)
+def _keypoints(result: Keypoints, canvas: _Canvas) -> None:
+    canvas.points(result.points, max(canvas.picture.size))
+
+
+@_paint.register(Picture)
+def _picture(result: Picture, canvas: _Canvas) -> None:
+    canvas.picture = result.in_picture(canvas.framing, canvas.picture)
+
+
+@_paint.register(Text)
+@_paint.register(Values)
+@_paint.register(Embedding)
+def _words(result: Result, canvas: _Canvas) -> None:
+    canvas.below(result_lines(result.describe(canvas.label, canvas.framing))[:10])
 
 
 def picture_name(source: Path, taken: set[str]) -> str:

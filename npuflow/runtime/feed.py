@@ -14,6 +14,7 @@ from .arrays import Array
 from .errors import UnreadablePictureError
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+_CROPPING = ("crop", "squash", "border")  # the resizes that follow `crop_share`
 _LETTERBOX_GREY = 114  # as YOLO models are trained
 
 
@@ -69,6 +70,12 @@ class Framing:
     def input_size(self) -> tuple[int, int]:
         return self.fitted_to or self.size
 
+    def points_in_picture(self, points: Array) -> Array:
+        """Whatever follows x and y on the last axis stays as it is."""
+        moved = np.array(points, np.float32)
+        moved[..., :2] = (moved[..., :2] - self.offset) / self.scale
+        return moved
+
     def boxes_in_picture(self, boxes: Array) -> Array:
         moved = (boxes - np.array(self.offset * 2)) / np.array(self.scale * 2)
         return np.clip(moved, 0, np.array(self.size * 2)).astype(np.float32)
@@ -101,23 +108,29 @@ class ImageFormat:
         picture = picture if picture.mode == _MODES[self.channels] else picture.convert(_MODES[self.channels])
         size = (self.columns, self.rows)
         factors = (self.columns / picture.width, self.rows / picture.height)
-        if self.resize != "stretch":
-            factors = (max(factors) / self.crop_share if self.resize == "crop" else min(factors),) * 2
-        inner = (max(1, round(picture.width * factors[0])), max(1, round(picture.height * factors[1])))
+        if self.resize not in ("stretch", "squash"):
+            factors = (max(factors) if self.resize == "crop" else min(factors),) * 2
+        share = self.crop_share if self.resize in _CROPPING else 1
+        inner = [max(1, round(side * (factor / share))) for side, factor in zip(picture.size, factors)]
         corner = (0, 0) if self.resize == "corner" else ((size[0] - inner[0]) // 2, (size[1] - inner[1]) // 2)
         scale = (inner[0] / picture.width, inner[1] / picture.height)
+        # Only the part that is kept is resized, however long the picture is.
+        start = np.maximum(corner, 0)
+        end = np.minimum(np.add(corner, inner), size)
+        kept = np.minimum((np.array([start, end]) - corner) / inner * picture.size, picture.size)
         method = Image.Resampling.BICUBIC if self.interpolation == "bicubic" else Image.Resampling.BILINEAR
-        if self.resize == "crop":  # only the part that is kept is resized, however long the picture is
-            left = -corner[0] / scale[0]
-            top = -corner[1] / scale[1]
-            right = min(picture.width, left + size[0] / scale[0])
-            bottom = min(picture.height, top + size[1] / scale[1])
-            fitted = picture.resize(size, method, (left, top, right, bottom))
-        else:
-            fitted = Image.new(picture.mode, size, (_LETTERBOX_GREY,) * self.channels)
-            fitted.paste(picture.resize(inner, method), corner)
+        fitted = picture.resize(tuple((end - start).tolist()), method, tuple(kept.ravel().tolist()))
+        if fitted.size != size:
+            fitted, part = Image.new(picture.mode, size, self._padding()), fitted
+            fitted.paste(part, tuple(start.tolist()))
         pixels = np.asarray(fitted).reshape(self.rows, self.columns, self.channels)
         return pixels, Framing(picture.size, scale, corner, size)
+
+    def _padding(self) -> tuple[int, ...]:
+        if self.resize == "border" and any(self.mean):  # as timm pads
+            means = np.broadcast_to(self.mean, self.channels)[:: -1 if self.color == "bgr" else 1]
+            return tuple(round(float(mean - self.offset) * self.divisor) for mean in means)
+        return (0 if self.resize in ("crop", "squash") else _LETTERBOX_GREY,) * self.channels
 
     def normalize(self, pixels: Array) -> Array:
         if self.color == "bgr" and self.channels > 1:

@@ -14,7 +14,7 @@ from PIL import Image
 
 from .arrays import Feed
 from .device.usb import Device
-from .draw import draw
+from .draw import drawings
 from .errors import HostError, UnreadablePictureError
 from .feed import open_picture
 from .own_decoder import load_function
@@ -87,6 +87,16 @@ class Model:
 
     def infer(self, source: Any, threshold: float | None = None, draw_to: str | Path | None = None) -> dict[str, Any]:
         """The results for a picture: a path, a PIL image, or an array of rows, columns and RGB bytes."""
+        described, pictures = self.infer_and_draw(source, threshold, bool(draw_to))
+        for picture in list(pictures.values())[:1] if draw_to else ():
+            picture.save(str(draw_to))
+            described.update({"image": str(draw_to)} if "image" in described else {})
+        return described
+
+    def infer_and_draw(
+        self, source: Any, threshold: float | None = None, drawn: bool = True
+    ) -> tuple[dict[str, Any], dict[str, Image.Image]]:
+        """The results, and the pictures that show them by the endings of their file names."""
         if isinstance(source, (str, os.PathLike)):
             depth = next((form.bit_depth for form in self.processing.formats.values()), None)
             try:
@@ -98,9 +108,8 @@ class Model:
         outputs = self.outputs(feed)
         least = self.processing.threshold if threshold is None else threshold
         result = self.processing.result_of(outputs, framing, least) if self.processing.task else None
-        if draw_to and result:
-            draw(picture, result, self.processing, framing).save(draw_to)
-        return self.processing.describe(outputs, result, framing)
+        pictures = drawings(picture, result, self.processing, framing) if drawn and result else {}
+        return self.processing.describe(outputs, result, framing), pictures
 
     def _read(self, name: str) -> bytes:
         try:

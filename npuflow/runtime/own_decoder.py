@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .boxes import Candidates
+from .candidates import Candidates
 from .errors import HostError
 
 
@@ -83,12 +83,30 @@ class _OwnModules:
 
 
 def returned_candidates(returned: Any) -> Candidates:
-    parts = [np.asarray(part) for part in returned] if isinstance(returned, (tuple, list)) else []
+    items = list(returned) if isinstance(returned, (tuple, list)) else []
+    more = items.pop() if len(items) == 3 and isinstance(items[2], dict) else {}
+    parts = [np.asarray(item) for item in items]
     if len(parts) == 2 and not parts[0].size:
         return Candidates(np.zeros((0, 4)), np.zeros((0, 1)))
     if len(parts) != 2 or parts[1].ndim != 2 or parts[0].shape != (len(parts[1]), 4):
         got = " and ".join(str(part.shape) for part in parts) or type(returned).__name__
         raise HostError(
-            f"The decoder must return (boxes, scores), of shapes N x 4 and N x classes, and it returned {got}."
+            "The decoder must return (boxes, scores), of shapes N x 4 and N x classes, and perhaps a dict of "
+            f"keypoints, angles or masks. It returned {got}."
         )
-    return Candidates(parts[0], parts[1])
+    return Candidates(parts[0], parts[1], {name: _column(name, more[name], len(parts[0])) for name in more})
+
+
+def _column(name: str, given: Any, rows: int) -> Any:
+    values = np.asarray(given, np.float32)
+    forms = {
+        "keypoints": ("N x K x 2 or N x K x 3", values.ndim == 3 and values.shape[2] in (2, 3)),
+        "angles": ("N", values.ndim == 1),
+        "masks": ("N x rows x columns", values.ndim == 3 and values.size > 0),
+    }
+    if name not in forms:
+        raise HostError(f"The decoder returned {name!r}, which is none of {', '.join(forms)}.")
+    if not forms[name][1] or len(values) != rows:
+        raise HostError(f"The decoder's {name} must be {forms[name][0]} with N = {rows}, and are {values.shape}.")
+    are_shares = name == "masks" and values.min() >= 0 and values.max() <= 1
+    return values - 0.5 if are_shares else values

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from .arrays import Feed
-from .boxes import Candidates, select
+from .candidates import Candidates, select
 from .errors import HostError
 from .feed import Framing, ImageFormat
 from .heads import head_named
@@ -38,13 +38,15 @@ class Processing:
         self.tail = tail
         self._decode = decode
         self.result_type = result_type(self.task) if self.task else None
-        self.threshold: float = DEFAULT_THRESHOLD if description.get("threshold") is None else description["threshold"]
+        usual = description["layout"].get("least_score", DEFAULT_THRESHOLD)
+        self.threshold: float = usual if description.get("threshold") is None else description["threshold"]
         rows, columns = [1, 1, *description["inputs"][0]["shape"]][-2:]
         first = next(iter(self.formats.values()), None)
+        self._color = first.color if first else "rgb"
         self.input_size: tuple[int, int] = (first.columns, first.rows) if first else (columns, rows)
 
     def label(self, class_id: int) -> str:
-        labels = self.description["labels"]
+        labels = self.description["labels"] or self.description["layout"].get("labels", ())
         return str(labels[class_id]) if 0 <= class_id < len(labels) else str(class_id)
 
     def feed_of(self, picture: Image.Image) -> tuple[Feed, Framing]:
@@ -68,7 +70,7 @@ class Processing:
         framing = framing or Framing(self.input_size)
         if issubclass(self.result_type, Detections):
             return select(self.candidates(outputs, least), self.result_type, framing, least)
-        reading = Reading(self.description["layout"], framing, least, self.description.get("labels", ()))
+        reading = Reading(self.description["layout"], framing, least, self._color)
         name = self.description["decoder"]
         if self._decode:  # it stands in for the model's one output
             outputs = {"": np.asarray(self._call_decoder(outputs))[None]}
@@ -86,6 +88,12 @@ class Processing:
         if reading.layout.get("relative"):
             found.boxes = found.boxes * np.array(self.input_size * 2)
         return found
+
+    def own_decoder_task(self, outputs: Feed) -> str | None:
+        """The task that the user's decoder shows by its third item. None where it returns no box."""
+        found = self.candidates(outputs, 0)
+        kinds = (kind.task for kind in Detections.__subclasses__() if kind.column in found.columns)
+        return next(kinds, Detections.task if len(found.boxes) else None)
 
     def _call_decoder(self, outputs: Feed) -> Any:
         assert self._decode

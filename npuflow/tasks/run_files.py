@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
@@ -16,9 +15,10 @@ from npuflow.calibration.images import read_picture
 from npuflow.calibration.source import Sample, load_picture
 from npuflow.errors import InputError
 from npuflow.ir.runtime import Feed
-from npuflow.runtime.draw import draw, picture_name
+from npuflow.runtime.draw import drawings, picture_name
+from npuflow.runtime.drawn_files import encoded
 from npuflow.runtime.processing import Processing
-from npuflow.runtime.results import ClassMap, Result
+from npuflow.runtime.results import Result
 from npuflow.store.input_log import InputLog
 from npuflow.store.ownership import DRAWN_LEDGER, OwnFiles
 from npuflow.text import plain_name, short_path
@@ -98,27 +98,22 @@ class ResultWriter:
             arrays: dict[str, Any] = {
                 plain_name(name) + "_" * (name == "file"): values for name, values in outputs.items()
             }
-            return [self._save(f"{stem}.outputs.npz", lambda file: np.savez(file, **arrays))]
+            packed = io.BytesIO()
+            np.savez(packed, **arrays)
+            return [self._save(f"{stem}.outputs.npz", packed.getvalue())]
         picture = read_picture(sample.path, next(iter(self._processing.formats.values())).bit_depth, InputLog())
-        drawn = draw(picture, result, self._processing, sample.framing)
-        files = [self._save(f"{stem}.jpg", lambda file: drawn.save(file, "JPEG", quality=92))]
-        if isinstance(result, ClassMap):
-            mask = result.in_picture(sample.framing).mask
-            classes = Image.fromarray(mask.astype(np.uint8 if mask.max() < 255 else np.uint16))
-            files.append(self._save(f"{stem}.mask.png", lambda file: classes.save(file, "PNG")))
-        return files
+        shown = drawings(picture, result, self._processing, sample.framing)
+        return [self._save(stem + ending, encoded(drawn, ending)) for ending, drawn in shown.items()]
 
     def close(self) -> None:
         if self._written:
             self._files.save()
 
-    def _save(self, wanted: str, write: Callable[[IO[bytes]], object]) -> str:
+    def _save(self, wanted: str, content: bytes) -> str:
         """A picture of the user's keeps its name, and ours takes the next: `a-2.jpg`."""
         stem, _, suffix = wanted.rpartition(".")
         names = (f"{stem}-{number}.{suffix}" if number > 1 else wanted for number in count(1))
         name = next(name for name in names if name.lower() not in self._written and self._files.obstacle(name) != name)
-        content = io.BytesIO()
-        write(content)
-        self._files.write(name, content.getvalue())
+        self._files.write(name, content)
         self._written.add(name.lower())
         return name

@@ -21,6 +21,7 @@ _PASS_VALUES_ON = (
     *("Identity", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Split", "Gather", "Resize"),
     *("MaxPool", "AveragePool", "GlobalAveragePool", "Pad", "DepthToSpace", "SpaceToDepth", "Tile", "Expand"),
 )
+_KEEP_THE_SIGN = ("Concat", "Add", "Mul", "Div", "Conv", "MatMul", "LeakyRelu")
 _NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax", "Exp", "Abs")
 _USUAL_CLIPS = ((0.0, 6.0), (0.0, 1.0), (-1.0, 1.0))
 
@@ -155,8 +156,8 @@ class _Restorer:
 
     def _emit(self, node: Node) -> None:
         self._build.nodes.append(node)
-        deciding = node.inputs if node.op in ("Concat", "Add", "Mul") else node.inputs[:1]
-        passes_on = node.op in (*_PASS_VALUES_ON, "Concat", "Add", "Mul") and self._not_negative.issuperset(deciding)
+        deciding = node.inputs if node.op in _KEEP_THE_SIGN else node.inputs[:1]
+        passes_on = node.op in (*_PASS_VALUES_ON, *_KEEP_THE_SIGN) and self._not_negative.issuperset(deciding)
         if passes_on or node.op in (*_NEVER_NEGATIVE, "Clip"):
             self._not_negative.update(node.outputs)
 
@@ -203,7 +204,7 @@ class _Restorer:
         limits = np.iinfo(zero.dtype)
         low, high = (float((end - int(zero.flat[0])) * scale.flat[0]) for end in (limits.min, limits.max))
         made_by = next((made.op for made in reversed(self._build.nodes) if real in made.outputs), "Identity")
-        bounded = made_by in (*_PASS_VALUES_ON, *_NEVER_NEGATIVE, "Clip", "Tanh", "Concat")
+        bounded = real in self._not_negative or made_by in (*_PASS_VALUES_ON, "Tanh", "Concat")
         clips = (ends for ends in _USUAL_CLIPS if np.allclose((high - low, low), (ends[1] - ends[0], ends[0]), 4e-3))
         if not bounded and (ends := next(clips, None)):
             old = self._build.opset < 11

@@ -28,17 +28,31 @@ class Evidence:
     real: bool = False
     """The samples are the user's own, and not made up."""
 
+    def samples_of(self, name: str) -> list[Array]:
+        """One output, for as many samples as there are."""
+        return [outputs[name] for outputs in self.more() or [self.outputs]]
+
+    def floats(self) -> Feed:
+        """The outputs that hold real numbers."""
+        arrays = {name: value for name, value in self.outputs.items() if isinstance(value, np.ndarray)}
+        return {name: array for name, array in arrays.items() if array.dtype.kind == "f" and array.size}
+
 
 @dataclass(frozen=True)
 class Match:
     layout: Layout
-    """Which outputs and columns hold what. It is stored in model.json, so its keys keep their meaning."""
+    """Which outputs and columns hold what. It is stored in model.json, so its keys keep their meaning.
+
+    Any head may give `classes`, their `labels`, and the `least_score` from which its makers count a detection.
+    """
     feeding: Mapping[str, Any] = field(default_factory=dict)
     """The family's `resize`, `norm`, `mean`, `std` and `color`. What is left out is not known."""
     partial: bool = False
     """The outputs hold more than this head reads."""
     sure: bool = True
     """False where the outputs fit this task, but do not show it."""
+    note: str | None = None
+    """What had to be assumed, in a sentence."""
 
 
 @dataclass
@@ -47,7 +61,8 @@ class Reading:
     framing: Framing
     least: float
     """Rows that cannot score over this need not be decoded."""
-    labels: Sequence[str] = ()
+    color: str = "rgb"
+    """The order of the input's channels."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,10 @@ class Head:
 
 def are_scores(values: Array) -> bool:
     return not values.size or bool(values.min() >= -1e-3 and values.max() <= 1 + 1e-3)
+
+
+def sum_to_one(values: Array, axis: int = -1) -> bool:
+    return are_scores(values) and bool(np.allclose(values.sum(axis), 1, atol=1e-2))
 
 
 def are_whole(values: Array) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..arrays import Feed, softmax
-from ..boxes import Candidates, corners
+from ..boxes import corners
+from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
 from .tables import (
     boxes_and_scores,

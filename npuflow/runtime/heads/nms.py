@@ -1,18 +1,20 @@
-"""Exports whose rows are already final: one box, one score and one class."""
+"""Exports whose rows are already final: one box, one score and one class. Also end-to-end YOLO and RT-DETR."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ..arrays import Feed
-from ..boxes import Candidates
+from ..boxes import corners
+from ..candidates import Candidates
 from .base import Evidence, Head, Layout, Match, Reading, are_scores, are_whole
 from .tables import (
+    MOST_QUERIES,
+    RT_DETR_FEEDING,
     YOLO_FEEDING,
     read_table,
 )
 
-_MOST_FINAL_BOXES = 1000
 _MOST_CLASSES = 10_000
 
 
@@ -26,7 +28,7 @@ def _layout(evidence: Evidence, asked: bool) -> Layout | None:
     if (
         table.ndim == 2
         and table.dtype.kind == "f"
-        and len(table) <= _MOST_FINAL_BOXES
+        and len(table) <= MOST_QUERIES
         and (first.ndim == 3 or len(table) != 1 or ends_in_nms)
     ):
         if first.ndim == 2 and table.shape[1] == 7 and are_scores(table[:, 6]) and are_whole(table[:, [0, 5]]):
@@ -43,15 +45,25 @@ def _layout(evidence: Evidence, asked: bool) -> Layout | None:
 
 def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     layout = evidence.size and _layout(evidence, asked)
-    return Match(layout, YOLO_FEEDING if evidence.metadata.get("end2end") == "True" else {}) if layout else None
+    if not layout or layout.get("box_column") != 0:
+        return Match(layout) if layout else None
+    table = read_table(evidence.outputs, layout)
+    # Corners are in order. The centre of a box often lies further along than the box is large.
+    centred = bool((table[:, 2:4] < table[:, :2]).any(axis=1).sum() > 0.1 * len(table))
+    by_ultralytics = evidence.metadata.get("end2end") == "True" or evidence.metadata.get("author") == "Ultralytics"
+    feeding = YOLO_FEEDING if by_ultralytics else {} if layout["relative"] else {"resize": "letterbox"}
+    is_rt_detr = centred and layout["relative"]
+    return Match({**layout, "centred": centred}, RT_DETR_FEEDING if is_rt_detr else feeding, table.shape[1] > 6)
 
 
 def _decode(outputs: Feed, reading: Reading) -> Candidates:
     layout = reading.layout
+    columns = {}
     if "table" in layout:
         table = read_table(outputs, layout)
         first = layout["box_column"]
-        boxes = table[:, first : first + 4]
+        boxes = corners(table) if layout.get("centred") else table[:, first : first + 4]
+        columns["rest"] = table[:, 6:]
         best = table[:, layout["score_column"]]
         classes = table[:, layout["class_column"]]
     else:
@@ -61,7 +73,7 @@ def _decode(outputs: Feed, reading: Reading) -> Candidates:
     ids = np.clip(np.rint(np.nan_to_num(classes)), 0, _MOST_CLASSES).astype(int)
     scores = np.zeros((len(ids), ids.max(initial=0) + 1), np.float32)
     scores[np.arange(len(ids)), ids] = best
-    return Candidates(boxes, scores, overlap=1)
+    return Candidates(boxes, scores, columns, overlap=1)
 
 
 HEAD = Head("detect", _recognize, _decode)

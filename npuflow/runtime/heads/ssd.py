@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Feed
-from ..boxes import Candidates
+from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
 from .tables import (
     boxes_and_scores,

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Mapping
 
 import numpy as np
 
 from ..arrays import Array, Feed
-from .base import Evidence, Layout, Match, are_scores
+from .base import Evidence, Layout, Match, are_scores, sum_to_one
 
 YOLO_FEEDING = {"resize": "letterbox", "norm": "yolo", "color": "rgb"}
-_STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
+RT_DETR_FEEDING = {**YOLO_FEEDING, "resize": "stretch"}
+MOST_QUERIES = 1000  # rows of a model that picks its own candidates
+FACES = {"classes": 1, "labels": ["face"]}
+FACE_OVERLAP = 0.4  # as the makers of face detectors suppress
+STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 
 
-def yolo_grid(rows: int, columns: int, strides: Sequence[int]) -> tuple[Array, Array]:
+@lru_cache(maxsize=32)
+def yolo_grid(rows: int, columns: int, strides: tuple[int, ...]) -> tuple[Array, Array]:
     """The column and row of each cell of a YOLO head, and each cell's stride."""
     cells = [np.indices((-(-rows // stride), -(-columns // stride)))[::-1].reshape(2, -1).T for stride in strides]
     return np.concatenate(cells), np.repeat(strides, [len(level) for level in cells])[:, None]
@@ -41,33 +47,39 @@ def yolo_table(evidence: Evidence) -> tuple[Array, Layout] | None:
         len(table) < table.shape[1] or bool(strides_of(evidence, table.shape[1]))
     )
     table = table.T if transposed else table
-    if table.shape[1] < 5 or len(table) < 16:
+    if table.shape[1] < 5 or len(table) < 16 or sum_to_one(table) or sum_to_one(table, axis=0):
         return None
     return table, {"table": name, "transposed": transposed}
 
 
 def strides_of(evidence: Evidence, cells: int) -> tuple[int, ...] | None:
     assert evidence.size
-    return next((strides for strides in _STRIDE_SETS if len(yolo_grid(*evidence.size, strides)[0]) == cells), None)
+    return next((strides for strides in STRIDE_SETS if len(yolo_grid(*evidence.size, strides)[0]) == cells), None)
 
 
-def scored_columns(evidence: Evidence, table: Array, first: int) -> int:
+def scored_columns(table: Array, first: int) -> int:
     """How many columns from `first` on are class scores. Mask coefficients or keypoints may follow them."""
-    count = next(
+    return next(
         (index for index, column in enumerate(table.T[first:]) if not are_scores(column)), table.shape[1] - first
     )
-    return min(count, len(evidence.labels) or count)
 
 
 def decoded_boxes(evidence: Evidence, table: Array, layout: Layout, first: int, feeding: Layout) -> Match | None:
     """For centres and sizes that are ready, in pixels or as shares of the input."""
     assert evidence.size
-    classes = scored_columns(evidence, table, first)
-    reach = float(table[:, :2].max())
+    classes = scored_columns(table, first)
+    reach = float(table[:, :2].max(axis=0).min())
     relative = 0.5 < reach < 1.5 and table[:, :2].min() > -0.2
     if not classes or np.median(table[:, 2:4]) <= 0 or not (relative or reach > min(evidence.size) / 2):
         return None
-    return Match({**layout, "classes": classes, "relative": bool(relative)}, feeding, first + classes < table.shape[1])
+    # Any table of scores has numbers from 0 to 1. Shares of the input lie around its middle, in a known count of rows.
+    rows = len(table)
+    counted = rows <= MOST_QUERIES or strides_of(evidence, rows) or (rows % 3 == 0 and strides_of(evidence, rows // 3))
+    sure = (
+        not relative or evidence.task == "detect" or (counted and np.abs(table[:, :2].mean(axis=0) - 0.5).max() < 0.3)
+    )
+    layout = {**layout, "classes": classes, "relative": bool(relative)}
+    return Match(layout, feeding, partial=first + classes < table.shape[1], sure=bool(sure))
 
 
 def boxes_and_scores(evidence: Evidence) -> tuple[Array, Array, Layout] | None:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from ..arrays import Feed
-from ..boxes import Candidates, corners
-from .base import Evidence, Head, Match, Reading
+from ..boxes import corners
+from ..candidates import Candidates
+from .base import Evidence, Head, Match, Reading, are_scores
 from .tables import (
+    MOST_QUERIES,
+    RT_DETR_FEEDING,
     YOLO_FEEDING,
     decoded_boxes,
     read_table,
@@ -18,14 +21,17 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     found = yolo_table(evidence)
     if not found:
         return None
-    return decoded_boxes(evidence, *found, first=4, feeding=YOLO_FEEDING if strides_of(evidence, len(found[0])) else {})
+    table, layout = found
+    are_queries = len(table) <= MOST_QUERIES and are_scores(table[:, :4])
+    feeding = YOLO_FEEDING if strides_of(evidence, len(table)) else RT_DETR_FEEDING if are_queries else {}
+    return decoded_boxes(evidence, table, layout, first=4, feeding=feeding)
 
 
 def _decode(outputs: Feed, reading: Reading) -> Candidates:
     table = read_table(outputs, reading.layout)
-    scores = table[:, 4 : 4 + reading.layout["classes"]]
-    kept = scores.max(axis=1) > reading.least
-    return Candidates(corners(table[kept, :4]), scores[kept])
+    end = 4 + reading.layout["classes"]
+    table = table[table[:, 4:end].max(axis=1) > reading.least]
+    return Candidates(corners(table), table[:, 4:end], {"rest": table[:, end:]})
 
 
 HEAD = Head("detect", _recognize, _decode)

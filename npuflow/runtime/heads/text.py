@@ -1,0 +1,81 @@
+"""A line of characters by CTC: for each step along the input, a score for each character and for a blank."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, Feed, softmax
+from ..errors import HostError
+from ..results import Text
+from .base import Evidence, Head, Match, Reading, are_scores, sum_to_one
+
+_PADDLE_FEEDING = {"resize": "corner", "norm": "tensorflow", "color": "bgr"}
+_FEWEST_STEPS = 4
+
+
+def _recognize(evidence: Evidence, asked: bool) -> Match | None:
+    named = asked or evidence.task == "text"
+    name, first = next(iter(evidence.floats().items()), ("", np.zeros(0)))
+    long_axes = [size for size in first.shape if size > 1]
+    if len(long_axes) != 2 or first.ndim < 3 or (len(evidence.outputs) > 1 and not named):
+        return None
+    table = first.reshape(long_axes)
+    stated = evidence.metadata.get("character", "").splitlines()
+    letters = list(evidence.labels[0] if len(evidence.labels) == 1 else evidence.labels) or stated
+    rows, columns = evidence.size or (0, 0)
+    readings = []
+    for transposed in (False, True):
+        steps, count = table.shape[:: -1 if transposed else 1]
+        if named or _FEWEST_STEPS <= steps <= columns / 2 + 2:
+            tables = [_steps(array, transposed) for array in evidence.samples_of(name)]
+            winners = np.concatenate([each.argmax(axis=1) for each in tables])
+            blanks, blank = max(((winners == at).mean(), -at) for at in (0, count - 1))
+            shares = sum_to_one(tables[0]) or (tables[0].max() <= 1e-3 and sum_to_one(np.exp(tables[0])))
+            readings.append((shares, bool(letters) and 0 <= count - len(letters) <= 2, blanks, transposed, -blank))
+    if not readings:
+        return None
+    shares, has_alphabet, blanks, transposed, blank = max(readings)
+    count = table.shape[0 if transposed else 1]
+    is_line = columns > 1.5 * rows
+    sure = named or (is_line and blanks > 0.25 and (shares or table.min() < 0)) or (bool(stated) and has_alphabet)
+    if not (sure or (shares and is_line)):
+        return None
+    layout = {"output": name, "transposed": transposed, "blank": int(blank)}
+    if has_alphabet:
+        layout["alphabet"] = _alphabet(letters, count, blank)
+    elif letters:
+        layout["classes"] = count - 1  # so that the number of labels is refused
+    return Match(layout, _PADDLE_FEEDING if stated else {}, sure=bool(sure))
+
+
+def _alphabet(letters: list[str], count: int, blank: int) -> list[str]:
+    """A list may leave out the blank, and a space at its end. An empty line is a space."""
+    alphabet = [letter or " " for letter in letters] + [" "] * (count - len(letters) == 2)
+    if len(alphabet) < count:
+        alphabet.insert(blank, "")
+    return alphabet
+
+
+def _steps(output: Array, transposed: bool) -> Array:
+    table = np.nan_to_num(output).reshape([size for size in output.shape if size > 1])
+    if table.ndim != 2:
+        raise HostError(f"A line of text needs steps x characters, and this is {output.shape[1:]}.")
+    return table.T if transposed else table
+
+
+def _decode(outputs: Feed, reading: Reading) -> Text:
+    layout = reading.layout
+    output = outputs[layout["output"]]
+    if output.dtype.kind == "U":  # from the user's decoder
+        return Text("".join(output.ravel()))
+    table = _steps(output, layout.get("transposed", False))
+    winners = table.argmax(axis=1)
+    steps = np.flatnonzero((winners != layout.get("blank", 0)) & (np.diff(winners, prepend=-1) != 0))
+    class_ids = winners[steps]
+    shares = table[steps] if are_scores(table) else softmax(table[steps])
+    alphabet = layout.get("alphabet")
+    text = "".join(alphabet[each] for each in class_ids) if alphabet else " ".join(map(str, class_ids))
+    return Text(text, float(shares.max(axis=1).mean()) if len(steps) else 0.0, class_ids)
+
+
+HEAD = Head("text", _recognize, _decode)

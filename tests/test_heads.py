@@ -1,0 +1,275 @@
+"""Each head is picked from the outputs alone, only beyond doubt, and finds what they hold."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from npuflow.runtime.draw import drawings
+from npuflow.runtime.errors import HostError
+from npuflow.runtime.feed import Framing
+from npuflow.runtime.heads import HEAD_NAMES, head_named
+from npuflow.runtime.heads.base import Evidence
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import result_lines
+from tests.test_decoders import BOX, CENTRED, CLASS, DETECTORS, yolo
+
+SIZE = (64, 64)
+GRIDS = (8, 4, 2)
+POINTS = [[30, 28], [36, 28], [33, 32], [31, 36], [35, 36]]
+CELL = 2 * 4 + 2  # at stride 16, the cell whose corner is the box's centre
+RANDOM = np.random.default_rng(0)
+
+
+def picked(outputs, size=SIZE, metadata=None, labels=(), task=None, more=()):
+    """The first head that is sure, and a Processing for it."""
+    evidence = Evidence(outputs, size, metadata or {}, labels, task, lambda: more, real=True)
+    for name in HEAD_NAMES:
+        head = head_named(name)
+        if task in (None, head.task) and (match := head.recognize(evidence, False)) and match.sure:
+            return name, processing_for(head.task, name, match.layout, size, labels)
+    return None, None
+
+
+def processing_for(task, decoder, layout, size=SIZE, labels=(), decode=None):
+    image = {"name": "x", "shape": [1, 3, *size], "image": {"rows": size[0], "columns": size[1], "channels": 3}}
+    description = {"task": task, "decoder": decoder, "layout": layout, "inputs": [image], "labels": labels}
+    return Processing(description, decode=decode)
+
+
+def shown(processing, outputs, least=0.3):
+    """The JSON for a picture of twice the input's size, once the result has been stored, drawn and put in words."""
+    picture = Image.new("RGB", tuple(2 * side for side in processing.input_size), "grey")
+    framing = next(iter(processing.formats.values())).fit(picture)[1]
+    result = processing.result_of(outputs, framing, least)
+    described = processing.describe(outputs, type(result).from_arrays(result.to_arrays()), framing)
+    drawn = next(iter(drawings(picture, result, processing, framing).values()))
+    assert (drawn.tobytes() == picture.tobytes()) == (result_lines(described) == ["nothing found"])
+    return described
+
+
+def levels(background, found, grids=GRIDS):
+    """For each stride, a table of background rows. One row of stride 16 holds the object."""
+    tables = [np.tile(np.array(background, float), (1, side * side, 1)) for side in grids]
+    tables[1][0, CELL] = found
+    return tables
+
+
+def named(*groups):
+    return {f"out{at}": array for at, array in enumerate(array for group in groups for array in group)}
+
+
+def as_maps(tables):
+    return [table.transpose(0, 2, 1).reshape(1, -1, side, side) for table, side in zip(tables, GRIDS, strict=True)]
+
+
+def joined(*groups):
+    return np.concatenate([np.concatenate(group, axis=1) for group in groups], axis=2)
+
+
+def distances(bins, centre, grids=GRIDS):
+    cells = (np.array([12, 8, 12, 8]) + 16 * centre * np.array([1, 1, -1, -1])) / 16
+    return levels(
+        np.full(4 * bins, -1), np.log(np.maximum(1 - np.abs(np.arange(bins) - cells[:, None]), 1e-9)).ravel(), grids
+    )
+
+
+def scores(grids=GRIDS, logits=False):
+    return levels([-9] * 3, [-9, -9, 3], grids) if logits else levels([0.01] * 3, [0, 0, 0.9], grids)
+
+
+def offsets(centre=0.0):
+    return ((np.array(POINTS) - 32) / 16 - centre).ravel()
+
+
+def retinaface():
+    box = np.r_[np.full(2, -8 / 64 / 0.1), np.log(np.array([24, 16]) / 64) / 0.2]
+    pairs = ([1, 0] * 2, [0.1, 0.9, 1, 0]), ([0] * 8, np.tile(box, 2)), ([0] * 20, np.tile(offsets(0.5) * 2.5, 2))
+    return named([joined(levels(*pair)).reshape(1, 168, -1) for pair in pairs])
+
+
+def yolov5_maps():
+    found = np.r_[0.25, 0.25, np.sqrt(np.array([24 / 30, 16 / 61])) / 2, 0.9, 0, 0, 1, np.zeros(16)]
+    return named(as_maps(levels([0.01] * 24, found)))
+
+
+def with_columns(table, columns):
+    return np.concatenate([table, np.broadcast_to(columns, (1, table.shape[1], np.shape(columns)[-1]))], axis=2)
+
+
+def with_points(table):
+    around = table[0, :, None, :2] + np.array(POINTS) - 32
+    return with_columns(table, np.concatenate([around, np.full((len(around), 5, 1), 0.8)], 2).reshape(-1, 15))
+
+
+def with_masks(table):
+    prototypes = np.full((1, 2, 16, 16), -1.0)
+    prototypes[0, 1, :, :8] = 1  # the left half of the input
+    return {"y": with_columns(table, [-0.1, 2]), "p": prototypes}
+
+
+FOUR = (*GRIDS, 1)
+V8, V5, FINAL = yolo(84, objectness=False), yolo(252, objectness=True), DETECTORS["end to end"][1]["y"]
+SCRFD = levels([0, 0], [0, 0.9]), levels([1] * 8, [0.75, 0.5] * 4), levels([0] * 20, np.tile(offsets(), 2))
+YUNET = *[levels([0], [0.9])] * 2, levels([0] * 4, [0, 0, np.log(1.5), 0]), levels([0] * 10, offsets())
+WITH_BOXES = {
+    "yunet": ("yunet", named(*YUNET)),
+    "scrfd": ("scrfd", named(*([table.reshape(-1, table.shape[2] // 2) for table in part] for part in SCRFD))),
+    "scrfd as maps": ("scrfd", named(*map(as_maps, SCRFD))),
+    "scrfd without landmarks": ("scrfd-boxes", named(*SCRFD[:2])),
+    "retinaface": ("retinaface", retinaface()),
+    "nanodet": ("nanodet", named(scores(), distances(8, 0.5))),
+    "nanodet-plus": ("nanodet", {"y": joined(scores(FOUR), distances(8, 0, FOUR))}),
+    "picodet": ("picodet", named(scores(FOUR), distances(8, 0.5, FOUR))),
+    "yolov8 maps": ("yolov8-maps", named(as_maps(distances(16, 0.5)), as_maps(scores(logits=True)))),
+    "yolov8 maps, joined": ("yolov8-maps", {"y": joined(distances(16, 0.5), scores(logits=True)).transpose(0, 2, 1)}),
+    "yolov5 maps": ("yolov5-maps", yolov5_maps()),
+    "rt-detr": ("nms", {"y": np.array([[[*np.divide(CENTRED, 64), 0.9, CLASS], [0.8, 0.7, 0.1, 0.1, 0.01, 1]]])}),
+    "yolov8 pose": ("yolo-pose", {"y": with_points(V8).transpose(0, 2, 1)}),
+    "yolov8 masks": ("yolo-masks", with_masks(V8)),
+    "yolov5 masks": ("yolo-masks", with_masks(V5)),
+    "end-to-end masks": ("yolo-masks", with_masks(FINAL)),
+    "yolov8 obb": ("yolo-obb", {"y": with_columns(V8, [-0.5]).transpose(0, 2, 1)}),
+}
+ANCHORS = {"anchors": "[[10,13, 16,30, 33,23], [30,61, 62,45, 59,119], [116,90, 156,198, 373,326]]"}
+
+
+@pytest.mark.parametrize("case", WITH_BOXES)
+def test_a_box_and_its_further_columns_reach_the_picture(case):
+    head, outputs = WITH_BOXES[case]
+    name, processing = picked(outputs, metadata=ANCHORS)
+    assert name == head
+    (found,) = shown(processing, outputs)["detections"]
+    np.testing.assert_allclose(found["box"], np.multiply(BOX, 2), atol=0.11)
+    assert found["label"] in (str(CLASS), "face")
+    if processing.task == "pose":
+        np.testing.assert_allclose(np.array(found["keypoints"])[:, :2], np.multiply(POINTS, 2), atol=0.11)
+    if processing.task == "instances":
+        assert found["polygons"] == [[[40, 48], [64, 48], [64, 80], [40, 80]]]
+    if processing.task == "oriented":
+        assert found["angle"] == -0.5
+        np.testing.assert_allclose(found["polygons"][0][2], [64 + 21.06 + 7.67, 64 - 11.51 + 14.04], atol=0.11)
+    assert shown(processing, outputs, least=1) == {"detections": []}
+    as_detector = processing_for("detect", name, processing.description["layout"])
+    assert shown(as_detector, outputs)["detections"][0].keys() == {"box", "score", "class_id", "label"}
+
+
+def test_anchors_are_not_guessed():
+    assert picked(yolov5_maps())[0] is None
+
+
+@pytest.mark.parametrize("count", [0, 2, 3, 4])
+def test_the_number_of_labels_does_not_choose_the_head(count):
+    name, processing = picked({"y": V5}, labels=["name"] * count)
+    assert (name, processing.description["layout"]["classes"]) == ("yolov5", 3)
+
+
+def logits_with_a_winner(winner):
+    return {"y": RANDOM.normal(size=(1, 40)) + 9 * np.eye(40)[winner]}
+
+
+def spots():
+    rows, columns = np.mgrid[:16, :16]
+    return np.array([[np.exp(-((columns - 2.25 * k) ** 2 + (rows - 8) ** 2) / 3) for k in range(1, 6)]])
+
+
+def line(class_ids, count=12):
+    return np.eye(count)[class_ids][None] * (1 - 0.01 * count) + 0.01
+
+
+@pytest.mark.parametrize(
+    ("output", "head"),
+    [
+        (np.array([[0.2, 0.8]]), "classify"),
+        (np.log([[0.2, 0.8]]), "classify"),
+        (np.array([7]), "classify"),
+        (RANDOM.normal(size=(1, 1000)), "classify"),
+        (RANDOM.normal(size=(1, 128)), None),  # an embedding, or anything
+        (np.full((1, 16), -0.25), "embed"),
+        (RANDOM.random((1, 42)), None),  # landmarks, or several labels
+        (np.array([[150, 0.1, 0.3]]), None),
+        (RANDOM.random((256, 25)), None),
+        (RANDOM.random((1, 1600, 80)) ** 9, None),
+        (np.full((1, 4, 16, 16), 0.25), "segment"),
+        (5 * RANDOM.normal(size=(1, 21, 64, 64)), "segment"),
+        (RANDOM.random((1, 3, 64, 64)), None),  # a denoised picture, or three masks
+        (30 * RANDOM.random((1, 1, 64, 64)), None),  # depth
+        (RANDOM.random((1, 3, 128, 128)), "image"),
+        (spots(), "heatmaps"),
+    ],
+)
+def test_a_task_is_taken_only_from_evidence(output, head):
+    assert picked({"y": output})[0] == head
+
+
+def test_logits_are_a_classifiers_when_different_winners_stand_out():
+    more = [logits_with_a_winner(winner) for winner in (3, 5, 8)]
+    assert (picked(more[0], more=more)[0], picked(more[0], more=more[:1] * 3)[0]) == ("classify", None)
+
+
+@pytest.mark.parametrize("shape", [(1, 10), (1, 5, 2)])
+@pytest.mark.parametrize("points", [np.array(POINTS, float), np.divide(POINTS, 64)], ids=["pixels", "shares"])
+def test_a_row_of_coordinates(points, shape):
+    outputs = {"y": points.reshape(shape)}
+    assert shown(picked(outputs, task="keypoints")[1], outputs) == {"keypoints": np.multiply(POINTS, 2).tolist()}
+
+
+def test_a_heat_map_gives_its_peak_between_the_cells():
+    found = np.array(shown(picked({"y": spots()})[1], {"y": spots()})["keypoints"])
+    np.testing.assert_allclose(found[:, :2], [[18 * k + 1, 65] for k in range(1, 6)], atol=0.6)
+
+
+@pytest.mark.parametrize(
+    ("class_ids", "labels", "text"),
+    [
+        ([0, 1, 1, 0, 1, 0, 0, 11, 3, 0], list("0123456789"), "00 2"),
+        ([0, 1, 1, 0, 1, 0, 0, 11, 3, 0], ["0123456789x"], "00x2"),
+        ([11, 0, 0, 11, 11, 4, 11, 11, 11, 11], list("0123456789x"), "04"),
+        ([0, 1, 1, 0, 1, 0, 0, 11, 3, 0], [], "1 1 11 3"),
+    ],
+)
+@pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2), (0, 2, 1)])
+def test_a_line_of_text(class_ids, labels, text, axes):
+    outputs = {"y": line(class_ids).transpose(axes)}
+    name, processing = picked(outputs, (16, 40), labels=labels)
+    assert (name, shown(processing, outputs)) == ("text", {"text": text, "score": 0.89})
+
+
+def test_vectors_and_values():
+    outputs = {"a": np.array([[150, 0.1]]), "b": np.array([[-2.0]])}
+    described = shown(picked(outputs, task="values", labels=["x", "y", "z"])[1], outputs)
+    assert result_lines(described) == ["x: 150", "y: 0.1", "z: -2"]
+    assert shown(picked(outputs, task="embed")[1], outputs) == {"embedding": [150, 0.1]}
+
+
+def test_a_picture_on_luma_gets_its_colours_back_and_a_depth_map_does_not():
+    source = Image.new("RGB", (64, 32), (200, 40, 40))
+    source.paste((40, 40, 200), (0, 0, 32, 32))
+    luma = np.asarray(source.convert("L").resize((128, 64))) / 255
+    outputs = {"y": np.pad(luma, ((32, 32), (0, 0)))[None, None]}
+    framing = Framing(source.size, offset=(0, 16), fitted_to=SIZE)
+    result = picked(outputs)[1].result_of(outputs, framing, 0)
+    coloured = result.in_picture(framing, source)
+    assert coloured.size == (128, 64)
+    np.testing.assert_allclose([coloured.getpixel((x, 2)) for x in (5, 120)], [(40, 40, 200), (200, 40, 40)], atol=3)
+    outputs = {"y": 10 + np.indices(SIZE)[:1][None] / 2}
+    depth = picked(outputs, task="image")[1].result_of(outputs, framing, 0).in_picture(framing, source)
+    assert (depth.mode, depth.getextrema()) == ("L", (65, 190))
+
+
+def test_a_decoders_third_item():
+    mask = np.zeros((2, 32, 32), bool)
+    mask[1, :, :16] = True
+    columns = {"keypoints": [[[0, 0]], POINTS[:1]], "angles": [0, 0.5], "masks": mask}
+
+    def found(task, more):
+        returned = [BOX, BOX], [[0.1], [0.9]], more
+        processing = processing_for(task, "mine.py:decode", {}, decode=lambda outputs: returned)
+        assert not more or processing.own_decoder_task({}) == task
+        return shown(processing, {})["detections"][0]
+
+    assert found("pose", {"keypoints": columns["keypoints"]})["keypoints"] == [[60, 56]]
+    assert found("oriented", {"angles": columns["angles"]})["angle"] == 0.5
+    assert found("instances", {"masks": mask})["polygons"] == [[[40, 48], [64, 48], [64, 80], [40, 80]]]
+    for more, words in [({}, "needs 'keypoints'"), ({"keypoints": [1, 2]}, "N x K x 2"), ({"points": []}, "none of")]:
+        with pytest.raises(HostError, match=words):
+            found("pose", more)
