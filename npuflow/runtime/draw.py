@@ -32,6 +32,7 @@ _PALETTE = (
     (200, 40, 190), (128, 110, 0), (170, 110, 40), (128, 0, 0), (60, 60, 170), (90, 90, 90),
 )  # fmt: skip
 
+_CROWD = 30
 _SEEN = 0.3  # the score from which a keypoint is drawn
 # The limbs between COCO's 17 points of a person.
 _LIMBS = (
@@ -72,6 +73,8 @@ class _Canvas:
         self._font = ImageFont.load_default(self.height) if scalable else None
 
     def write(self, text: str, x: float, y: float, class_id: int) -> None:
+        if not text:
+            return
         text = "".join(letter if letter.isprintable() else "?" for letter in text[:60])
         text = text if self._font else text.encode("latin-1", "replace").decode("latin-1")
         width = self.pen.textlength(text, self._font) + 6
@@ -103,7 +106,12 @@ class _Canvas:
             self.pen.ellipse((x - radius, y - radius, x + radius, y + radius), (255, 230, 0))
 
     def scored(self, result: Classes | Detections) -> list[tuple[int, str]]:
-        return [(each, f"{self.label(each)} {score:.2f}") for each, score in zip(result.class_ids, result.scores)]
+        """In a crowd the words would hide the things, so only the surest of each class gets any."""
+        firsts = np.unique(result.class_ids, return_index=True)[1]
+        return [
+            (each, f"{self.label(each)} {score:.2f}" if len(result.scores) <= _CROWD or row in firsts else "")
+            for row, (each, score) in enumerate(zip(result.class_ids, result.scores))
+        ]
 
 
 @singledispatch

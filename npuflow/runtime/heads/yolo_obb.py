@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Feed
 from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
+from .tables import YOLO_FEEDING
 from .yolo_rest import detect, with_rest
 
 
@@ -19,9 +20,11 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     match, found = matched
     angles = found.columns["rest"]
     named = asked or evidence.task == "oriented" or evidence.metadata.get("task") == "obb"
-    if not named and (are_scores(angles) or np.abs(angles).max() > np.pi + 1e-3):
+    # Final rows have corners unless they are turned. In other tables, one more column of scores is one more class.
+    are_turned = match.layout.get("centred", not are_scores(angles))
+    if not named and not (are_turned and np.abs(angles).max() < np.pi + 1e-3):
         return None
-    return replace(match, layout={**match.layout, "centred": True})
+    return Match({**match.layout, "centred": True}, YOLO_FEEDING)
 
 
 def _decode(outputs: Feed, reading: Reading) -> Candidates:
