@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 
 from npuflow import options
@@ -17,6 +18,7 @@ from npuflow.graph.rewrites.driver import REWRITES
 from npuflow.nightly.config import Config
 from npuflow.report import Report
 from npuflow.report.build import Manifest
+from npuflow.runtime.heads import HEAD_NAMES
 
 ROOT = Path(__file__).resolve().parent.parent
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -79,6 +81,12 @@ def rewrites() -> str:
         (rewriter.__name__.replace("_", "-"), ", ".join(ops), rewriter.__doc__) for rewriter, ops in tried_on.items()
     )
     return table(("Rewrite", "Tried on", "Result"), sorted(rows))
+
+
+def heads() -> str:
+    modules = {name: import_module(f"npuflow.runtime.heads.{name.replace('-', '_')}") for name in HEAD_NAMES}
+    rows = ((f"`{name}`", f"`{module.HEAD.task}`", module.__doc__.splitlines()[0]) for name, module in modules.items())
+    return table(("`--decode`", "Task", "Outputs"), sorted(rows, key=lambda row: row[1]))
 
 
 def settings() -> str:
@@ -148,7 +156,7 @@ def findings() -> str:
     return table(("Id", "Severity", "Message", "Usual fix"), dict.fromkeys(map(row, catalogue())))
 
 
-BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, settings, fps_errors, constants, findings)
+BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, heads, settings, fps_errors, constants, findings)
 
 
 def generated() -> dict[Path, str]:

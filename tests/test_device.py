@@ -14,6 +14,7 @@ from PIL import Image
 import npuflow
 from npuflow.runtime.boxes import overlaps
 from npuflow.runtime.device.usb import DEVICE_ERRORS
+from npuflow.runtime.model import Model
 from tests.support import HOSTILE, ROOT, cli, cli_json, need, run_model, save
 from tests.test_scoring import colour_model, colour_pictures
 
@@ -263,3 +264,25 @@ def test_a_nightly_job_can_ask_for_a_package():
     cli("build", "nightly.yaml", "--out", "dist")
     package = next(Path("dist").rglob("infer.py")).parent
     assert json.loads(infer(package, GREEN, "--json").stdout)["results"][0]["classes"][0]["class_id"] == 1
+
+
+def test_a_package_draws_over_none_of_the_users_pictures():
+    colour_build(backend="simulator")
+    npuflow.package("out", "package")
+    Path("drawn").mkdir()
+    Path("drawn/0.jpg").write_bytes(b"mine")
+    for _ in range(2):
+        infer("package", RED, GREEN, "--out", "drawn")
+    Path("drawn/1.jpg").write_bytes(b"edited")
+    npuflow.run("out", RED, "drawn")
+    infer("package", GREEN, "--out", "drawn")
+    assert {path.name for path in Path("drawn").glob("*.jpg")} == {"0.jpg", "0-2.jpg", "1.jpg", "1-2.jpg"}
+    assert [Path(f"drawn/{name}.jpg").read_bytes() for name in "01"] == [b"mine", b"edited"]
+
+
+def test_a_released_package_opens_and_gives_what_its_own_script_gives():
+    package = shutil.copytree(ROOT / "tests/stored/v2/nightly/net-kdp720/package", "package")
+    colour_pictures("calib", 2)
+    (before,) = json.loads(infer(package, RED, "--json").stdout)["results"]
+    with Model(package) as model:
+        assert before["classes"] and {"input": RED, **model.infer(RED)} == before

@@ -15,6 +15,7 @@ from .errors import UnreadablePictureError
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _CROPPING = ("crop", "squash", "border")  # the resizes that follow `crop_share`
+_ORIENTATION = 274  # the EXIF tag
 _LETTERBOX_GREY = 114  # as YOLO models are trained
 
 
@@ -23,9 +24,11 @@ def open_picture(data: bytes, bit_depth: int | None = None) -> Image.Image:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            picture = Image.open(io.BytesIO(data))
+            picture: Image.Image = Image.open(io.BytesIO(data))
             low_bytes = _low_bytes(data) if picture.format == "PNG" and data[24:26] in (b"\x10\2", b"\x10\6") else None
-            ImageOps.exif_transpose(picture, in_place=True)
+            picture.load()
+            if picture.getexif().get(_ORIENTATION, 1) != 1:  # it would copy any other picture
+                picture = ImageOps.exif_transpose(picture)
             if low_bytes is not None:
                 return _eight_bit(np.asarray(picture)[..., :3] * 256.0 + low_bytes[..., :3], bit_depth)
             if picture.mode.startswith("I"):

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Feed
 from ..boxes import corners
 from ..candidates import Candidates
-from .base import Evidence, Head, Layout, Match, Reading, are_scores, are_whole
+from .base import Evidence, Head, Layout, Match, Reading, are_scores, are_whole, sum_to_one
 from .tables import (
     MOST_QUERIES,
     RT_DETR_FEEDING,
@@ -29,6 +29,7 @@ def _layout(evidence: Evidence, asked: bool) -> Layout | None:
         table.ndim == 2
         and table.dtype.kind == "f"
         and len(table) <= MOST_QUERIES
+        and not (table.size and sum_to_one(table))
         and (first.ndim == 3 or len(table) != 1 or ends_in_nms)
     ):
         if first.ndim == 2 and table.shape[1] == 7 and are_scores(table[:, 6]) and are_whole(table[:, [0, 5]]):

@@ -1,4 +1,4 @@
-"""Class scores and corner boxes, as two tables."""
+"""Class scores and corner boxes, as two tables. If the scores sum to 1, the first class is the background."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""YOLOv5 and YOLOv7, cut after their last convolutions or the Sigmoids behind those.
+"""YOLOv5 and YOLOv7, cut after their last convolutions. Other anchors than the usual go in the metadata `anchors`.
 
-The anchors are not in such a model. They come from its metadata, or are the usual ones if its outputs bear them out.
+The anchors are not in such a graph, so the usual ones count as known only if its outputs bear them out.
 """
 
 from __future__ import annotations
