@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -13,7 +13,9 @@ from npuflow.runtime.heads import HEAD_NAMES
 from npuflow.text import parse_size
 
 DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
+DEFAULT_AIM = 1.0
 FIRST_USER_MODEL_ID = 32768
+TASK_NAMES = ("classify", "detect", "segment")  # each is a folder in npuflow/tasks
 PER_INPUT_KEYS = ("input_kind", "norm", "mean", "std", "color", "resize", "crop_share", "interpolation", "bit_depth")
 ONLY_INPUT = ""  # the key for a value given without an input's name
 
@@ -161,6 +163,10 @@ PerInput = Annotated[
 ]
 # Not a Path, which drops the `./` that tells a file here from a program on PATH.
 Program = Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+if TYPE_CHECKING:
+    TaskChoice = str
+else:
+    TaskChoice = Literal["auto", *TASK_NAMES, "none"]
 Precision = Literal["int8", "int16", "mix-light", "mix-balance", "mixbw"]
 EdgeWidth = Annotated[Literal["int8", "int16"] | None, Word]
 
@@ -229,6 +235,8 @@ class PixelOptions(Settings):
 class GraphOptions(PixelOptions, SourceOptions):
     cut: CutChoice = None
     """Leave the last layers, which often suit the NPU badly, to your computer. Write auto, or tensors to cut at."""
+    cut_sigmoid: bool = False
+    """Leave each output's last Sigmoid to your computer, so that rare high scores are not clipped."""
     cut_front: CutChoice = None
     """Leave the first layers, such as a Cast or a spectrogram, to your computer. Write auto, or tensors."""
     rewrite: bool = True
@@ -261,7 +269,7 @@ class CalibrationOptions(PixelOptions):
 
 
 class TaskOptions(Settings):
-    task: Annotated[Literal["auto", "classify", "detect", "segment", "none"], Word] = "auto"
+    task: Annotated[TaskChoice, Word] = "auto"
     """What the outputs mean, for measuring accuracy. auto works it out, and none measures nothing."""
     decode: Annotated[str | None, AfterValidator(_decoder)] = Field(
         default=None, description=f"How outputs become results: {', '.join(HEAD_NAMES)}, or FILE.py:FUNCTION."
@@ -281,15 +289,21 @@ class ScoreOptions(TaskOptions):
     """Labelled data to measure accuracy on: a data.yaml, COCO JSON, list file or folder."""
     score_samples: int | None = Field(default=None, ge=1)
     """Score at most this many samples. The toolchain takes seconds for each, and scores 64 unless told."""
+    threshold: float | None = Field(default=None, gt=0, lt=1)
+    """The score from which your application counts a detection (0.25 unless given). `run` and packages keep it."""
 
 
 class GoalOptions(Settings):
-    auto: bool = False
-    """Choose every setting that you left open, for the fastest build that stays accurate."""
+    auto: bool | None = None
+    """Choose the fastest build that stays accurate. --no-auto builds exactly what was given. Else faults are mended."""
     time_budget: float | None = Field(default=None, gt=0)
-    """For --auto: the seconds after which it takes the best that it has found."""
+    """The seconds after which a search takes the best that it has found."""
     max_drop: float | None = Field(default=None, ge=0, le=100)
-    """The points of accuracy that may be lost: a gate, and the aim of --auto (1 unless given)."""
+    """The points of accuracy that may be lost: the aim of the verdict and of a search (1 unless given), and a gate."""
+
+    @property
+    def aim(self) -> float:
+        return DEFAULT_AIM if self.max_drop is None else self.max_drop
 
 
 class PrecisionOptions(Settings):

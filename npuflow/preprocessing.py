@@ -13,7 +13,11 @@ from npuflow.report.accuracy import Origin
 from npuflow.text import dimensions
 
 METADATA_KEY = "npuflow.preprocessing"
-_GROUPS = {"scaling": ("norm", "mean", "std"), "color": ("color",), "resize": ("resize", "crop_share", "interpolation")}
+SETTING_GROUPS = {
+    "scaling": ("norm", "mean", "std"),
+    "color": ("color",),
+    "resize": ("resize", "crop_share", "interpolation"),
+}
 IMAGE_CHANNELS = (1, 3, 4)
 
 
@@ -36,7 +40,9 @@ def resolve_preprocessing(
     resolved = {}
     for name, shape in shapes.items():
         own = options.per_input.get(name, {})
-        given = {key: value for key, value in shared.items() if not ("norm" in own and key in _GROUPS["scaling"])} | own
+        given = {
+            key: value for key, value in shared.items() if not ("norm" in own and key in SETTING_GROUPS["scaling"])
+        } | own
         kind = given.pop("input_kind", "auto")
         fits = len(shape) == 4 and channels_of(shape) in IMAGE_CHANNELS
         if kind == "image" and not fits:
@@ -65,7 +71,7 @@ def _for_input(
 ) -> Preprocessing:
     values = dict(given)
     origins: dict[str, Origin] = {}
-    for group, keys in _GROUPS.items():
+    for group, keys in SETTING_GROUPS.items():
         known = {key: stated[key] for key in keys if key in stated}
         origins[group] = "given" if given.keys() & set(keys) else "model" if known else "assumed"
         if keys[0] not in given:  # the model's mean means nothing after another scaling than its own

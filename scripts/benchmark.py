@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import psutil
+from npuflow.tasks.scoring import Scorer
 from onnx import helper, numpy_helper
 from PIL import Image
 from reference import make_models, parser
@@ -24,7 +25,6 @@ from npuflow.progress import silent
 from npuflow.stages.finished_build import open_build
 from npuflow.stages.scoring_sets import read_labelled
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.scoring import Scorer
 
 BIN = Path(sys.executable).parent
 MATRIX = ("mobilenet_v2", "resnet18_dynamo", "shufflenet_v2_x1_0", "tiny_yolov3")

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from filelock import FileLock
@@ -75,7 +76,8 @@ def reference(shared, common):
 @pytest.fixture(scope="session")
 def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("example")
-    write_example(folder)
+    with mock.patch("npuflow.commands.example.LABELLED_IMAGES", 32):
+        write_example(folder)
     return folder
 
 

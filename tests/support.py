@@ -30,7 +30,7 @@ def need_module(name):
     need(importlib.util.find_spec(name), f"{name} is not installed")
 
 
-def build_model(body, inputs="float[1,8,16,16] x", outputs="y", opset=13, faults="", **constants):
+def build_model(body, inputs="float[1,8,16,16] x", outputs="y", opset=13, faults="", task=None, **constants):
     """`body` is ONNX text. A tuple stands for seeded weights of that shape; anything else is taken as it is."""
     results = ", ".join(name if " " in name else f"float[] {name}" for name in outputs.split(", "))
     model = parser.parse_model(
@@ -45,7 +45,7 @@ def build_model(body, inputs="float[1,8,16,16] x", outputs="y", opset=13, faults
         model.graph.initializer.append(numpy_helper.from_array(array, name))
     if "acme." not in body:
         del model.opset_import[1]
-    helper.set_model_props(model, {"standin": faults} if faults else {})
+    helper.set_model_props(model, {key: value for key, value in (("standin", faults), ("task", task)) if value})
     return model
 
 
@@ -57,7 +57,15 @@ def save(body, *arguments, path="model.onnx", **keywords):
 def small_net(path="net.onnx", faults="", size=16, channels=8):
     body = """[conv] c = Conv<pads=[1,1,1,1]>(x, w) [act] r = Relu(c) [pool] p = GlobalAveragePool(r)
               [flat] f = Flatten(p) [fc] y = Gemm<transB=1>(f, v)"""
-    return save(body, f"float[1,3,{size},{size}] x", path=path, faults=faults, w=(channels, 3, 3, 3), v=(5, channels))
+    return save(
+        body,
+        f"float[1,3,{size},{size}] x",
+        path=path,
+        faults=faults,
+        task="classify",
+        w=(channels, 3, 3, 3),
+        v=(5, channels),
+    )
 
 
 def run_model(path, feed):

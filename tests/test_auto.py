@@ -37,6 +37,7 @@ def fragile_model(path="fragile.onnx", faults=""):
         "float[1,3,32,32] x",
         path=path,
         faults=faults,
+        task="classify",
         pick=eye[:, :3] * centre,
         eye=eye,
         same=eye * centre,
@@ -47,7 +48,7 @@ def fragile_model(path="fragile.onnx", faults=""):
 
 
 def auto(model, target, **settings):
-    return npuflow.compile(model, target, "out", calib=colour_pictures("calib"), auto=True, **settings)
+    return npuflow.compile(model, target, "out", calib=colour_pictures("calib", 72), auto=True, **settings)
 
 
 def test_a_model_that_is_fine_in_8_bits_stays_there():
@@ -61,7 +62,7 @@ def test_only_the_layer_that_matters_is_widened_and_the_printed_settings_give_th
     wide = report.provenance.settings["wide_nodes"]
     assert (report.passed, wide[0], "heavier" in wide) == (True, "lift", False)
     assert report.performance.fps > 1.5 * npuflow.check("fragile.onnx", 730, precision="int16").performance.fps
-    assert "What --auto tried" in Path("out/report.html").read_text()
+    assert "What the search tried" in Path("out/report.html").read_text()
     pinned = cli_json(*shlex.split(report.search.command)[1:])
     assert (pinned["search"], pinned["checksums"]["simulated"]) == (None, report.checksums["simulated"])
     lines = "".join(f"    {line}\n" for line in config_lines(report.search))
@@ -90,9 +91,10 @@ def test_the_device_can_feed_what_auto_chose():
     assert not {"no-device-mode", "input-radix"} & set(ids(report))
 
 
-def test_labels_are_searched_on_one_half_and_reported_on_the_other():
+def test_the_search_and_the_report_go_by_the_same_labels():
     report = auto(colour_model(), 720, data=colour_pictures("data", 20, seed=1))
-    assert (report.search.measure, report.search.samples, report.accuracy.samples) == ("accuracy", 10, 10)
+    assert (report.search.measure, report.search.samples, report.accuracy.samples) == ("accuracy", 20, 20)
+    assert report.search.trials[0].score == report.accuracy.fixed
 
 
 def test_without_a_task_it_measures_snr_and_a_time_budget_ends_it():
@@ -121,7 +123,7 @@ def test_auto_in_a_config_is_cached():
 
 
 def test_findings_blame_the_layer_that_does_the_damage():
-    report = npuflow.compile(fragile_model(), 730, calib=colour_pictures("calib"))
+    report = npuflow.compile(fragile_model(), 730, calib=colour_pictures("calib"), auto=False)
     assert finding(report, "low-snr").nodes[0] == finding(report, "accuracy-loss").nodes[0] == "lift"
 
 
@@ -184,9 +186,9 @@ def test_advice_and_fixes_come_true_on_every_chip(name, reference):
 @pytest.mark.parametrize(
     ("wanted", "settings"),
     [
-        ("low-snr", {"task": "none"}),
-        ("accuracy-loss", {}),
-        ("no-device-mode", {"mean": 0.3}),
+        ("low-snr", {"task": "none", "auto": False}),
+        ("accuracy-loss", {"auto": False}),
+        ("no-device-mode", {"mean": 0.3, "precision": "int16", "input_width": "int8"}),
         ("input-radix", {"precision": "int16"}),
     ],
 )

@@ -6,7 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from npuflow.runtime.results import Classes, ClassMap, Detections
-from npuflow.tasks.metrics import AveragePrecision, MeanIou, TopOne, TopOneAgreement, Truth, paired_margin, points_of
+from npuflow.scoring.intervals import estimate_loss
+from npuflow.tasks.classify.top_one import TopOne, TopOneAgreement
+from npuflow.tasks.detect.average_precision import AveragePrecision
+from npuflow.tasks.segment.mean_iou import MeanIou
+from npuflow.tasks.tallies import Truth
 from tests.support import need_module
 
 
@@ -49,7 +53,7 @@ def test_map_agrees_with_pycocotools(seed):
     labels.createIndex()
     theirs = COCOeval(labels, labels.loadRes(detections), "bbox")
     theirs.evaluate(), theirs.accumulate(), theirs.summarize()
-    assert [points_of(tally), tally.other_metrics()["mAP50"]] == pytest.approx(100 * theirs.stats[:2], abs=1e-6)
+    assert [tally.score(), tally.other_metrics()["mAP50"]] == pytest.approx(100 * theirs.stats[:2], abs=1e-6)
 
 
 def test_a_weight_of_two_is_the_sample_twice():
@@ -60,13 +64,13 @@ def test_a_weight_of_two_is_the_sample_twice():
         once.add(*pair)
     for index in (0, 0, 2, 3):
         repeated.add(*scenes[index])
-    assert once.points(np.array([[2, 0, 1, 1]]))[0] == pytest.approx(points_of(repeated))
+    assert once.points(np.array([[2, 0, 1, 1]]))[0] == pytest.approx(repeated.score())
 
 
 def test_miou_leaves_out_ignored_pixels():
     tally = MeanIou()
     tally.add(ClassMap(np.array([[0, 0, 1, 1, 2]])), Truth(ClassMap(np.array([[0, 1, 1, 1, -1]]))))
-    assert points_of(tally) == pytest.approx(100 * (1 / 2 + 2 / 3) / 2)
+    assert tally.score() == pytest.approx(100 * (1 / 2 + 2 / 3) / 2)
     assert tally.other_metrics() == {"pixel accuracy": 75}
 
 
@@ -74,7 +78,7 @@ def test_agreement_forgives_a_near_tie_and_not_a_clear_miss():
     def agreement(scores):
         tally = TopOneAgreement()
         tally.add(Classes(np.array([1.0, 0]), np.array([7, 3])), Truth(Classes(np.array(scores), np.array([3, 7]))))
-        return points_of(tally)
+        return tally.score()
 
     assert (agreement([0.5, 0.49]), agreement([0.95, 0.019]), agreement([0.011, 0.01])) == pytest.approx((98, 2, 0))
 
@@ -88,5 +92,5 @@ def test_the_interval_covers_the_true_drop_nine_times_in_ten():
             truth = Truth(Classes(np.ones(1), np.array([0])))
             exact.add(truth.result, truth)
             quantized.add(Classes(np.ones(1), np.array([int(lost)])), truth)
-        covered += abs(points_of(exact) - points_of(quantized) - 10) <= paired_margin(exact, quantized)
+        covered += abs(exact.score() - quantized.score() - 10) <= estimate_loss(quantized, exact, range(200)).margin()
     assert 90 <= covered < 100

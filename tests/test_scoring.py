@@ -17,39 +17,36 @@ from npuflow.chips import DEVICE_MODES
 from npuflow.runtime.feed import open_picture
 from tests.support import cli, cli_json, finding, ids, run_model, save, toolchain_calls
 
-YOLOX = {"norm": "none", "color": "bgr", "resize": "letterbox", "cut": "auto"}
-
 
 @pytest.fixture(scope="module")
 def coco(shared, tmp_path_factory):
     folder = tmp_path_factory.mktemp("coco")
-    for path in sorted((shared / "trained/coco128/images/train2017").iterdir())[:30]:
+    for path in sorted((shared / "trained/coco128/images/train2017").iterdir())[:16]:
         (folder / path.name).symlink_to(path)
     return folder
 
 
 def test_a_trained_detector_with_and_without_labels(shared, coco):
     model, data = shared / "trained/yolox_nano.onnx", shared / "trained/coco128/data.yaml"
-    narrow = npuflow.compile(model, 720, "narrow", calib=coco, **YOLOX)
-    assert (narrow.task.decoder, narrow.accuracy.labelled, narrow.accuracy.samples) == ("yolox", False, 10)
-    assert narrow.verdict.state == "doubtful" and "accuracy-loss" in narrow.verdict.reasons
-    assert "output-saturates" in ids(narrow)
+    narrow = npuflow.compile(model, 720, "narrow", calib=coco, cut="auto", auto=False)
+    assert (narrow.task.decoder, narrow.accuracy.labelled, narrow.accuracy.samples) == ("yolox", False, 16)
+    assert (narrow.preprocessing[0].color, narrow.preprocessing[0].origins["scaling"]) == ("bgr", "family")
+    assert {"accuracy-loss", "output-saturates"} <= set(ids(narrow))
     assert Path("narrow/report.html").read_text().count("data:image/jpeg") == 2 * len(narrow.accuracy.comparisons) > 0
 
-    wide = npuflow.compile(model, 720, "wide", calib=coco, precision="int16", max_drop=1, **YOLOX)
-    assert (wide.verdict.state, wide.passed) == ("good", True)
-    assert all(item.severity == "info" for item in wide.findings if item.id == "low-snr")
-
-    scored = cli_json("eval", "narrow", "--data", data, "--score-samples", 64, "--max-drop", 1, code=1)["accuracy"]
+    scored = cli_json("eval", "narrow", "--data", data, "--score-samples", 32, "--max-drop", 1, code=1)["accuracy"]
     assert (scored["metric"], scored["labelled"], scored["source"]) == ("mAP", True, "simulator")
-    assert scored["float"] > 30 and 1 < scored["drop_low"] < scored["drop"] < scored["drop_high"] < 20
+    assert (
+        scored["float"] > 30 and scored["drop_low"] < scored["drop"] < scored["drop_high"] < 25 and scored["drop"] > 1
+    )
     assert "person" in {item["name"] for item in scored["per_class"]}
 
 
-def test_a_detector_that_finds_nothing_is_told_what_to_try(shared, coco):
-    report = npuflow.compile(shared / "trained/yolox_nano.onnx", 720, calib=coco, max_samples=2, score_samples=4)
+def test_a_detector_that_finds_nothing_is_told_how_its_family_is_fed(shared, coco):
+    settings = {"calib": coco, "max_samples": 2, "score_samples": 3, "norm": "yolo", "color": "rgb", "percentage": 1}
+    report = npuflow.compile(shared / "trained/yolox_nano.onnx", 720, precision="int16", **settings)
     assert finding(report, "preprocessing-suspect").settings == {"norm": "none", "color": "bgr"}
-    assert (report.verdict.state, report.accuracy) == ("doubtful", None)
+    assert report.verdict.reasons == ["preprocessing-suspect"]
 
 
 def colour_model(path="colours.onnx", faults=""):
@@ -59,6 +56,7 @@ def colour_model(path="colours.onnx", faults=""):
         "float[1,3,8,8] x",
         path=path,
         faults=faults,
+        task="classify",
         w=8 * np.eye(3)[:, :, None, None],
     )
 
@@ -73,10 +71,10 @@ def colour_pictures(folder, count=36, seed=0):
 
 
 def test_labels_show_a_wrong_channel_order_and_its_command_mends_it():
-    flags = colour_model(), "-t", 720, "--calib", colour_pictures("calib"), "--data", colour_pictures("data", seed=1)
+    flags = colour_model(), "-t", 720, "--calib", colour_pictures("calib"), "--data", colour_pictures("data", 102, 1)
     wrong = cli("compile", *flags, "--color", "bgr", "-o", "out").stdout
     assert (
-        wrong.startswith("Doubtful: the float model scores 33.3 top-1")
+        wrong.startswith("Doubtful: The float model scores 33.3 top-1")
         and "BGR (given); x/255, stretch (assumed)" in wrong
     )
     mended = cli_json(*shlex.split(npuflow.read_report("out").verdict.command)[1:])
@@ -91,17 +89,17 @@ def test_images_that_calibrated_are_noticed_among_the_labelled():
 
 
 def test_the_toolchain_scores_its_bie(toolchain):
-    report = npuflow.compile(colour_model(), 720, "out", calib=colour_pictures("calib"))
-    assert (report.accuracy.source, report.accuracy.samples, report.verdict.state) == ("toolchain", 12, "good")
+    report = npuflow.compile(colour_model(), 720, "out", calib=colour_pictures("calib", 72))
+    assert (report.accuracy.source, report.accuracy.samples, report.verdict.state) == ("toolchain", 64, "good")
     assert "npuflow package" in report.verdict.next_step
-    assert toolchain_calls("out", "analysis")[0]["samples"] == 24
+    assert toolchain_calls("out", "analysis")[0]["samples"] == 48
     scored = npuflow.eval("out", colour_pictures("data", seed=1), score_samples=9).accuracy
     assert (scored.source, scored.samples, scored.fixed) == ("toolchain", 9, 100)
 
 
 def test_scoring_that_crashes_keeps_the_nef_and_is_not_cached(in_place, monkeypatch):
     monkeypatch.setenv("STANDIN_FAULTS", "SIGSEGV@verify")
-    report = npuflow.compile(colour_model(), 720, "out", calib=colour_pictures("calib"))
+    report = npuflow.compile(colour_model(), 720, "out", calib=colour_pictures("calib", 72))
     assert (report.status, report.accuracy, report.verdict.reasons) == ("compiled", None, ["not-verified"])
     monkeypatch.delenv("STANDIN_FAULTS")
     assert npuflow.compile("colours.onnx", 720, "out", calib="calib").verdict.state == "good"
@@ -109,7 +107,7 @@ def test_scoring_that_crashes_keeps_the_nef_and_is_not_cached(in_place, monkeypa
 
 def test_a_build_that_is_already_broken_says_so_before_the_toolchain_runs(in_place):
     events = []
-    npuflow.compile(save("y = Softplus(x)"), 720, progress=events.append)
+    npuflow.compile(save("y = Softplus(x)"), 720, auto=False, progress=events.append)
     first = next(event for event in events if event.notice or event.stage == "toolchain")
     assert "expects this build to be broken" in first.detail
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from npuflow.backends.simulator.estimate import Estimate
+from npuflow.backends.simulator.fixed_point.simulation import Simulation
 from npuflow.calibration.samples import Samples
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.runtime import Runner, Session
@@ -29,6 +30,8 @@ class StagedModel:
     samples: Samples
     artifacts: dict[str, str]
     processing: Processing
+    simulation: Callable[[], Simulation]
+    """It calibrates when it is first needed."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 from npuflow.calibration.source import Sample, SampleSource, readable_samples
 from npuflow.errors import InputError
 from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import ADVISED_SAMPLES, BLANK_SAMPLES, SHALLOW_IMAGES
+from npuflow.findings.fixed_point import BLANK_SAMPLES, SHALLOW_IMAGES
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed, Session
 from npuflow.options import CalibrationOptions
@@ -59,9 +59,9 @@ class Samples:
             name: _load(self.file(index, position), *self.layouts[name]) for position, name in enumerate(self.inputs)
         }
 
-    def keep_held_out(self, most: int) -> None:
-        self.held_out = self.held_out[:most]
-        self.summary.held_out = len(self.held_out)
+    def move_to(self, folder: Path) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        self.folder = self.folder.rename(folder)
 
     def npu_feed(self, sample: Sample) -> Feed:
         feed = sample.feed | (self.head.run(sample.feed) if self.head else {})
@@ -132,15 +132,12 @@ def stage_samples(
     return samples
 
 
-def count_to_hold_out(available: int, max_samples: int, for_agreement: int | None) -> int:
-    """Files beyond `max_samples` come free. Agreement wants up to `for_agreement`, and takes a third of a small set."""
+def count_to_hold_out(available: int, max_samples: int, compared: bool) -> int:
+    """Files beyond `max_samples` come free. Where results are `compared`, a third of a small set is kept out."""
     if available < _ENOUGH_TO_HOLD_OUT:
         return 0
-    unused = available - max_samples
-    if for_agreement is None:
-        return max(min(unused, _MOST_FOR_SNR), min(8, max(2, available // 8)))
-    spare = min(available - ADVISED_SAMPLES, available // 3)
-    return min(for_agreement, max(unused, spare, min(available // 3, _USUALLY_HELD_OUT)))
+    wanted = min(available // 3, _USUALLY_HELD_OUT) if compared else min(8, max(2, available // 8))
+    return max(min(available - max_samples, _MOST_FOR_SNR), wanted)
 
 
 def spread_over(count: int, wanted: int) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import image_format, read_picture
+from npuflow.calibration.synthetic import dead_leaves
 from npuflow.errors import InputError, suggest
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed
@@ -22,7 +23,8 @@ from npuflow.runtime.feed import Framing, ImageFormat
 from npuflow.store.input_log import InputLog
 from npuflow.text import dimensions, short_path
 
-SYNTHETIC_SAMPLES = 8
+SYNTHETIC_SAMPLES = 32
+_CROP_SIDES = (0.6, 0.9)
 
 
 @dataclass
@@ -97,6 +99,20 @@ class SampleSource:
                     )
         return sample
 
+    @property
+    def is_synthetic(self) -> bool:
+        return not self._options.calib
+
+    @property
+    def can_crop(self) -> bool:
+        return len(self._columns) == 1 and not self._array_files and not self.is_synthetic
+
+    def load_crop(self, row: int, seed: int) -> Sample:
+        ((name, column),) = self._columns.items()
+        path = column[row]
+        assert isinstance(path, Path)
+        return load_picture(path, name, self.formats[name], self._inputs, np.random.default_rng([row, seed]))
+
     def close(self) -> None:
         for reader in self._readers.values():
             reader.close()
@@ -126,11 +142,7 @@ class SampleSource:
                     else random.integers(0, 2, shape)
                 )
             form = self.formats[name]
-            # Patches under grain: plain noise would average out in the first layers.
-            patches = random.integers(0, 192, (8, 8, form.channels))
-            rows, columns = (np.arange(size) * 8 // size for size in (form.rows, form.columns))
-            grain = random.integers(0, 65, (form.rows, form.columns, form.channels))
-            return np.asarray(form.normalize((patches[rows][:, columns] + grain).astype(np.uint8)))
+            return np.asarray(form.normalize(form.fit(dead_leaves(random, max(form.rows, form.columns)))[0]))
 
         return [partial(make, index) for index in range(SYNTHETIC_SAMPLES)]
 
@@ -153,11 +165,17 @@ def readable_samples(
             skipped.append(str(loaded))
 
 
-def load_picture(path: Path, input_name: str, form: ImageFormat, inputs: InputLog) -> Sample:
+def load_picture(
+    path: Path, input_name: str, form: ImageFormat, inputs: InputLog, cropping: np.random.Generator | None = None
+) -> Sample:
     try:
         picture = read_picture(path, form.bit_depth, inputs)
     except UnreadablePictureError as error:
         raise SkippedSampleError(f"{short_path(path)} ({error})") from error
+    if cropping:
+        size = np.ceil(np.array(picture.size) * cropping.uniform(*_CROP_SIDES))
+        corner = np.floor((picture.size - size) * cropping.random(2))
+        picture = picture.crop((*corner.tolist(), *(corner + size).tolist()))
     pixels, framing = form.fit(picture)
     return Sample({input_name: form.normalize(pixels)}, path, framing, picture.info.get("bits_used"))
 

@@ -33,7 +33,7 @@ def command(
 
     Without Kneron's toolchain, npuflow simulates the build and makes no NEF. A good first try is:
 
-    npuflow compile model.onnx --target kdp720 --calib pictures --auto
+    npuflow compile model.onnx --target kdp720 --calib pictures
     """
     from npuflow.chips import find_chip
     from npuflow.commands.compile import compile_request

@@ -12,7 +12,7 @@ from npuflow.review.gates import apply_gates
 
 @with_gates
 @with_settings(DeviceOptions)
-@with_settings(Options, only=(*BUILD_USER_SETTINGS, "score_samples", "cache"))
+@with_settings(Options, only=(*BUILD_USER_SETTINGS, "score_samples", "cache", "threshold"))
 def command(
     build: Build,
     data: Annotated[
@@ -31,6 +31,12 @@ def command(
     gates = take_gates(flags)
     with progress_display() as progress:
         report = npuflow.eval(
-            build, data, on=on and on.value, model=model, html=html, progress=progress, **given(flags)
+            build,
+            data,
+            on=on and on.value,
+            model=model,
+            html=html,
+            progress=progress,
+            **given(flags | {"max_drop": gates.max_drop}),
         )
     finish_report(report, as_json, verbose, gates_hold(apply_gates(report, gates)))

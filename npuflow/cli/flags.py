@@ -123,12 +123,12 @@ def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[
                 "rich_help_panel": panel,
                 "show_default": False,
             }
-            if field.annotation is bool:
+            if field.annotation in (bool, bool | None):
                 _add(
                     command,
                     name,
                     bool | None,
-                    typer.Option(f"--{flag}/--no-{flag}" if field.default else f"--{flag}", **common),
+                    typer.Option(f"--{flag}/--no-{flag}" if field.default is not False else f"--{flag}", **common),
                 )
                 continue
             if isinstance(field.default, str | int | float):

@@ -13,9 +13,9 @@ from npuflow.options import parse_options
 from npuflow.progress import Event, Progress, silent
 from npuflow.report import Report
 from npuflow.request import Model, Request, make_request
-from npuflow.review.gates import Gates, unknown_waivers
+from npuflow.review.gates import Gates, apply_gates, gate_on_verdict, unknown_waivers
 from npuflow.stages.compile_task import compile_task, make_locally
-from npuflow.stages.sequence import deliver, gate_with
+from npuflow.stages.sequence import deliver
 from npuflow.store.output import SIMULATED, default_folder
 
 
@@ -43,7 +43,9 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
     task = compile_task(request, toolchain.identity if toolchain else None, maker, gates.flags(), out)
-    report = deliver(task, Path(out) if out else default_folder(request.name, request.chip), gate_with(gates), progress)
+    report = deliver(
+        task, Path(out) if out else default_folder(request.name, request.chip), partial(_gate, gates), progress
+    )
     if report.artifacts["report"].startswith(f"{SIMULATED}/"):
         # An error, or a script would go on to package the earlier NEF as if it were this model's.
         raise ToolchainUnavailableError(
@@ -51,3 +53,7 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
             "`npuflow report` shows it. To simulate on purpose, choose another --out.",
         )
     return report
+
+
+def _gate(gates: Gates, report: Report, _: Path) -> None:
+    apply_gates(report, gates).gates += gate_on_verdict(report)

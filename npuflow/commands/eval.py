@@ -1,6 +1,7 @@
 """`eval`: score a finished build on labelled data."""
 
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,23 @@ from npuflow.findings.accuracy import (
     DATA_NOTE,
     SCORED_ON_CALIBRATION,
     SCORING_FAILED,
-    TOO_LITTLE_TO_SCORE,
+    THIN_EVIDENCE,
     UNKNOWN_TASK,
 )
 from npuflow.findings.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
 from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES
+from npuflow.options import DEFAULT_AIM
 from npuflow.progress import Progress, silent
 from npuflow.render.html import report_page
 from npuflow.report import Report
+from npuflow.scoring.pictures import PICTURES
 from npuflow.stages.conclude import conclude
 from npuflow.stages.finished_build import OpenBuild, command_line_of, open_build
-from npuflow.stages.score import score_into
+from npuflow.stages.score import FloatSide
 from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES, read_labelled
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
 from npuflow.store.input_log import InputLog
 from npuflow.store.ownership import write_named_file
-from npuflow.tasks.pictures import PICTURES
 
 # What an earlier scoring said is replaced, and the proxies are weighed again.
 _REPLACED = {
@@ -37,7 +39,7 @@ _REPLACED = {
         ACCURACY_LOSS,
         BETTER_PREPROCESSING,
         UNKNOWN_TASK,
-        TOO_LITTLE_TO_SCORE,
+        THIN_EVIDENCE,
         SCORED_ON_CALIBRATION,
         DATA_NOTE,
         LOW_SNR,
@@ -59,7 +61,8 @@ def eval(
     **options: Any,
 ) -> Report:
     """The build's report with a new accuracy and verdict. The build's folder is left as it is."""
-    settings, device = parse_build_settings(options, "score_samples", "cache")
+    settings, device = parse_build_settings(options, "score_samples", "cache", "max_drop", "threshold")
+    settings = settings.changed({"data": data})
     inputs = InputLog()
     opened = open_build(Path(build), model, settings, inputs)
     backend = backend_for(on, opened, settings, device, progress)
@@ -67,19 +70,23 @@ def eval(
     labelled = read_labelled(opened.host, Path(data), most, inputs)
     report = _without_earlier_scoring(opened)
     report.findings += labelled.findings(opened.host.processing.description.get("calibration_images", ()), inputs)
-    runner = runner_for(backend, opened, progress) if backend else None
-    with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch:
+    host = opened.host
+    host.processing.threshold = settings.threshold or host.processing.threshold
+    aim = opened.model.report.provenance.settings.get("max_drop") if settings.max_drop is None else settings.max_drop
+    runner = runner_for(backend, opened, progress) if backend else host.float_model()
+    with ExitStack() as open_files:
+        scratch = Path(open_files.enter_context(tempfile.TemporaryDirectory(prefix="npuflow-")))
+        side = FloatSide(host, labelled.samples, inputs, settings.cache, open_files, progress)
         source = backend.name if backend else "float"
-        score_into(
-            report, opened.host, labelled.samples, runner, source, Path(scratch), inputs, settings.cache, progress
-        )
+        scored = side.score_into(report, host, runner, source, DEFAULT_AIM if aim is None else aim, None)
+        side.record(report, scored, scratch)
         if report.accuracy is None:
             raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
         report.accuracy.image = backend.toolchain.identity.label if isinstance(backend, ToolchainBackend) else None
         report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
         conclude(report, [], command_line_of(opened.whole, report))
         if html:
-            write_named_file(Path(html), report_page(report, Path(scratch), links=False).encode(), progress)
+            write_named_file(Path(html), report_page(report, scratch, links=False).encode(), progress)
     report.artifacts.pop(PICTURES, None)
     report.accuracy.comparisons = []
     return report

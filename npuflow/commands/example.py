@@ -17,7 +17,7 @@ from npuflow.example.pictures import CLASS_NAMES, Shape, clear_picture, random_p
 from npuflow.store.files import replacing
 
 IMAGES = 100
-LABELLED_IMAGES = 32
+LABELLED_IMAGES = 128
 FOUND = "found.jpg"
 
 _CONFIG = """\
@@ -57,6 +57,7 @@ def draw_found(folder: Path) -> None:
             "max_samples": 2,
             "score_samples": 2,
             "cut": "auto",
+            "auto": False,
             "cache": False,
         }
         compile(folder / "detector.onnx", "kdp720", build, backend="simulator", **settings)

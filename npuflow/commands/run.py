@@ -12,11 +12,11 @@ from npuflow.errors import InputError, host_errors
 from npuflow.progress import Event, Progress, silent
 from npuflow.report.results import Results, SampleResult
 from npuflow.runtime.feed import Framing
+from npuflow.scoring.samples import run_samples
 from npuflow.stages.finished_build import open_build
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.run_files import ResultWriter, RunInputs
-from npuflow.tasks.scoring import run_samples
 from npuflow.text import listing
 
 

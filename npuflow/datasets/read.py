@@ -39,6 +39,10 @@ def read_dataset(path: Path, task: str | None, classes: ModelClasses, inputs: In
     return dataset
 
 
+def tasks_of_dataset(path: Path, inputs: InputLog) -> list[str]:
+    return [source.task for source in _sources(path, inputs)]
+
+
 def dataset_files(path: Path, inputs: InputLog) -> list[Path]:
     """Every file that reading or scoring could open, for any task, in a stable order."""
 

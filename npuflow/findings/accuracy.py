@@ -3,21 +3,18 @@
 from npuflow.findings.entry import Entry, Fix
 
 TRY_AUTO = Fix("Let npuflow search for settings that keep it accurate.", {"auto": True})
-_NAME_THE_TASK = (
-    "Add --task classify, detect or segment, and for a detector --decode NAME or --decode FILE.py:FUNCTION."
-)
 
 ACCURACY_LOSS = Entry(
     "accuracy-loss",
     "warning",
-    "Quantizing loses {drop:.1f} points of {metric}, "
-    "from {float:.1f} to {fixed:.1f} (95% interval of the loss: {low:.1f} to {high:.1f}).",
+    "Quantizing loses {drop:.1f} points of {name}, from {float:.1f} to {fixed:.1f}, and the aim is {allowed:g} "
+    "(95% interval of the loss: {drop_low:.1f} to {drop_high:.1f}).",
 )
 AGREEMENT_LOSS = Entry(
     "accuracy-loss",
     "warning",
-    "The quantized model agrees with the float model to only {fixed:.1f} of 100 ({metric}, without labels), "
-    "so it is likely to be less accurate.",
+    "Quantizing changes the results: they agree with the float model's to {fixed:.1f} of 100 ({name}), "
+    "and the aim asks for {least:g}.",
 )
 BETTER_PREPROCESSING = Entry(
     "preprocessing-suspect",
@@ -25,29 +22,27 @@ BETTER_PREPROCESSING = Entry(
     "The float model scores {current:.1f} {metric} with this preprocessing and {better:.1f} with "
     "{description}, on {count}.",
 )
-FINDS_NOTHING = Entry(
+_CHECK_THE_FEED = (
+    "Check --norm, --mean, --std and --color against the training, and that the samples show the model's subject."
+)
+FLOAT_LIFELESS = Entry("preprocessing-suspect", "warning", "The float model {cause}{alternatives}.", _CHECK_THE_FEED)
+FED_TOO_MUCH = Entry(
     "preprocessing-suspect",
     "warning",
-    "The float model finds nothing in {count}{alternative}.",
-    "Check --norm, --mean, --std and --color against the training, and that the images show the model's objects.",
+    "The float model is fed 0 to 255, yet it also responds to x/255, with other results. It may expect --norm yolo.",
+    _CHECK_THE_FEED,
 )
 UNKNOWN_TASK = Entry(
     "unknown-task",
     "info",
-    "Accuracy was not measured, because npuflow cannot tell what the outputs mean: {cause}.",
-    _NAME_THE_TASK,
+    "npuflow cannot tell what the outputs mean, so it can only compare their values: {cause}.",
+    "Name the task with --task, or give a decoder with --decode NAME or --decode FILE.py:FUNCTION.",
 )
-TASK_NOT_COVERED = Entry(
-    "unknown-task",
-    "info",
-    "Accuracy was not measured, because npuflow does not cover the task {task}.",
-    "Add --decode FILE.py:FUNCTION to score it as upright boxes.",
-)
-TOO_LITTLE_TO_SCORE = Entry(
+THIN_EVIDENCE = Entry(
     "few-scored",
     "info",
-    "Accuracy could not be judged, because {cause}.",
-    "Give --calib more samples like those that the device will see, or add labelled --data.",
+    "The evidence is too thin: on {count}, the loss could be up to {drop_high:.1f} points ({name}).",
+    "Give more samples like those that the device will see.",
 )
 SCORING_FAILED = Entry(
     "not-verified", "warning", "Accuracy was not measured, because the quantized model could not be run: {cause}"

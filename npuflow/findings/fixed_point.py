@@ -9,7 +9,7 @@ ACCEPTABLE_SNR_DB = 20  # Kneron's own bar
 SYNTHETIC_CALIBRATION = Entry(
     "synthetic-calibration",
     "warning",
-    "Calibrated on synthetic samples: the ranges are made up, so this is not fit to deploy.",
+    "Calibrated on synthetic samples: the ranges are made up, so its accuracy is not known.",
     f"Add --calib FOLDER with {ADVISED_SAMPLES} or more real images.",
 )
 FEW_SAMPLES = Entry(
@@ -93,6 +93,13 @@ OUTPUT_SATURATES = Entry(
     "output-saturates",
     "warning",
     "In the simulator, {count} cannot reach the highest values of the float model: {examples}.",
+)
+CUT_SIGMOID = Fix("Leave the last Sigmoid to the host with --cut-sigmoid.", {"cut_sigmoid": True})
+SCORES_CAPPED = Entry(
+    "scores-capped",
+    "error",
+    "Synthetic samples show no object, so the ranges of scores end too low: {examples}.",
+    CUT_SIGMOID,
 )
 WIDE_OUTPUTS = Fix("Give the outputs 16 bits, whose range covers nearly every value.", {"output_width": "int16"})
 SEARCH_RANGES = "Wider ranges make every layer coarser. --auto tries them, and keeps them only where they help."

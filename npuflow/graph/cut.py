@@ -7,7 +7,7 @@ from typing import Literal
 from npuflow.chips import Chip
 from npuflow.chips.placement import place_graph
 from npuflow.errors import InputError, suggest
-from npuflow.graph.host_part import head_nodes, host_nodes
+from npuflow.graph.host_part import head_nodes, host_nodes, last_sigmoids
 from npuflow.ir.graph import Graph, Node
 
 
@@ -59,6 +59,13 @@ def _named_tensors(graph: Graph, names: Sequence[str]) -> list[str]:
 def auto_cut(graph: Graph, chip: Chip) -> Halves | None:
     host = host_nodes(graph, _off_npu(graph, chip))
     return cut_off(graph, host) if host else None
+
+
+def cut_before_sigmoids(graph: Graph, halves: Halves | None) -> Halves | None:
+    """The NPU then gives logits. Their range is set by the many low ones, and so covers the rare high ones too."""
+    last = last_sigmoids(halves.npu if halves else graph)
+    host = last.union(halves.tail.nodes if halves else ())
+    return cut_off(graph, host) if last and len(host) < len(graph.nodes) else halves
 
 
 def cut_front(graph: Graph, chip: Chip, where: Literal["auto"] | Sequence[str]) -> tuple[Graph | None, Graph]:

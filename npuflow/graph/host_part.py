@@ -28,6 +28,16 @@ def score_tensors(graph: Graph) -> set[str]:
     return scores
 
 
+def last_sigmoids(graph: Graph) -> set[Node]:
+    """The nodes that make scores for the outputs alone, and those that carry the scores there."""
+    scores = score_tensors(graph)
+    last: set[Node] = set()
+    for node in reversed(graph.nodes):
+        if node.output in scores and all(reader in last for reader in _readers(graph, node)):
+            last.add(node)
+    return last
+
+
 def mixing_concats(graph: Graph) -> list[Node]:
     """Concats that put scores into one tensor with values of another size."""
     scores = score_tensors(graph)

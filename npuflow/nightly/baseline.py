@@ -9,11 +9,12 @@ from npuflow.nightly.config import Tolerance
 from npuflow.preprocessing import describe_scaling
 from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.report import Accuracy, GateResult, Preprocessing, Report
-from npuflow.report.build import Figures, JobResult, Manifest
-from npuflow.review.accuracy import AGREEMENT_PER_POINT
+from npuflow.report.accuracy import Check
+from npuflow.report.build import EdgeTensor, Figures, JobResult, Manifest
 from npuflow.review.diff import cpu_node_keys
 from npuflow.review.likeness import snr_tensors
-from npuflow.text import beside, decibels, listing, megabytes
+from npuflow.review.loss import judge_loss
+from npuflow.text import beside, decibels, dimensions, listing, megabytes
 
 Baseline = dict[tuple[str, str], dict[str, Figures]]
 
@@ -50,9 +51,33 @@ def figures_of(report: Report) -> Figures:
         else None,
         accuracy=report.accuracy and report.accuracy.model_copy(update={"per_class": [], "comparisons": []}),
         preprocessing=report.preprocessing,
+        inputs=_edge(report, "input"),
+        outputs=_edge(report, "output"),
         ddr_bytes=report.memory.ddr_bytes,
         cpu_nodes=list(cpu_node_keys(report, {}).elements()),
     )
+
+
+def _edge(report: Report, side: str) -> list[EdgeTensor] | None:
+    if report.preparation is None:
+        return None
+    width = report.quantization.settings.get(f"{side}_width") if report.quantization else None
+    shapes = report.preparation.inputs if side == "input" else report.preparation.outputs
+    return [EdgeTensor(name=name, shape=shape, width=width) for name, shape in shapes.items()]
+
+
+def _compare_edges(old: Figures, new: Figures) -> list[GateResult]:
+    """Firmware finds a tensor by its place or its name, and reads it by its shape and width."""
+    gates = []
+    for side, before, after in (("inputs", old.inputs, new.inputs), ("outputs", old.outputs, new.outputs)):
+        if before is not None and after is not None:
+            was, now = (
+                listing((f"{item.name} {dimensions(item.shape)} {item.width}" for item in own), 12)
+                for own in (before, after)
+            )
+            message = f"the same {side}" if before == after else f"the {side} changed from {was} to {now}"
+            gates.append(GateResult(gate=f"baseline_{side}", passed=before == after, message=message))
+    return gates
 
 
 def compare_with_baseline(
@@ -61,10 +86,13 @@ def compare_with_baseline(
     """The gates, and every change in words."""
     if old is None or old.fps is None:
         return [], ["No baseline figures for this job."]
+    gates = _compare_edges(old, new)
+    changes = [gate.message for gate in gates if not gate.passed]
     if old.source != new.source:
-        return [], [f"Not compared: the baseline's figures are the {old.source}'s, and these are the {new.source}'s."]
-    gates = []
-    changes = []
+        return gates, [
+            *changes,
+            f"Not compared: the baseline's figures are the {old.source}'s, and these are the {new.source}'s.",
+        ]
 
     def note(gate: str, passed: bool, changed: bool, message: str) -> None:
         gates.append(GateResult(gate=f"baseline_{gate}", passed=passed, message=message))
@@ -116,20 +144,28 @@ def _mark(source: str | None) -> str:
 
 
 def _same_measure(old: Accuracy | None, new: Accuracy | None) -> bool:
-    return bool(old and new and (old.metric, old.source) == (new.metric, new.source))
+    return bool(old and new and (old.metric, old.source, old.per_point) == (new.metric, new.source, new.per_point))
 
 
-def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float) -> tuple[bool, bool, str]:
+def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float | None) -> tuple[bool, bool, str]:
     """Whether it passes, whether it is worth a line, and that line."""
     same_data = old.data_sha256 == new.data_sha256
     lost = old.fixed - new.fixed if same_data else new.drop - old.drop  # on other data only the drops compare
     noise = math.hypot(old.drop_high - old.drop, new.drop_high - new.drop)
-    allowed = tolerance * (1 if new.labelled else AGREEMENT_PER_POINT[new.task]) + noise
+    loss = Check(
+        name=new.metric,
+        fixed=new.fixed,
+        drop=lost,
+        drop_low=lost - noise,
+        drop_high=lost + noise,
+        per_point=new.per_point,
+    )
+    judgement = judge_loss(loss, new.aim if tolerance is None else tolerance)
     if same_data:
         message = f"{new.metric} {old.fixed:.1f} to {new.fixed:.1f}"
     else:
         message = f"loss of {new.metric} against float {old.drop:.1f} to {new.drop:.1f} points, on other samples"
-    return lost <= allowed, abs(lost) >= 0.05, message + _mark(new.source)
+    return not judgement.misses, abs(lost) >= 0.05, message + _mark(new.source)
 
 
 def _pixel_values(figures: Figures) -> str:

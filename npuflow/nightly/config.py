@@ -74,9 +74,8 @@ class Tolerance(Settings):
     """The share of the baseline's FPS that may be lost."""
     snr_db: float = Field(default=1.0, ge=0)
     """The dB of the baseline's SNR that may be lost."""
-
-    accuracy: float = Field(default=1.0, ge=0)
-    """The points of the baseline's accuracy that may be lost, beyond the noise of both measurements."""
+    accuracy: float | None = Field(default=None, ge=0)
+    """The points of the baseline's accuracy that may be lost; by default the job's aim."""
 
 
 class Config(Level):

@@ -15,10 +15,11 @@ from npuflow.nightly.plan import PlannedJob
 from npuflow.options import Options, RunOptions
 from npuflow.progress import Progress, silent
 from npuflow.render.html import INDEX
+from npuflow.render.search import config_lines
 from npuflow.report import GateResult, Report, Stage
 from npuflow.report.build import JobResult
 from npuflow.request import Request, make_request
-from npuflow.review.gates import Gates, apply_gates
+from npuflow.review.gates import Gates, apply_gates, gate_on_verdict
 from npuflow.review.verdict import add_verdicts
 from npuflow.stages.cache_key import fingerprint_of
 from npuflow.stages.compile_task import compile_task
@@ -61,7 +62,7 @@ def request_of(job: PlannedJob) -> Request:
         for member in job.members
     ]
     request = make_request([*models, *job.nefs], job.chip, {}, job.name)
-    return replace(request, waived=tuple(name for member in job.members for name in member.gates.waive))
+    return replace(request, may_mend=False, waived=tuple(name for member in job.members for name in member.gates.waive))
 
 
 def preview(job: PlannedJob, identity: Identity | None) -> JobResult:
@@ -115,12 +116,17 @@ def _gate_job(job: PlannedJob, result: JobResult, context: BuildContext, report:
     runs = report.runs or [report]
     result.models = {member.name: figures_of(run) for member, run in zip(job.members, runs, strict=False)}
     if report.status == "failed":
+        advised = ((member, run.search) for member, run in zip(job.members, runs, strict=False))
+        result.mend = {member.name: config_lines(search) for member, search in advised if search and search.met}
         return
     gates = []
     for member, run in zip(job.members, runs, strict=True):
         about = f"{member.name}: " if report.runs else ""
         own = member.gates.model_copy(update={"max_memory": None}) if report.runs else member.gates
         results = list(apply_gates(run, own).gates)
+        if failing := gate_on_verdict(run, losses_too=member.options.auto is None):
+            results += failing
+            result.mend |= {member.name: config_lines(run.search)} if run.search and run.search.met else {}
         changes = list[str]()
         if context.baseline is not None:
             earlier = context.baseline.get((job.name, job.chip.name), {})
@@ -133,6 +139,7 @@ def _gate_job(job: PlannedJob, result: JobResult, context: BuildContext, report:
         result.notes += [about + note for note in member.notes]
     if report.runs:
         gates += _gate_whole_nef(job, report)
+        add_verdicts(report)
     report.gates = gates
     if failed := [gate for gate in gates if not gate.passed]:
         message = "; ".join(f"gate {gate.gate}: {gate.message}" for gate in failed)
@@ -149,9 +156,6 @@ def _package(job: PlannedJob, result: JobResult, report: Report, folder: Path) -
     from npuflow.stages.finished_build import open_reported  # most builds need no numpy here
     from npuflow.stages.package import write_package
 
-    if report.verdict and report.verdict.state == "broken":
-        result.notes.append("It was not packaged, because its verdict is `broken`.")
-        return
     report.artifacts["package"] = "package"
     for member, run in zip(job.members, report.runs or [report], strict=True):
         if member.package:
@@ -168,7 +172,7 @@ def _gate_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
         fail_on="warning" if "warning" in severities else "error" if "error" in severities else "never",
         waive=[name for gates in all_gates for name in gates.waive],
     )
-    whole = report.model_copy(update={"findings": [finding for finding in report.findings if finding.run is None]})
+    whole = report.model_copy(update={"runs": [], "findings": [item for item in report.findings if item.run is None]})
     for finding in report.findings:  # a member's own findings answer to its own gates alone
         finding.waived = any(
             finding.run == run.name and finding.id in member.gates.waive
@@ -177,8 +181,7 @@ def _gate_whole_nef(job: PlannedJob, report: Report) -> list[GateResult]:
     about = "the whole NEF, under the strictest gates of its models: "
     return [
         gate.model_copy(update={"message": about + gate.message})
-        for gate in apply_gates(whole, strictest).gates
-        if gate.gate != "auto"
+        for gate in (*apply_gates(whole, strictest).gates, *gate_on_verdict(whole))
     ]
 
 

@@ -98,7 +98,7 @@ def build_markdown(manifest: Manifest) -> str:
     notes = (
         (f"{job.name} on {job.target}", text)
         for job in manifest.jobs
-        for text in (job.message, *job.changes, *job.notes)
+        for text in (job.message, *summary.mend_texts(job), *job.changes, *job.notes)
         if text
     )
     return _document(

@@ -1,4 +1,4 @@
-"""The wording and the chart of what `--auto` tried."""
+"""The wording and the chart of what a search tried."""
 
 import json
 from dataclasses import dataclass
@@ -10,13 +10,15 @@ _MEASURES = {
     "accuracy": "labelled data",
     "agreement": "agreement with the float model",
     "snr": "SNR, because no task could be measured",
+    "findings": "the ranges of its outputs, because accuracy could not be measured",
 }
 
 
 def search_line(search: Search) -> str:
     hurried = " The time budget ran out." if search.out_of_time else ""
+    samples = f"on up to {plural(search.samples, 'sample')}, " * bool(search.samples)
     return (
-        f"{plural(len(search.trials), 'trial')} in the simulator, on {plural(search.samples, 'sample')}, "
+        f"{plural(len(search.trials), 'trial')} in the simulator, {samples}"
         f"judged by {_MEASURES[search.measure]}.{hurried}"
     )
 
@@ -31,11 +33,11 @@ def trial_rows(search: Search) -> list[tuple[str, ...]]:
             return "too large"
         if trial.note:
             return "missed when built"
-        if trial.score is None:
-            return "not screened"
         if not trial.meets_aim:
             return "missed"
-        return "met" if (trial.loss or 0) <= search.allowed_loss else "within the noise"
+        if trial.score is None and search.measure != "findings":
+            return "not screened"
+        return "met" if trial.shown or search.measure in ("snr", "findings") else "met, on thin evidence"
 
     return [
         (

@@ -81,6 +81,21 @@ def headline_rows(report: Report) -> list[Row]:
     return [(label, text) for label, text in rows if text]
 
 
+def changes(report: Report) -> list[Row]:
+    """What npuflow chose for the user. Whatever changes how the model is fed or read comes first."""
+    rows = []
+    for run in report.runs or [report]:
+        about = f"{run.name}: " * bool(report.runs)
+        choices = run.search.choices if run.search and run.search.mode != "advise" else []
+        rows += [(0, "Changed", f"{about}{item.what} Why: {item.why}") for item in choices if item.interface]
+        for fed in run.preprocessing:
+            if "family" in fed.origins.values() and (fed.norm, fed.mean, fed.color) != ("yolo", None, "rgb"):
+                words = f"{fed.color.upper()}, {describe_scaling(fed)}"
+                rows.append((1, "Input", f"{about}It is taken to expect {words}, as its family does."))
+        rows += [(2, "Changed", f"{about}{item.what} Why: {item.why}") for item in choices if not item.interface]
+    return [(label, text) for _, label, text in sorted(rows, key=lambda row: row[0])]
+
+
 def measures_text(measures: Measures) -> str:
     memory = f", ~{megabytes(measures.ddr_bytes)}" if measures.ddr_bytes else ""
     speed = f"~{rough(measures.fps)} FPS, " if measures.fps else ""
@@ -153,11 +168,18 @@ _SCORED_BY = {
     "simulator": "simulated",
     "device": "on the device",
 }
-_ORIGINS = {"given": "given", "model": "read from the model", "assumed": "assumed", "chosen": "chosen by --auto"}
+_ORIGINS = {
+    "given": "given",
+    "model": "read from the model",
+    "family": "as its family",
+    "assumed": "assumed",
+    "chosen": "chosen by the search",
+}
 _TASK_ORIGINS = {
     "given": "as given",
     "metadata": "from the model's metadata",
-    "shapes": "from the shapes of its outputs",
+    "shapes": "from its outputs",
+    "data": "from the labelled data",
 }
 
 
@@ -169,7 +191,7 @@ def _accuracy_text(accuracy: Accuracy | None) -> str:
     if accuracy is None:
         return ""
     where = in_toolchain_simulator(accuracy) if accuracy.source == "toolchain" else _SCORED_BY[accuracy.source]
-    how = f"{plural(accuracy.samples, 'sample')}, {where}"
+    how = f"{plural(accuracy.samples, 'sample')}{f' and {accuracy.crops} crops' * bool(accuracy.crops)}, {where}"
     if not accuracy.labelled:
         spread = f"{100 - accuracy.drop_high:.1f} to {100 - accuracy.drop_low:.1f}"
         return (
@@ -315,6 +337,10 @@ def build_verdict(manifest: Manifest) -> Verdict | None:
     opening = f"The build passed, with a good verdict on {good} of {plural(len(jobs), 'job')}."
     weakest = f" {job.name} on {job.target}: {verdict.summary}" * (verdict.state != "good")
     return verdict.model_copy(update={"summary": opening + weakest})
+
+
+def mend_texts(job: JobResult) -> list[str]:
+    return [f"To mend it, add to the entry of {name}: {'; '.join(lines)}" for name, lines in job.mend.items()]
 
 
 def build_line(manifest: Manifest) -> str:

@@ -1,5 +1,6 @@
 """Reports, diffs, splits and builds on one screen."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from npuflow.findings.files import FILE_SET_ASIDE
@@ -21,7 +22,7 @@ _MOST_ROWS = 8
 
 
 def show_report(screen: Screen, report: Report, folder: Path | None = None, verbose: bool = False) -> None:
-    _verdict(screen, report.verdict, with_next_step=True)
+    _verdict(screen, report.verdict, summary.changes(report), with_next_step=True)
     if failed := dict.fromkeys(gate.gate for gate in report.gates if not gate.passed):
         screen.paragraph("Failed gates: ", f"{', '.join(failed)} (see below).", STYLES["error"], indent=2)
     screen.gap()
@@ -85,13 +86,17 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
         screen.paragraph("", f"{finding.message} {finding.fix}")
 
 
-def _verdict(screen: Screen, verdict: Verdict | None, *, with_next_step: bool) -> None:
+def _verdict(
+    screen: Screen, verdict: Verdict | None, changes: Sequence[tuple[str, str]] = (), *, with_next_step: bool
+) -> None:
     """It stands first for the reader, and last for the one who sees only the end of the output."""
     if verdict is None:
         return
     is_long_repeat = not with_next_step and len(verdict.summary) > screen.width
     sentence = f"{verdict.summary.partition(':')[0]}; the reason is at the top." if is_long_repeat else verdict.summary
     _answer(screen, sentence, summary.verdict_tone(verdict))
+    for label, text in changes:
+        screen.paragraph(f"{label}: ", text, "bold", indent=2)
     if with_next_step and verdict.next_step:
         screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
 
@@ -105,7 +110,7 @@ def _answer(screen: Screen, sentence: str, tone: str, most: int = 4) -> None:
 
 def _search(screen: Screen, search: Search) -> None:
     screen.gap()
-    screen.paragraph("--auto: ", search_line(search), "bold", indent=2)
+    screen.paragraph("Search: ", search_line(search), "bold", indent=2)
     screen.table(trial_header(search), trial_rows(search), left=2)
     screen.paragraph("", "To make this build without a search:", command=search.command, indent=2)
     if lines := config_lines(search):
@@ -342,6 +347,10 @@ def show_build(screen: Screen, manifest: Manifest, folder: Path | None) -> None:
     for job in manifest.jobs:
         if job.message:
             screen.paragraph(f"{job.name} on {job.target}: ", job.message, STYLES["error"], indent=2)
+        for model, lines in job.mend.items():
+            screen.paragraph("", f"To mend it, add these lines to the entry of {model} in the config:")
+            for line in lines:
+                screen.line((f"    {line}", "bold"))
         for change in (*job.changes, *job.notes):
             screen.paragraph(f"{job.name} on {job.target}: ", change, "dim", indent=2, most=2)
     screen.gap()

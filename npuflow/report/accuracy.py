@@ -6,9 +6,8 @@ from pydantic import Field
 
 from npuflow.report.base import Part
 
-TaskName = Literal["classify", "detect", "segment"]
 AccuracySource = Literal["float", "simulator", "toolchain", "device"]
-Origin = Literal["given", "model", "assumed", "chosen"]
+Origin = Literal["given", "model", "family", "assumed", "chosen"]
 
 
 class Preprocessing(Part):
@@ -28,16 +27,16 @@ class Preprocessing(Part):
     device_mode: str | None = None
     """The device's own normalization that can feed the prepared model, if one can."""
     origins: dict[str, Origin] = Field(default_factory=dict)
-    """For `scaling`, `color` and `resize`: given by the user, read from the model, assumed, or chosen by --auto."""
+    """For `scaling`, `color` and `resize`: given, read from the model, its family's, assumed, or chosen by a search."""
 
 
 class ModelTask(Part):
     """What the model's outputs were taken to mean."""
 
-    name: TaskName
+    name: str
     decoder: str | None = None
     classes: int | None = None
-    origin: Literal["given", "metadata", "shapes"]
+    origin: Literal["given", "metadata", "shapes", "data"]
     note: str | None = None
 
 
@@ -56,13 +55,39 @@ class Comparison(Part):
     """Both are paths relative to the output folder."""
 
 
+class Check(Part):
+    """One measure of what quantizing lost."""
+
+    name: str
+    fixed: float
+    drop: float
+    drop_low: float
+    drop_high: float
+    per_point: float = 1
+    """How many of its points stand for one point of the aim."""
+    partial: bool = False
+    """It looks at a part of the results only, such as one class."""
+
+
+class OutputAgreement(Part):
+    name: str
+    agreement: float | None
+    """Out of 100: each value's error, against how much it varies between samples. Null where shapes vary."""
+    judged: Check | None = None
+    """Set where it counts for the verdict, because no task measure sees this output."""
+
+
 class Accuracy(Part):
     """Figures are points out of 100. Without labels they are agreement with the float model, which scores 100."""
 
-    task: TaskName
+    task: str | None
     metric: str
     labelled: bool
     samples: int
+    distinct: int | None = None
+    """How many of the samples are not copies of another. The interval rests on these."""
+    crops: int = 0
+    """Parts of the same pictures that were scored as well."""
     source: AccuracySource
     """What ran the quantized model."""
     image: str | None = None
@@ -72,12 +97,29 @@ class Accuracy(Part):
     drop_low: float
     drop_high: float
     """With `drop_low`: a 95% interval, from the paired results of both models on each sample."""
+    aim: float = 1
+    """The points of accuracy that may be lost."""
+    per_point: float = 1
+    """How many points of this metric stand for one point of the aim."""
+    samples_needed: int | None = None
+    """Where the interval is too wide: about how many samples would narrow it enough."""
+    checks: list[Check] = Field(default_factory=list)
+    """Further measures against the float model. Each counts where its whole interval lies beyond the aim."""
+    outputs: list[OutputAgreement] = Field(default_factory=list)
+    simulated: Check | None = None
+    """Where a BIE was scored on few samples: the worst measure of npuflow's simulator, on all of them."""
     other_metrics: list[Score] = Field(default_factory=list)
     per_class: list[Score] = Field(default_factory=list)
     data_sha256: str | None = None
     """Identifies the samples and their labels."""
     comparisons: list[Comparison] = Field(default_factory=list)
     float: float  # last, because from here on the name no longer means the type
+
+    @property
+    def main(self) -> Check:
+        return Check(
+            name=self.metric, **self.model_dump(include={"fixed", "drop", "drop_low", "drop_high", "per_point"})
+        )
 
 
 class Verdict(Part):

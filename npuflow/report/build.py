@@ -7,6 +7,13 @@ from npuflow.report.base import Document, Part
 from npuflow.report.run import GateResult, Provenance
 
 
+class EdgeTensor(Part):
+    name: str
+    shape: list[int]
+    width: str | None = None
+    """`int8` or `int16`."""
+
+
 class Figures(Part):
     """One model's figures, which the next night's build is judged against."""
 
@@ -22,6 +29,9 @@ class Figures(Part):
     accuracy: Accuracy | None = None
     """Without its classes and pictures."""
     preprocessing: list[Preprocessing] | None = None
+    inputs: list[EdgeTensor] | None = None
+    outputs: list[EdgeTensor] | None = None
+    """Both are the NPU model's, in order. Firmware depends on them."""
 
 
 class JobResult(Part):
@@ -41,6 +51,8 @@ class JobResult(Part):
     gates: list[GateResult] = Field(default_factory=list)
     changes: list[str] = Field(default_factory=list)
     """Against the baseline."""
+    mend: dict[str, list[str]] = Field(default_factory=dict)
+    """For a failed job, by model: the lines for its entry in the config that mended it in the simulator."""
     notes: list[str] = Field(default_factory=list)
     """What the config asked for and did not get, such as a model's gate that its group overrides."""
     artifacts: dict[str, str] = Field(default_factory=dict)

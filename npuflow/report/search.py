@@ -1,10 +1,21 @@
-"""What `--auto` tried and chose."""
+"""What a search tried and chose."""
 
 from typing import Any, Literal
 
 from pydantic import Field
 
 from npuflow.report.base import Part
+
+SearchMode = Literal["fastest", "mend", "advise"]
+
+
+class Choice(Part):
+    name: str
+    settings: dict[str, Any]
+    what: str
+    why: str
+    interface: bool = False
+    """It changes how the model is fed or read."""
 
 
 class SearchTrial(Part):
@@ -17,6 +28,8 @@ class SearchTrial(Part):
     loss: float | None = None
     """What the score lacks: points against the float model, or dB against the aim."""
     meets_aim: bool
+    shown: bool = False
+    """The samples are also enough to rule out three times the aim."""
     fits: bool = True
     """It fits the device's memory."""
     chosen: bool = False
@@ -24,7 +37,9 @@ class SearchTrial(Part):
 
 
 class Search(Part):
-    measure: Literal["accuracy", "agreement", "snr"]
+    mode: SearchMode = "fastest"
+    """`fastest` is --auto and `mend` the plain command. After `advise`, in a job of a build, nothing was changed."""
+    measure: Literal["accuracy", "agreement", "snr", "findings"]
     metric: str
     samples: int
     allowed_loss: float
@@ -33,8 +48,10 @@ class Search(Part):
     out_of_time: bool = False
     met: bool = False
     outcome: str = ""
-    """How the build that was made stands against the aim, on samples that the search did not see."""
+    """How the build that was made stands against the aim."""
     settings: dict[str, Any] = Field(default_factory=dict)
-    """Those that it chose. They are also among the settings in `provenance`."""
+    """Those that it chose. Unless it only advised, they are also among the settings in `provenance`."""
+    choices: list[Choice] = Field(default_factory=list)
+    """The same settings, each with its reason."""
     command: str | None = None
     """The command that makes this build without a search."""

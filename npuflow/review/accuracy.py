@@ -1,44 +1,53 @@
 """What a report's accuracy means."""
 
-from npuflow.findings.accuracy import ACCURACY_LOSS, AGREEMENT_LOSS, FINDS_NOTHING, TOO_LITTLE_TO_SCORE, TRY_AUTO
+from npuflow.findings.accuracy import ACCURACY_LOSS, AGREEMENT_LOSS, FLOAT_LIFELESS, THIN_EVIDENCE, TRY_AUTO
 from npuflow.findings.entry import Fix
 from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES, RANGE_COLLAPSE
 from npuflow.report import Accuracy, Finding, Report
-
-_NOTICEABLE_LOSS = 2.0  # points, with labels
-_NOTICEABLE_WITHOUT_LABELS = 2.6  # higher, because agreement says less
-_NOISE_FLOOR = 0.5
-# Agreement counts every change and accuracy only the harmful ones, so the same damage costs more points of it.
-AGREEMENT_PER_POINT = {"classify": 1.5, "detect": 2.5, "segment": 2.5}
-_RUINED_SHARE = 1 / 3
-
-
-def loses_accuracy(accuracy: Accuracy) -> bool:
-    noticeable = (
-        _NOTICEABLE_LOSS if accuracy.labelled else _NOTICEABLE_WITHOUT_LABELS * AGREEMENT_PER_POINT[accuracy.task]
-    )
-    return accuracy.drop > noticeable and accuracy.drop_low > _NOISE_FLOOR
-
-
-def is_ruined(accuracy: Accuracy) -> bool:
-    return loses_accuracy(accuracy) and accuracy.drop > _RUINED_SHARE * accuracy.float
+from npuflow.review.loss import judge_accuracy
+from npuflow.text import beside, plural
 
 
 def shown_to_be_fine(report: Report) -> bool:
     """A task measure outranks the proxies, unless there is reason to doubt the measure itself."""
-    doubted = TOO_LITTLE_TO_SCORE.among(report.findings) or FINDS_NOTHING.among(report.findings)
     accuracy = report.accuracy
-    return accuracy is not None and accuracy.source != "float" and not loses_accuracy(accuracy) and not doubted
+    if accuracy is None or accuracy.task is None or accuracy.source == "float" or FLOAT_LIFELESS.among(report.findings):
+        return False
+    return judge_accuracy(accuracy).standing == "within"
+
+
+def describe_loss(accuracy: Accuracy) -> str:
+    judgement = judge_accuracy(accuracy)
+    loss, allowed = judgement.loss, judgement.allowed
+    of = "of" if loss.name == accuracy.metric else "of agreement on"
+    interval = f"{beside(loss.drop_low, allowed)} to {loss.drop_high:.1f}"
+    aim = f"{allowed:g}" + f", which stands for {accuracy.aim:g} of accuracy" * (loss.per_point != 1)
+    missed = f", so it misses by {beside(loss.drop - allowed, 0)}" * judgement.misses
+    return f"it loses {beside(loss.drop, allowed)} points {of} {loss.name} ({interval}), and the aim is {aim}{missed}"
 
 
 def accuracy_findings(report: Report) -> list[Finding]:
     accuracy = report.accuracy
-    if accuracy is None or not loses_accuracy(accuracy):
+    if accuracy is None or accuracy.source == "float":
         return []
-    entry = ACCURACY_LOSS if accuracy.labelled else AGREEMENT_LOSS
-    figures = accuracy.model_dump(include={"drop", "metric", "float", "fixed"})
-    blamed = [name for finding in LOW_SNR.among(report.findings) for name in finding.nodes]
-    return [entry.finding(blamed, low=accuracy.drop_low, high=accuracy.drop_high, fix=more_exact(report), **figures)]
+    lifeless = FLOAT_LIFELESS.among(report.findings)
+    judgement = judge_accuracy(accuracy)
+    loss = judgement.loss
+    if judgement.misses and (accuracy.labelled or not lifeless):
+        blamed = [name for finding in LOW_SNR.among(report.findings) for name in finding.nodes]
+        entry = ACCURACY_LOSS if accuracy.labelled and loss.name == accuracy.metric else AGREEMENT_LOSS
+        figures = loss.model_dump() | {"float": accuracy.float, "allowed": judgement.allowed}
+        return [entry.finding(blamed, least=100 - judgement.allowed, fix=more_exact(report), **figures)]
+    if judgement.standing == "unclear" and accuracy.task and not lifeless:
+        count = plural(accuracy.distinct or accuracy.samples, "sample")
+        count += f" ({accuracy.samples} with their copies)" * (
+            (accuracy.distinct or accuracy.samples) < accuracy.samples
+        )
+        needed = f"About {accuracy.samples_needed:,}" if accuracy.samples_needed else "More"
+        flag = "--data" if accuracy.labelled else "--calib"
+        fix = f"{needed} different samples in {flag}, like those that the device will see, would settle it."
+        return [THIN_EVIDENCE.finding(count=count, fix=fix, **loss.model_dump())]
+    return []
 
 
 def more_exact(report: Report) -> Fix:
@@ -47,7 +56,12 @@ def more_exact(report: Report) -> Fix:
         return Fix(cut.advice, cut.settings)
     if report.search is None:
         return TRY_AUTO
-    return Fix("Calibrate on more samples like those that the device will see, or retrain with quantization in mind.")
+    if report.search.mode == "advise" and report.search.settings:
+        return Fix("Take the settings that the simulator found.", report.search.settings)
+    return Fix(
+        "Leave more settings open, calibrate on more samples like those that the device will see, "
+        "or retrain with quantization in mind."
+    )
 
 
 def calm_proxies(report: Report) -> None:

@@ -61,7 +61,7 @@ class CommandLine:
 def changed_settings(options: Settings) -> dict[str, Any]:
     """A preprocessing default that was given is kept, because it overrules what a model says of itself."""
     given = options.model_dump(mode="json", include=options.model_fields_set & set(PER_INPUT_KEYS), exclude_none=True)
-    if getattr(options, "auto", False):  # so does any default that --auto must not change
+    if getattr(options, "auto", False) is not False:  # so does any default that a search must not change
         given = options.model_dump(mode="json", exclude_unset=True)
         given |= {key: "none" for key in ("cut", "cut_front") if given.get(key, "") is None}
         given = {key: value for key, value in given.items() if value is not False and value not in (None, {}, [])}
@@ -109,7 +109,7 @@ def attach_commands(report: Report, line: CommandLine) -> None:
             run.facts["reduce"] = line.reducing(run.target, run.name)
         if run.search:
             run.search.command = line.changed(
-                str(run.target), run.name, dict.fromkeys(("auto", "time_budget")) | run.search.settings
+                str(run.target), run.name, {"auto": False, "time_budget": None} | run.search.settings
             )
         for finding in run.findings:
             if finding.settings and line.has_in_force(finding.run or run.name, finding.settings):

@@ -6,12 +6,15 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from npuflow.errors import suggest
+from npuflow.findings.accuracy import ACCURACY_LOSS, FLOAT_LIFELESS, THIN_EVIDENCE, UNKNOWN_TASK
 from npuflow.findings.entry import catalogue
 from npuflow.findings.fixed_point import SNR_UNREACHED
 from npuflow.options import Settings, Size, Word
-from npuflow.report import Accuracy, GateResult, Report
-from npuflow.review.accuracy import AGREEMENT_PER_POINT
+from npuflow.report import GateResult, Report
+from npuflow.review.accuracy import accuracy_findings, describe_loss
 from npuflow.review.command_line import setting_flags
+from npuflow.review.loss import judge_accuracy
+from npuflow.review.verdict import add_verdicts, faults_of, waive
 from npuflow.text import beside, listing, megabytes_beside, plural
 
 
@@ -23,7 +26,7 @@ class Gates(Settings):
     min_snr: float | None = None
     """Fail when an output's SNR is below this many dB."""
     max_drop: float | None = Field(default=None, ge=0, le=100)
-    """Fail when quantizing clearly loses more than this many points of accuracy."""
+    """The aim: fail when quantizing loses more than this many points of accuracy, or that is not ruled out."""
     max_memory: Size = None
     """Fail when the model needs more device memory than this, such as 60MB."""
     fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
@@ -47,10 +50,25 @@ def unknown_waivers(names: Iterable[str]) -> Iterator[tuple[str, str]]:
 
 
 def apply_gates(report: Report, gates: Gates) -> Report:
-    for finding in report.findings:
-        finding.waived = finding.id in gates.waive
+    """The waivers and the aim reach the verdict too."""
+    for run in (report, *report.runs):
+        if gates.max_drop is not None and run.accuracy and run.accuracy.aim != gates.max_drop:
+            run.accuracy.aim, run.accuracy.samples_needed = gates.max_drop, None
+            run.findings = [item for item in run.findings if item.id not in (ACCURACY_LOSS.id, THIN_EVIDENCE.id)]
+            run.findings += accuracy_findings(run)
+        waive(run, gates.waive)
+    add_verdicts(report)
     report.gates = list(_gate_results(report, gates))
     return report
+
+
+def gate_on_verdict(report: Report, *, losses_too: bool = False) -> list[GateResult]:
+    """A broken build fails. A job that could be mended fails too, since nobody reads its warnings."""
+    faults = [item for item in faults_of(report) if item.id == ACCURACY_LOSS.id] if losses_too else []
+    if report.status == "failed" or not report.verdict or not (report.verdict.state == "broken" or faults):
+        return []
+    reasons = report.verdict.reasons if report.verdict.state == "broken" else [item.id for item in faults]
+    return [GateResult(gate="verdict", passed=False, message=f"it is {report.verdict.state}: {listing(reasons, 6)}")]
 
 
 def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
@@ -59,7 +77,7 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
         if finding.id == SNR_UNREACHED.id and not finding.waived:  # --min-snr was a demand
             yield GateResult(gate="min_snr", passed=False, message=finding.message)
     for run in runs:
-        if run.search:  # --auto was a demand too
+        if run.search and run.search.mode == "fastest":  # --auto was a demand too
             yield GateResult(gate="auto", passed=run.search.met, message=run.search.outcome)
     if gates.min_fps is not None:
         unit = _marked("FPS", any(run.performance.estimated for run in runs))
@@ -68,7 +86,7 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
         simulated = any(run.quantization and run.quantization.snr_source == "simulator" for run in runs)
         yield _at_least("min_snr", _marked("dB SNR", simulated), [run.snr_db for run in runs], gates.min_snr)
     if gates.max_drop is not None:
-        yield from (_within_drop(run.accuracy, gates.max_drop) for run in runs)
+        yield from (_within_aim(run, gates.max_drop) for run in runs)
     if gates.max_cpu_nodes is not None:
         counts = [run.cpu_node_count for run in runs]
         count = None if None in counts else max(filter(None, counts), default=0)
@@ -88,23 +106,15 @@ def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
         yield GateResult(gate="fail_on", passed=not ids and report.status != "incomplete", message=message)
 
 
-def _within_drop(accuracy: Accuracy | None, limit: float) -> GateResult:
-    """It fails only when the whole interval lies beyond the limit, so that noise alone never fails a build."""
-    if accuracy is None:
-        return GateResult(
-            gate="max_drop", passed=False, message=f"loss of accuracy unknown, at most {limit:g} points allowed"
-        )
-    lost = _marked(accuracy.metric, accuracy.source == "simulator")
-    allowed = limit if accuracy.labelled else limit * AGREEMENT_PER_POINT[accuracy.task]
-    message = (
-        f"loses {beside(accuracy.drop, allowed)} points of {lost} "
-        f"({beside(accuracy.drop_low, allowed)} to {accuracy.drop_high:.1f}), at most {limit:g} allowed"
-    )
-    if not accuracy.labelled:
-        message += f", which is about {allowed:g} of agreement"
-    if accuracy.drop_low <= allowed < accuracy.drop:
-        message += "; the excess may be chance"
-    return GateResult(gate="max_drop", passed=accuracy.drop_low <= allowed, message=message)
+def _within_aim(report: Report, aim: float) -> GateResult:
+    accuracy = report.accuracy
+    if accuracy is None or accuracy.source == "float":
+        return GateResult(gate="max_drop", passed=False, message=f"loss of accuracy unknown, at most {aim:g} allowed")
+    message = _marked(describe_loss(accuracy), accuracy.source == "simulator")
+    unsure = [item for entry in (FLOAT_LIFELESS, UNKNOWN_TASK, THIN_EVIDENCE) for item in entry.among(report.findings)]
+    unsure = [finding for finding in unsure if not finding.waived]
+    message += "".join(f". {item.message} {item.advice} Or waive {item.id}" for item in unsure[:1])
+    return GateResult(gate="max_drop", passed=not judge_accuracy(accuracy).misses and not unsure, message=message)
 
 
 def _marked(what: str, estimated: bool) -> str:

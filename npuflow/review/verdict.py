@@ -1,6 +1,6 @@
 """One answer to "is this fit to deploy?", with its reasons and the next step."""
 
-import re
+from collections.abc import Collection
 from typing import Any
 
 from npuflow.chips import CHIPS
@@ -8,7 +8,7 @@ from npuflow.findings.accuracy import (
     ACCURACY_LOSS,
     BETTER_PREPROCESSING,
     SCORING_FAILED,
-    TOO_LITTLE_TO_SCORE,
+    THIN_EVIDENCE,
     UNKNOWN_TASK,
 )
 from npuflow.findings.files import INCOMPLETE_LOG
@@ -25,8 +25,10 @@ from npuflow.findings.fixed_point import (
 from npuflow.findings.model import CPU_FALLBACK, FIRMWARE_LACKS_OP, FIRMWARE_UNKNOWN, MEMORY_OVER_LIMIT
 from npuflow.findings.toolchain import NEF_MISMATCH_WAIVED, NO_NEF, PRECISION_MISMATCH, SEVERAL_MODELS_MAY_HANG
 from npuflow.report import Accuracy, Finding, Report, Verdict
-from npuflow.review.accuracy import is_ruined, shown_to_be_fine
+from npuflow.review.accuracy import shown_to_be_fine
+from npuflow.review.loss import judge_accuracy
 from npuflow.review.totals import after_the_cut
+from npuflow.text import listing
 
 _RANK = ("good", "unknown", "doubtful", "broken")
 # In each list, the earlier a finding stands, the sooner it should be mended.
@@ -41,22 +43,42 @@ _DOUBTS = (
     SHALLOW_IMAGES,
     FIRMWARE_UNKNOWN,
 )
-_NO_MEASURE = (UNKNOWN_TASK, TOO_LITTLE_TO_SCORE, SCORING_FAILED, SHARED_RANGE, LOW_SNR, INCOMPLETE_LOG)
+_EVIDENCE = (BETTER_PREPROCESSING, ACCURACY_LOSS, SYNTHETIC_CALIBRATION)
+_NO_MEASURE = (UNKNOWN_TASK, THIN_EVIDENCE, SCORING_FAILED, SHARED_RANGE, LOW_SNR, INCOMPLETE_LOG)
 _MEASURE_IT = "Compile it with --calib FOLDER to measure its accuracy."
 _TO_THE_DEVICE = (
     "Try it with `npuflow run FOLDER PICTURE --on device`, and ship it with `npuflow package FOLDER --out DIR`."
 )
 
 
+def waive(report: Report, ids: Collection[str]) -> Report:
+    for finding in report.findings:
+        finding.waived = finding.id in ids
+    return report
+
+
+def _counted(report: Report) -> list[Finding]:
+    """A waiver is the user's word that a finding does not matter. So is a task measure's, of a coarse range."""
+    fine = shown_to_be_fine(report)
+    return [item for item in report.findings if not item.waived and not (fine and item.id == RANGE_COLLAPSE.id)]
+
+
 def breaking_findings(report: Report) -> list[Finding]:
     """Those that mean the device will not run the model, or will not find anything with it."""
-    fine = shown_to_be_fine(report)
-    excused = {SNR_UNREACHED.id, PRECISION_MISMATCH.id, *([RANGE_COLLAPSE.id] if fine else [])}
-    findings = [finding for finding in report.findings if finding.severity == "error" and finding.id not in excused]
-    if report.accuracy and is_ruined(report.accuracy):
-        findings = ACCURACY_LOSS.among(report.findings) + findings
+    counted = _counted(report)
+    excused = {SNR_UNREACHED.id, PRECISION_MISMATCH.id}
+    findings = [finding for finding in counted if finding.severity == "error" and finding.id not in excused]
+    if report.accuracy and judge_accuracy(report.accuracy).standing == "ruined":
+        findings = ACCURACY_LOSS.among(counted) + findings
     chip = CHIPS.get(report.target or "")
-    return findings + (FIRMWARE_LACKS_OP.among(report.findings) if chip and chip.firmware.operators is not None else [])
+    return findings + (FIRMWARE_LACKS_OP.among(counted) if chip and chip.firmware.operators is not None else [])
+
+
+def faults_of(report: Report) -> list[Finding]:
+    """What the plain command mends: whatever breaks a build, a loss over the aim, and a range that is too coarse."""
+    breaking = breaking_findings(report)
+    losses = [finding for entry in (ACCURACY_LOSS, RANGE_COARSE) for finding in entry.among(_counted(report))]
+    return breaking + [finding for finding in losses if finding not in breaking]
 
 
 def verdict_of(report: Report) -> Verdict | None:
@@ -73,9 +95,8 @@ def verdict_of(report: Report) -> Verdict | None:
     if verdict.state != "broken" and any(entry.among(own.findings) for entry in _NEF_DOUBTS):
         return _single(own)
     about = run.target if comparing else run.name or run.target
-    return verdict.model_copy(
-        update={"summary": f"{verdict.summary.removesuffix('.')} ({'at best, on' if comparing else 'for'} {about})."}
-    )
+    which = f"That is at best, on {about}." if comparing else f"That is for {about}."
+    return verdict.model_copy(update={"summary": f"{verdict.summary} {which}"})
 
 
 def _single(report: Report) -> Verdict:
@@ -85,16 +106,19 @@ def _single(report: Report) -> Verdict:
         why = next(
             (stage.message for stage in report.stages if stage.status == "failed" and stage.message), "The run failed."
         )
-        return Verdict(state="broken", summary=f"Not fit to deploy: {_one_sentence(why)}")
-    doubts = [finding for entry in _DOUBTS for finding in entry.among(report.findings)]
-    doubts += [finding for finding in report.findings if finding.severity == "error"]
+        return Verdict(state="broken", summary=f"Not fit to deploy: {why}")
+    # No waiver can earn a `good`, so those that speak of the evidence still count here.
+    counted = _counted(report) + [item for entry in _EVIDENCE for item in entry.among(report.findings) if item.waived]
+    doubts = [finding for entry in _DOUBTS for finding in entry.among(counted)]
+    doubts += [finding for finding in counted if finding.severity == "error"]
     if doubts:
         return _because("doubtful", "Doubtful", doubts, report)
     accuracy = report.accuracy
     if accuracy and shown_to_be_fine(report):
+        waived = dict.fromkeys(finding.id for finding in report.findings if finding.waived)
         return Verdict(
             state="good",
-            summary=f"Good: {_kept(accuracy)}.",
+            summary=f"Good: {_kept(accuracy)}." + f" Waived: {listing(waived)}." * bool(waived),
             next_step=_TO_THE_DEVICE if report.nef else NO_NEF.finding(verify="").fix,
         )
     if causes := [finding for entry in _NO_MEASURE for finding in entry.among(report.findings)]:
@@ -134,7 +158,7 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
     return Verdict(
         state=state,
         reasons=reasons,
-        summary=f"{opening}: {_one_sentence(causes[0].message)}",
+        summary=f"{opening}: {causes[0].message}",
         next_step=step.advice or None,
         command=step.command,
     )
@@ -144,18 +168,6 @@ def _cut_changes_little(report: Report) -> bool:
     """Whether the estimate for the cut still has most of the CPU nodes."""
     cut = after_the_cut(report)
     return cut is not None and (cut.cpu_nodes or 0) > len(report.cpu_nodes) / 2
-
-
-def _one_sentence(message: str) -> str:
-    """The message as the second half of a sentence. A capital stays where the word may be a name."""
-    first_word = message.partition(" ")[0]
-    lowered = message[:1].lower() + message[1:] if first_word in _ORDINARY_OPENINGS else message
-    return re.sub(r"\. (?=[A-Z])", "; ", lowered)
-
-
-_ORDINARY_OPENINGS = frozenset(
-    {"The", "It", "In", "All", "No", "Every", "Which", "Stock", "Quantizing", "Calibrated", "Accuracy", "Failed"}
-)
 
 
 def add_verdicts(report: Report) -> Report:

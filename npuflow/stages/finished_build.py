@@ -92,7 +92,7 @@ def open_reported(folder: Path, whole: Report, model_name: str | None, options: 
 def _reads_outputs_anew(report: Report, options: Options) -> bool:
     """Other names for the classes change neither the task nor the decoder."""
     if report.task is None:
-        return bool(options.model_fields_set & set(TaskOptions.model_fields))
+        return bool(options.model_fields_set & {*TaskOptions.model_fields, "data"})
     return options.decode is not None or options.task not in ("auto", report.task.name)
 
 
@@ -180,7 +180,7 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
     if stored := files.read("description"):
         description = host.processing.description
         for key, value in json.loads(stored).items():
-            if key in ("labels", "calibration_images"):
+            if key in ("labels", "calibration_images", "threshold"):
                 description[key] = description.get(key) or value
     return host
 

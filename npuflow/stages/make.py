@@ -1,6 +1,7 @@
-"""The stages that make a result, in order: search if asked, prepare and calibrate, a backend, and score."""
+"""The stages that make a result, in order: search, prepare and calibrate, a backend, and score."""
 
 import shutil
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,16 +13,15 @@ from npuflow.graph.prepared import write_models
 from npuflow.progress import Event, Progress
 from npuflow.report import Report
 from npuflow.request import Request
-from npuflow.stages.auto.search import search_settings
-from npuflow.stages.auto.shortlist import Shortlist
+from npuflow.review.loss import judge_accuracy
+from npuflow.scoring.pictures import PICTURES
+from npuflow.scoring.scorer import Scored
 from npuflow.stages.recognize import write_description
-from npuflow.stages.score import score_into
-from npuflow.stages.scoring_sets import (
-    unlabelled_set,
-)
+from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES
+from npuflow.stages.search.levers import search_settings
+from npuflow.stages.search.shortlist import Shortlist
 from npuflow.stages.staging import Staged, Stager
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.pictures import PICTURES
 
 
 def make(request: Request, toolchain: Toolchain | None, folder: Path, progress: Progress) -> tuple[Report, InputLog]:
@@ -30,80 +30,79 @@ def make(request: Request, toolchain: Toolchain | None, folder: Path, progress: 
     inputs.watch(request.nefs)
     backend: Backend = ToolchainBackend(toolchain, request.options) if toolchain else SimulatorBackend()
     with ExitStack() as open_files:
-        stagers = [Stager(model, request.chip, inputs, open_files, progress) for model in request.models]
-        searches = [
-            search_settings(stager, folder / "search", progress) if stager.model.options.auto else None
-            for stager in stagers
+        # Inside the folder, so that the samples can be moved into a job, and do not fill a small /tmp.
+        scratch = Path(open_files.enter_context(tempfile.TemporaryDirectory(dir=folder)))
+        stagers = [
+            Stager(model, request.chip, scratch / str(index), backend.is_slow, inputs, open_files, progress)
+            for index, model in enumerate(request.models)
         ]
+        searches = [search_settings(stager, request, progress) for stager in stagers]
         while True:
-            report = _build_and_score(request, stagers, searches, backend, folder, inputs, progress)
-            runs = zip(searches, report.runs or [report], strict=False)
-            again = [search.judge(run) for search, run in runs if search]
-            if not any(again):
+            staged = [stager.stage(search.settings) for stager, search in zip(stagers, searches, strict=True)]
+            homes = [item.model.samples.folder for item in staged]
+            report = _build(request, staged, backend, folder, progress)
+            again = False
+            for item, search, run in zip(staged, searches, report.runs or [report], strict=False):
+                _score(item, search, run, backend, folder, inputs, progress)
+                report.artifacts |= {PICTURES: PICTURES} if PICTURES in run.artifacts else {}
+                again |= search.judge(run)
+            if not again:
                 break
             progress(Event("auto", "That build missed the aim, so the next candidate is built.", notice=True))
-            shutil.rmtree(folder)
-            folder.mkdir()
+            for item, home in zip(staged, homes, strict=True):
+                item.model.samples.move_to(home)
+            for made in set(folder.iterdir()) - {scratch}:
+                (shutil.rmtree if made.is_dir() else Path.unlink)(made)
     if "job" not in report.artifacts:
         shutil.rmtree(folder / JOB_FOLDER, ignore_errors=True)
     return report, inputs
 
 
-def _build_and_score(
-    request: Request,
-    stagers: list[Stager],
-    searches: list[Shortlist | None],
+def _build(request: Request, staged: list[Staged], backend: Backend, folder: Path, progress: Progress) -> Report:
+    for index, item in enumerate(staged):
+        item.model.samples.move_to(folder / JOB_FOLDER / "calibration" / str(index))
+        models = write_models(item.model.prepared, folder, item.model.request.name)
+        item.model.artifacts = models | write_description(item.host, folder)
+    return backend.build(request, [item.model for item in staged], folder, progress)
+
+
+def _score(
+    staged: Staged,
+    search: Shortlist,
+    report: Report,
     backend: Backend,
     folder: Path,
     inputs: InputLog,
     progress: Progress,
-) -> Report:
-    staged = []
-    for index, (stager, search) in enumerate(zip(stagers, searches, strict=True)):
-        item = stager.stage(
-            search.settings if search else {}, folder / JOB_FOLDER / "calibration" / str(index), slow=backend.is_slow
-        )
-        item.model.artifacts = write_models(item.model.prepared, folder, stager.model.name) | write_description(
-            item.host, folder
-        )
-        item.labelled = item.labelled.half(1) if search and item.labelled else item.labelled
-        staged.append(item)
-    report = backend.build(request, [item.model for item in staged], folder, progress)
-    for item, run in zip(staged, report.runs or [report], strict=False):
-        score_model(item, run, backend, folder, inputs, progress)
-        if report.runs and PICTURES in run.artifacts:
-            report.artifacts[PICTURES] = PICTURES
-    return report
-
-
-def score_model(
-    staged: Staged, report: Report, backend: Backend, folder: Path, inputs: InputLog, progress: Progress
 ) -> None:
     host = staged.host
-    samples = staged.model.samples
+    options = staged.model.request.options
     report.task = host.recognition.task
-    report.preprocessing = [] if samples.source.arrays_as_given else host.preprocessing
+    report.preprocessing = [] if staged.model.samples.source.arrays_as_given else host.preprocessing
     if report.status == "failed":
         return
-    if report.task is None:
-        report.findings += filter(None, [host.recognition.why_not])
-        return
+    report.findings += filter(None, [host.recognition.why_not])
     if staged.labelled:
-        scoring_set = staged.labelled.samples
         report.findings += staged.labelled.findings(host.processing.description["calibration_images"], inputs)
-    elif samples.summary.synthetic:
+    finished = FinishedModel(folder, report, host.processing, host.float_model)
+    if not staged.float_side or not finished.file("simulated"):  # without that file, onnxruntime cannot run it
         return
+    side = staged.float_side()
+
+    def simulated() -> Scored | None:
+        runner = None if search.scored else SimulatorBackend().runner(finished, progress)
+        return side.score_into(report, host, runner, "simulator", options.aim, None) if runner else search.scored
+
+    if not backend.is_slow:
+        scored = simulated()
+    elif runner := backend.runner(finished, progress):
+        most = options.score_samples or TOOLCHAIN_SAMPLES
+        scored = side.score_into(report, host, runner, backend.name, options.aim, most)
+        accuracy = scored and scored.accuracy
+        unclear = accuracy and judge_accuracy(accuracy).standing == "unclear"
+        if accuracy and unclear and (wider := simulated()) and wider.accuracy:
+            accuracy.simulated = judge_accuracy(wider.accuracy).loss
+            accuracy.samples_needed = wider.accuracy.samples_needed
     else:
-        scoring_set = unlabelled_set(samples, samples.held_out, inputs)
-    if runner := backend.runner(FinishedModel(folder, report, host.processing, host.float_model), progress):
-        score_into(
-            report,
-            host,
-            scoring_set,
-            runner,
-            backend.name,
-            folder,
-            inputs,
-            staged.model.request.options.cache,
-            progress,
-        )
+        return
+    side.record(report, scored, folder)

@@ -13,7 +13,7 @@ from npuflow.findings.model import (
     PREPARATION_NOT_VERIFIED,
     SIMPLIFIER_FAILED,
 )
-from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_front, tensors_to_keep
+from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_before_sigmoids, cut_front, tensors_to_keep
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
 from npuflow.graph.legalize import Legalized, legalize
@@ -111,8 +111,8 @@ class Preparer:
             approximable=frozenset(approximable),
         )
 
-    def verified(self, chip: Chip) -> Prepared:
-        prepared = self.unverified(chip)
+    def verified(self, chip: Chip, prepared: Prepared | None = None) -> Prepared:
+        prepared = prepared or self.unverified(chip)
         self._progress(Event("prepare", "comparing results"))
         try:
             comparison = compare_with_original(self._original, self._legal, prepared)
@@ -161,6 +161,7 @@ def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, 
 
 
 def _cut(graph: Graph, chip: Chip, options: GraphOptions) -> Halves | None:
-    if options.cut is None:
-        return None
-    return auto_cut(graph, chip) if options.cut == "auto" else cut_at(graph, options.cut)
+    halves = (
+        None if options.cut is None else auto_cut(graph, chip) if options.cut == "auto" else cut_at(graph, options.cut)
+    )
+    return cut_before_sigmoids(graph, halves) if options.cut_sigmoid else halves

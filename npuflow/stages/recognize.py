@@ -1,4 +1,4 @@
-"""The stage that learns what a model's outputs mean, by running it once."""
+"""The stage that learns what a model's outputs mean, by running it on a few samples."""
 
 import hashlib
 import json
@@ -10,24 +10,29 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from npuflow.calibration.samples import spread_over
 from npuflow.calibration.source import SampleSource, readable_samples
+from npuflow.datasets.read import tasks_of_dataset
 from npuflow.errors import InputError, file_errors, host_errors
 from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.runtime import CannotRunError, Feed, Session
-from npuflow.options import CalibrationOptions, TaskOptions
+from npuflow.options import CalibrationOptions, ScoreOptions, TaskOptions
 from npuflow.preprocessing import resolve_preprocessing
 from npuflow.report import Preprocessing
 from npuflow.runtime.heads.base import Evidence
 from npuflow.runtime.own_decoder import load_function
 from npuflow.runtime.processing import Processing
+from npuflow.scoring.samples import run_samples
 from npuflow.stages.decoder_files import is_installed, zipped_modules
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.class_names import check_label_count, names_in_metadata, read_labels
+from npuflow.tasks.coverage import reorders, unread_outputs
 from npuflow.tasks.description import describe_model
 from npuflow.tasks.recognize import Recognition, recognize
-from npuflow.tasks.scoring import run_samples
+
+_SAMPLES_AS_EVIDENCE = 8
 
 
 @dataclass
@@ -48,7 +53,7 @@ class HostSide:
 
 
 def learn_host_side(
-    name: str, prepared: Prepared, source: SampleSource, options: TaskOptions, inputs: InputLog
+    name: str, prepared: Prepared, source: SampleSource, options: ScoreOptions, inputs: InputLog
 ) -> HostSide:
     labels = read_labels(options.labels, inputs) if options.labels else names_in_metadata(prepared.metadata)
     float_model = cache(lambda: Session(prepared.float_reference.to_model()))
@@ -59,11 +64,26 @@ def learn_host_side(
     if options.task != "none":
         try:
             head, tail = (graph and Session(graph.to_model()) for graph in (prepared.head, prepared.tail))
-            first = islice(readable_samples(source.load, range(len(source)), []), 1)
-            for _, _, outputs in run_samples(Processing(description, head, tail), float_model(), first):
+            plain = Processing(description, head, tail)
+
+            def outputs_for(count: int) -> list[Feed]:
+                rows = dict.fromkeys([*spread_over(len(source), count), *range(len(source))])
+                samples = islice(readable_samples(source.load, rows, []), count)
+                return [outputs for *_, outputs in run_samples(plain, float_model(), samples)]
+
+            for outputs in outputs_for(1):
                 size = next(((form.rows, form.columns) for form in source.formats.values()), None)
-                recognition = recognize(Evidence(outputs, size, prepared.metadata, labels), options)
-            description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
+                more = cache(lambda: outputs_for(_SAMPLES_AS_EVIDENCE))
+                evidence = Evidence(outputs, size, prepared.metadata, labels, None, more, not source.is_synthetic)
+                recognition = recognize(
+                    evidence, options, tasks_of_dataset(options.data, inputs) if options.data else ()
+                )
+                description = describe_model(
+                    name, source.graph, prepared.npu, source.formats, recognition, labels, options.threshold
+                )
+                unread = recognition.task and unread_outputs(description, decode, outputs, prepared.whole)
+                description["unread_outputs"] = list(outputs) if recognition.partial else unread or []
+                description["reorders"] = reorders(prepared.whole)
             processing = Processing(description, head, tail, decode)
         except CannotRunError as error:
             recognition = Recognition(

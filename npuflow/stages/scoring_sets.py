@@ -1,59 +1,48 @@
-"""Which samples a model is scored on: labelled data, or samples that calibration left out."""
+"""Which samples a model is scored on: labelled data, or those that were given to calibrate on."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 
 from npuflow.calibration.samples import Samples, spread_over
-from npuflow.calibration.source import load_picture
+from npuflow.calibration.source import Sample, load_picture
 from npuflow.datasets.read import read_dataset
 from npuflow.datasets.records import Dataset, ModelClasses
 from npuflow.errors import InputError
 from npuflow.findings.accuracy import DATA_NOTE, SCORED_ON_CALIBRATION
-from npuflow.options import ScoreOptions
 from npuflow.report import Finding
+from npuflow.scoring.samples import ScoringSet
 from npuflow.stages.recognize import HostSide
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.scoring import ScoringSet
-from npuflow.tasks.truth import labelled_truth
+from npuflow.tasks import task_named
 
 TOOLCHAIN_SAMPLES = 64  # its simulator takes seconds for each
-_SAMPLES_FOR_AGREEMENT = {"classify": 500, "detect": 128, "segment": 64}
+_MOST_UNLABELLED = 2048
+_CROPS_OF_A_PICTURE = 2
 
 
-def agreement_limit(host: HostSide, options: ScoreOptions) -> int | None:
-    """The most samples that agreement would be measured on; None when it is not measured."""
-    if host.processing.task is None or options.data:
-        return None
-    return options.score_samples or _SAMPLES_FOR_AGREEMENT[host.processing.task]
-
-
-def unlabelled_set(samples: Samples, rows: Sequence[int], inputs: InputLog) -> ScoringSet:
-    files = samples.source.files(rows)
+def unlabelled_set(samples: Samples, most: int | None, inputs: InputLog) -> ScoringSet:
+    """Every sample, and first those that calibration did not see."""
+    source = samples.source
+    seen = set(samples.rows)
+    spread = sorted(spread_over(len(source), len(source)), key=seen.__contains__)
+    rows = list(dict.fromkeys([*samples.held_out, *spread]))[: most or _MOST_UNLABELLED]
+    files = source.files(rows)
     inputs.watch(files)
-    return ScoringSet(
-        rows,
-        samples.source.load,
-        None,
-        value_digest(list(map(inputs.digest, files)), samples.source.array_rows(rows)),
-        samples.summary.skipped,
-    )
+    crop_rows = range(len(source), len(source) + _CROPS_OF_A_PICTURE * len(rows) * (source.can_crop and not most))
+
+    def load(row: int) -> Sample:
+        return source.load_crop(rows[crop_rows.index(row) % len(rows)], row) if row in crop_rows else source.load(row)
+
+    digest = value_digest(list(map(inputs.digest, files)), source.array_rows(rows), rows)
+    return ScoringSet(rows, load, None, digest, samples.summary.skipped, crop_rows)
 
 
 @dataclass
 class LabelledData:
     dataset: Dataset
     samples: ScoringSet
-
-    def half(self, which: int) -> "LabelledData":
-        """One half is searched on, and the other reported on. A single sample has to serve both."""
-        rows = self.samples.rows
-        middle = len(rows) // 2
-        chosen = (rows[middle:] if which else rows[:middle]) or rows
-        return LabelledData(
-            self.dataset, replace(self.samples, rows=chosen, digest=value_digest(self.samples.digest, which))
-        )
 
     def findings(self, calibration_digests: Collection[str], inputs: InputLog) -> list[Finding]:
         findings = [DATA_NOTE.finding(note=note) for note in self.dataset.notes]
@@ -93,6 +82,7 @@ def read_labelled(host: HostSide, data: Path, most: int | None, inputs: InputLog
         description["labels"] = [
             dataset.class_names.get(index, str(index)) for index in range(max(dataset.class_names) + 1)
         ]
+    task = task_named(processing.task)
     ((name, form),) = processing.formats.items()
     rows = spread_over(len(dataset.examples), most or len(dataset.examples))
     chosen = [dataset.examples[row] for row in rows]
@@ -106,7 +96,7 @@ def read_labelled(host: HostSide, data: Path, most: int | None, inputs: InputLog
     samples = ScoringSet(
         rows,
         lambda row: load_picture(dataset.examples[row].image, name, form, inputs),
-        lambda row, framing: labelled_truth(dataset.examples[row], framing, classes.count, inputs),
+        lambda row, framing: task.truth(dataset.examples[row], framing, processing, inputs),
         digest,
     )
     return LabelledData(dataset, samples)

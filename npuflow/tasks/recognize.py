@@ -1,24 +1,20 @@
-"""Tell a model's task and head from its metadata, and from the shapes and values of one sample's outputs."""
+"""Tell a model's task and head from its metadata, and from the shapes and values of its outputs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from npuflow.errors import InputError
-from npuflow.findings.accuracy import TASK_NOT_COVERED, UNKNOWN_TASK
-from npuflow.options import TaskOptions
+from npuflow.findings.accuracy import UNKNOWN_TASK
+from npuflow.options import TASK_NAMES, TaskOptions
 from npuflow.report import Finding, ModelTask
-from npuflow.report.accuracy import TaskName
 from npuflow.runtime.heads import HEAD_NAMES, head_named
-from npuflow.runtime.heads.base import Evidence, Layout
+from npuflow.runtime.heads.base import Evidence, Layout, Match
 from npuflow.text import dimensions, listing
 
-_BOXES_ONLY = {
-    "pose": "Only its boxes are scored, not its keypoints.",
-    "segment": "Only its boxes are scored, not its masks.",
-}
+TASK_OF_A_DECODER = "detect"  # for the user's own, unless --task names another
 
 
 @dataclass(frozen=True)
@@ -29,47 +25,53 @@ class Recognition:
     why_not: Finding | None = None
     feeding: Mapping[str, Any] = field(default_factory=dict)
     """How the model's family is fed, as far as its head knows."""
+    partial: bool = False
+    """The outputs that the head reads hold more than it uses."""
 
 
-def recognize(evidence: Evidence, options: TaskOptions) -> Recognition:
+def recognize(evidence: Evidence, options: TaskOptions, labelled_for: Collection[str] = ()) -> Recognition:
+    """A task is taken only from evidence. Labelled data is evidence for the tasks that it can be `labelled_for`."""
     if options.task == "none":
         return Recognition(None)
     asked = None if options.task == "auto" else options.task
-    stated = evidence.metadata.get("task")
     if options.own_decoder:
-        task = ModelTask(
-            name=asked or "detect", decoder=options.decode, classes=len(evidence.labels) or None, origin="given"
-        )
+        classes = len(evidence.labels) or None
+        task = ModelTask(name=asked or TASK_OF_A_DECODER, decoder=options.decode, classes=classes, origin="given")
         return Recognition(task, {"threshold": 0.5})
-    if stated == "obb" and not (asked or options.decode):
-        return Recognition(None, why_not=TASK_NOT_COVERED.finding(task="of oriented boxes"))
-    origin: Any = (
-        "given"
-        if asked or options.decode
-        else "metadata"
-        if stated in ("classify", "detect", *_BOXES_ONLY)
-        else "shapes"
-    )
-    evidence = replace(evidence, task=asked or stated)
-    for name in [options.decode] if options.decode else HEAD_NAMES:
-        head: Any = head_named(name)
-        wanted = head.task in get_args(TaskName) and asked in (None, head.task)
-        if wanted and (match := head.recognize(evidence, bool(options.decode))):
-            decoder = None if name == head.task else name
-            note = _BOXES_ONLY.get(stated or "", "Only its boxes are scored." if match.partial else None)
-            task = ModelTask(
-                name=head.task,
-                decoder=decoder,
-                classes=match.layout.get("classes") or len(evidence.labels) or None,
-                origin=origin,
-                note=decoder and note,
-            )
-            return Recognition(task, match.layout, feeding=match.feeding)
+    stated = evidence.metadata.get("task")
+    matches = _matches(replace(evidence, task=asked or stated), options.decode, asked)
+    origin = "given" if asked or options.decode else "metadata" if stated else "shapes"
+    for name, match in matches:
+        if match.sure or origin == "given":
+            return _taken(name, match, origin, evidence)
     shapes = listing((f"{name} is {dimensions(np.shape(value))}" for name, value in evidence.outputs.items()), 4)
-    if asked or options.decode:
+    if origin == "given":
         flag = f"--decode {options.decode}" if options.decode else f"--task {asked}"
         raise InputError(
             f"{flag} does not fit the model's outputs: {shapes}. Write a decoder, "
             "and name it with --decode FILE.py:FUNCTION."
         )
-    return Recognition(None, why_not=UNKNOWN_TASK.finding(cause=shapes))
+    fitting = {task: found[0] for task in TASK_NAMES if (found := _matches(replace(evidence, task=task), None, task))}
+    if len(by_labels := [task for task in fitting if task in labelled_for]) == 1:
+        return _taken(*fitting[by_labels[0]], "data", evidence)
+    flags = " or ".join(f"--task {task}" for task in by_labels or fitting)
+    fix = f"The outputs would fit {flags}. Add the one that is true, or --decode FILE.py:FUNCTION." if flags else None
+    return Recognition(None, why_not=UNKNOWN_TASK.finding(cause=shapes, fix=fix))
+
+
+def _matches(evidence: Evidence, decoder: str | None, task: str | None) -> list[tuple[str, Match]]:
+    heads = {name: head_named(name) for name in ([decoder] if decoder else HEAD_NAMES)}
+    wanted = {name: head for name, head in heads.items() if head.task in TASK_NAMES and task in (None, head.task)}
+    return [(name, match) for name, head in wanted.items() if (match := head.recognize(evidence, bool(decoder)))]
+
+
+def _taken(head: str, match: Match, origin: Any, evidence: Evidence) -> Recognition:
+    name = head_named(head).task
+    task = ModelTask(
+        name=name,
+        decoder=None if head == name else head,
+        classes=match.layout.get("classes") or len(evidence.labels) or None,
+        origin=origin,
+        note="Its outputs hold more than this decoder reads." if match.partial else None,
+    )
+    return Recognition(task, match.layout, feeding=match.feeding, partial=match.partial)

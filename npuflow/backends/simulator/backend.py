@@ -23,14 +23,14 @@ class SimulatorBackend:
         return Session(file.read_bytes()) if file else None
 
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
-        report = combine_reports(request, [_simulate(model, folder, progress) for model in models])
+        report = combine_reports(request, [_simulate(model, folder) for model in models])
         report.findings.append(NO_NEF.finding(verify=" --verify was not run." if request.options.verify else ""))
         return report
 
 
-def _simulate(staged: StagedModel, folder: Path, progress: Progress) -> Report:
+def _simulate(staged: StagedModel, folder: Path) -> Report:
     model = staged.request
-    plan = plan_precision(staged, progress, measure=True) if staged.estimate.compiles else None
+    plan = plan_precision(staged, measure=True) if staged.estimate.compiles else None
     report = assess(model.name, staged.prepared, plan.estimate if plan else staged.estimate)
     report.artifacts = dict(staged.artifacts)
     if plan is None:

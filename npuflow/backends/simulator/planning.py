@@ -5,10 +5,11 @@ from pathlib import Path
 
 from npuflow.backends.base import StagedModel
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
-from npuflow.backends.simulator.fixed_point.precision import choose_precision, measure_precision
+from npuflow.backends.simulator.fixed_point.precision import choose_precision, measure_precision, with_measured_widths
 from npuflow.backends.simulator.fixed_point.ranges import percentage_16b
 from npuflow.backends.simulator.fixed_point.sensitivity import output_error, ranked_by_worth
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation, input_radixes
+from npuflow.calibration.samples import spread_over
 from npuflow.chips.widths import INT16
 from npuflow.findings.entry import Fix
 from npuflow.findings.fixed_point import (
@@ -22,17 +23,15 @@ from npuflow.findings.fixed_point import (
     SNR_UNREACHED,
 )
 from npuflow.ir.graph import Graph
-from npuflow.ir.runtime import CannotRunError
+from npuflow.ir.runtime import CannotRunError, Session
 from npuflow.options import QuantizeOptions
-from npuflow.progress import Progress
 from npuflow.report import Finding, Quantization
-from npuflow.tasks.distance import task_distance
+from npuflow.scoring.distance import behind_the_tail, distance_for
 from npuflow.text import decibels
 
 _SAMPLES_TO_BLAME_ON = 2
 _MEASUREMENTS_TO_BLAME = 20
-_SAMPLES_FOR_A_GLANCE = 2  # enough to see a lost range
-_SAMPLES_FOR_A_LIKENESS = 16  # enough for a simulated model to compare a device with
+_SAMPLES_TO_SEE_THE_SPREAD = 6
 
 
 @dataclass
@@ -48,27 +47,24 @@ class PrecisionPlan:
     """Each pass's share of the damage, where the SNR is low."""
 
 
-def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) -> PrecisionPlan:
-    """Choose the precision and look for lost ranges. Without `measure`, a few samples are enough."""
+def plan_precision(staged: StagedModel, *, measure: bool) -> PrecisionPlan:
+    """Choose the precision and look for lost ranges."""
     options = staged.request.options
     estimate = staged.estimate
     samples = staged.samples
     plan = PrecisionPlan(
         estimate, Quantization(precision=options.precision, calibration=samples.summary), samples.findings()
     )
-    has_task = staged.processing.task is not None
-    glance = _SAMPLES_FOR_A_LIKENESS if has_task else _SAMPLES_FOR_A_GLANCE
     measure = measure or options.min_snr is not None
     try:
-        simulation = Simulation(estimate, samples, options, progress, most=None if measure else glance)
+        simulation = staged.simulation()
         if measure:
             _measure(plan, simulation, options)
         lost_ranges = simulation.range_findings(plan.estimate.bits)
         if measure:  # ranking takes as long as all the rest, and a collapse already names the nodes to mend first
             _explain_low_snr(plan, simulation, staged, rank=not RANGE_COLLAPSE.among(lost_ranges))
         plan.findings += lost_ranges
-        if measure or has_task:
-            plan.simulated = simulation.quantized(plan.estimate.bits)
+        plan.simulated = simulation.quantized(plan.estimate.bits)
     except CannotRunError as error:
         plan.findings.append(SIMULATION_FAILED.finding(cause=error))
     widths = plan.estimate.bits.widths
@@ -86,6 +82,15 @@ def plan_precision(staged: StagedModel, progress: Progress, *, measure: bool) ->
     if options.min_snr is not None and snr is not None and snr < options.min_snr:
         plan.findings.append(SNR_UNREACHED.finding(chip=estimate.chip.name, wanted=options.min_snr, snr=decibels(snr)))
     return plan
+
+
+def planned_estimate(staged: StagedModel) -> Estimate:
+    """With the widths that the build will get. Some modes choose theirs by measuring."""
+    options = staged.request.options
+    if options.min_snr is not None:
+        flops_ratio = staged.estimate.bits.widths.flops_ratio
+        return choose_precision(staged.simulation(), staged.estimate, options.min_snr, flops_ratio)[0].estimate
+    return with_measured_widths(staged.simulation(), staged.estimate)
 
 
 def _measure(plan: PrecisionPlan, simulation: Simulation, options: QuantizeOptions) -> None:
@@ -134,8 +139,14 @@ def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: Staged
 
 def _layers_to_blame(plan: PrecisionPlan, simulation: Simulation, staged: StagedModel) -> list[str]:
     estimate = plan.estimate
-    distance = task_distance(staged.processing) if not staged.samples.summary.synthetic else None
-    plan.effects = simulation.effects(estimate, distance or output_error, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)
+    processing = staged.processing
+    samples = staged.samples
+    exact = Session(estimate.graph.to_model())
+    feeds = map(samples.feed, spread_over(len(samples), _SAMPLES_TO_SEE_THE_SPREAD))
+    outputs = [processing.after_npu(feed, exact.run(feed)) for feed in feeds] if not processing.head else []
+    between = distance_for(processing, outputs, real=not samples.summary.synthetic)
+    distance = behind_the_tail(processing, between) if outputs else output_error
+    plan.effects = simulation.effects(estimate, distance, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)
     origins = {node.name: node.origin for node in estimate.graph.nodes}
     return list(dict.fromkeys(origins[name] for name, _ in ranked_by_worth(estimate, plan.effects)[:3]))
 

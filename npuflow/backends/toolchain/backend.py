@@ -67,7 +67,7 @@ def _build(
     home = folder / JOB_FOLDER
     options = request.options
     (home / "models").mkdir(parents=True)
-    plans = [plan_precision(item, progress, measure=False) for item in staged]
+    plans = [plan_precision(item, measure=False) for item in staged]
     for item, plan in zip(staged, plans, strict=True):
         item.artifacts |= write_simulated(plan, folder, item.request.name)
         _warn_if_already_broken(item, plan, progress)

@@ -10,11 +10,12 @@ from npuflow.findings.fixed_point import (
     OUTPUT_SATURATES,
     RANGE_COARSE,
     RANGE_COLLAPSE,
+    SCORES_CAPPED,
     SEARCH_RANGES,
     SLICES_LOST,
     WIDE_OUTPUTS,
 )
-from npuflow.graph.host_part import score_tensors
+from npuflow.graph.host_part import last_sigmoids, score_tensors
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
 from npuflow.report import Finding
@@ -84,6 +85,17 @@ def _lost_slices(
                 [node.origin], lost=lost, size=size, name=name, axis=axis, step=step, fix=fix_for([node])
             )
     return None
+
+
+def find_capped_scores(graph: Graph, grids: Mapping[str, Grid]) -> list[Finding]:
+    """For synthetic samples, which never give the high scores that real ones will."""
+    gives_scores = {node.output for node in last_sigmoids(graph)}
+    tops = {
+        name: grids[name].coarsest * grids[name].limit for name in graph.outputs if name in gives_scores & grids.keys()
+    }
+    capped = sorted((name for name in tops if tops[name] < _SATURATED), key=tops.__getitem__)
+    examples = listing(f"{name} stops at {tops[name]:.2g}" for name in capped)
+    return [SCORES_CAPPED.finding([graph.producers[name].origin for name in capped], examples=examples)] * bool(capped)
 
 
 def find_saturation(

@@ -22,13 +22,18 @@ class Choice:
     measurement: Measurement
 
 
-def measure_precision(simulation: Simulation, estimate: Estimate, precision: str) -> Choice:
+def with_measured_widths(simulation: Simulation, estimate: Estimate) -> Estimate:
     """A mode that picks layers by their sensitivity first needs each layer's effect in 8 bits."""
     widths = estimate.bits.widths
     modes = widths.modes.values()
     if "mix-balance" in modes or ("mixbw" in modes and estimate.chip.honours_mixbw):
         effects = _effects_on_outputs(simulation, estimate_graph(estimate.graph, estimate.chip))
         estimate = estimate_graph(estimate.graph, estimate.chip, widths, effects=effects)
+    return estimate
+
+
+def measure_precision(simulation: Simulation, estimate: Estimate, precision: str) -> Choice:
+    estimate = with_measured_widths(simulation, estimate)
     return Choice(precision, estimate, simulation.measure(estimate.bits))
 
 

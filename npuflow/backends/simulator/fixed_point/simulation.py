@@ -13,7 +13,7 @@ import numpy as np
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.simulator.fixed_point.agreement import Agreement
-from npuflow.backends.simulator.fixed_point.collapse import find_collapse, find_saturation
+from npuflow.backends.simulator.fixed_point.collapse import find_capped_scores, find_collapse, find_saturation
 from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
@@ -93,6 +93,8 @@ class Simulation:
         graph = self._estimate.graph
         grids = self._grids(bits)
         lost = find_collapse(graph, self._statistics, self._envelopes, grids, partial(self._cure, bits))
+        if self._samples.summary.synthetic:
+            lost = lost or find_capped_scores(graph, grids)
         wider = self._grids(replace(bits, widths=replace(bits.widths, output="int16")))
         curable = self._estimate.chip.has_int16 and not find_saturation(graph, self._statistics, wider, False)
         return lost or find_saturation(graph, self._statistics, grids, curable)

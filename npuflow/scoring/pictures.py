@@ -5,18 +5,17 @@ from pathlib import Path
 from npuflow.calibration.images import read_picture
 from npuflow.report import Comparison
 from npuflow.runtime.draw import draw
+from npuflow.scoring.comparison import Differing
+from npuflow.scoring.scorer import Scorer
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.scoring import Differing, Scorer
-from npuflow.tasks.truth import SURE_SCORE
 from npuflow.text import short_path
 
 PICTURES = "pictures"
 _LONGEST_SIDE = 560
 
 
-def draw_comparisons(
-    scorer: Scorer, differing: list[Differing], folder: Path, name: str, inputs: InputLog
-) -> list[Comparison]:
+def draw_comparisons(scorer: Scorer, differing: list[Differing], folder: Path, inputs: InputLog) -> list[Comparison]:
+    name = scorer.processing.description["name"]
     comparisons = []
     for number, item in enumerate(differing, 1):
         sample = scorer.samples.load(item.row)
@@ -26,7 +25,7 @@ def draw_comparisons(
         files = [f"{PICTURES}/{name}-{number}-{side}.jpg" for side in ("float", "fixed")]
         (folder / PICTURES).mkdir(exist_ok=True)
         for file, result in zip(files, (item.exact, item.quantized), strict=True):
-            drawn = draw(picture, result.above(SURE_SCORE), scorer.processing, sample.framing)
+            drawn = draw(picture, result.above(scorer.processing.threshold), scorer.processing, sample.framing)
             drawn.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
             drawn.save(folder / file, quality=80)
         comparisons.append(Comparison(input=short_path(sample.path), float_picture=files[0], fixed_picture=files[1]))

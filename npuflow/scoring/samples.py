@@ -1,0 +1,60 @@
+"""The samples that a model is scored on, and running them through it."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from npuflow.calibration.source import Sample, readable_samples
+from npuflow.errors import host_errors
+from npuflow.ir.runtime import Feed, Runner
+from npuflow.runtime.feed import Framing
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import Result
+from npuflow.tasks.tallies import Truth
+
+_LEAST_SCORE = 0.001  # as COCO results are made
+
+
+@dataclass(frozen=True)
+class ScoringSet:
+    rows: Sequence[int]
+    load: Callable[[int], Sample]
+    truth: Callable[[int, Framing], Truth] | None
+    """None without labels."""
+    digest: str
+    """Identifies the samples and their labels."""
+    skipped: list[str] = field(default_factory=list)
+    crop_rows: Sequence[int] = ()
+    """Parts of the same pictures, which `load` gives too: first one of each picture, then a second, and so on."""
+
+    def samples(self, rows: Iterable[int]) -> Iterator[tuple[int, Sample]]:
+        return readable_samples(self.load, rows, self.skipped)
+
+    def whole_of(self, row: int) -> int:
+        """The row of the picture that a crop came from."""
+        return self.rows[self.crop_rows.index(row) % len(self.rows)] if row in self.crop_rows else row
+
+
+def run_samples(
+    processing: Processing, runner: Runner, samples: Iterable[tuple[int, Sample]]
+) -> Generator[tuple[int, Sample, Feed], None, None]:
+    """Each sample with the outputs of the user's model. While it waits, a sample keeps only what the tail reads."""
+    waiting: deque[tuple[int, Sample]] = deque()
+    kept = processing.tail.inputs if processing.tail else ()
+
+    def feeds() -> Iterator[Feed]:
+        for row, sample in samples:
+            feed = processing.before_npu(sample.feed)
+            waiting.append((row, replace(sample, feed={name: feed[name] for name in kept if name in feed})))
+            yield feed
+
+    for npu_outputs in runner.run_all(feeds()):
+        row, sample = waiting.popleft()
+        yield row, sample, processing.after_npu(sample.feed, npu_outputs)
+
+
+def decoded(processing: Processing, sample: Sample, outputs: Feed) -> tuple[Framing, Result | None]:
+    """A model of unknown task has no result."""
+    framing = sample.framing or Framing(processing.input_size)
+    with host_errors():
+        return framing, processing.result_of(outputs, framing, _LEAST_SCORE) if processing.task else None

@@ -1,0 +1,153 @@
+"""Score quantized models against one float model, on as many samples as it takes to settle the question."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+from npuflow.calibration.source import Sample
+from npuflow.errors import InputError
+from npuflow.ir.runtime import Feed, Runner
+from npuflow.progress import Event, Progress
+from npuflow.report.accuracy import Accuracy, AccuracySource
+from npuflow.review.loss import judge_accuracy
+from npuflow.runtime.processing import Processing
+from npuflow.scoring.comparison import Comparison, Differing
+from npuflow.scoring.float_results import FloatResult, FloatResults
+from npuflow.scoring.outputs import Spread, as_tables, spreads_of
+from npuflow.scoring.samples import ScoringSet, decoded, run_samples
+from npuflow.scoring.scenes import Scenes
+from npuflow.tasks import task_named
+from npuflow.text import listing
+
+_FIRST_ROUND = 256  # without labels, more samples than these are scored only while the answer is open
+_EARLY_LOOKS = (24, 64)
+_SAMPLES_FOR_OUTPUTS = 256
+_FEWEST_TO_CROP = 48
+_VALUES_JUDGED = 2**19
+_VALUES_SHOWN = 2**13  # of an output that the task's own measure covers
+
+
+@dataclass
+class Scored:
+    accuracy: Accuracy | None
+    differing: list[Differing]
+    whole: bool
+    """False when it was given up early, because the loss was plain."""
+
+
+class Scorer:
+    """The float model runs once on each sample, however many quantized ones are scored against it."""
+
+    def __init__(
+        self,
+        processing: Processing,
+        float_model: Callable[[], Runner],
+        samples: ScoringSet,
+        file: Path,
+        progress: Progress,
+    ) -> None:
+        self.processing = processing
+        self.samples = samples
+        self.float_results = FloatResults(file)
+        self._float_model = float_model
+        self._progress = progress
+        self._scenes = Scenes()
+        self._first_round = samples.rows if samples.truth else samples.rows[:_FIRST_ROUND]
+        self._with_tables = set(samples.rows[:_SAMPLES_FOR_OUTPUTS])
+        self._run_float(self._first_round)
+        if not self.float_results.scenes:
+            raise InputError(f"No sample could be scored. {listing(samples.skipped)}.")
+
+    @cached_property
+    def spreads(self) -> dict[str, Spread]:
+        rows = sorted(self._with_tables.intersection(self.float_results.scenes))
+        return spreads_of(self.float_results[row].tables for row in rows)
+
+    def is_judged(self, output: str) -> bool:
+        """Whether the task-free measure judges it, because the task's own measure does not see it."""
+        description = self.processing.description
+        if description.get("reorders"):  # a value may move to another row, and so cannot be paired
+            return False
+        if self.processing.task is None or not (self.samples.truth or task_named(self.processing.task).agreement):
+            return True
+        return output in description.get("unread_outputs", ())
+
+    def tables_of(self, outputs: Feed) -> Feed:
+        return {
+            name: table
+            for name, values in outputs.items()
+            for table in as_tables({name: values}, _VALUES_JUDGED if self.is_judged(name) else _VALUES_SHOWN).values()
+        }
+
+    def score(
+        self,
+        processing: Processing,
+        runner: Runner,
+        source: AccuracySource,
+        aim: float,
+        *,
+        most: int | None = None,
+        hasty: bool = False,
+    ) -> Scored:
+        """With `most`, the runner is started once, on that many samples. A `hasty` score ends at a plain loss."""
+        comparison = Comparison(processing, self.samples, self.spreads, list(filter(self.is_judged, self.spreads)))
+        accuracy = None
+        first = self._first_round[:most]
+        looks = [0, *(count for count in _EARLY_LOOKS if hasty and count < len(first)), len(first)]
+        for start, end in pairwise(looks):
+            self._compare(comparison, processing, runner, source, first[start:end])
+            accuracy = comparison.accuracy(source, aim) if len(comparison) else None
+            if accuracy and end < len(first) and judge_accuracy(accuracy).shown:
+                return Scored(accuracy, comparison.differing, whole=False)
+        for rows, wanted in () if most else self._further_rounds():
+            if accuracy and wanted(accuracy):
+                self._run_float(rows)
+                self._compare(comparison, processing, runner, source, rows)
+                accuracy = comparison.accuracy(source, aim)
+        return Scored(accuracy, comparison.differing, whole=True)
+
+    def _further_rounds(self) -> Iterator[tuple[Sequence[int], Callable[[Accuracy], bool]]]:
+        """Ever more of the user's samples while the aim lies within the interval, then crops while it is too wide."""
+        rows = self.samples.rows
+        done = len(self._first_round)
+        while self.processing.task and done < len(rows):
+            yield rows[done : 2 * done], lambda accuracy: not judge_accuracy(accuracy).settled
+            done *= 2
+        for start in range(0, len(self.samples.crop_rows), len(rows)):
+            yield self.samples.crop_rows[start : start + len(rows)], _crops_could_settle
+
+    def _run_float(self, rows: Iterable[int]) -> None:
+        scenes: dict[int, int] = {}
+
+        def samples() -> Iterator[tuple[int, Sample]]:
+            for row, sample in self.samples.samples(missing):
+                whole = self.samples.whole_of(row)
+                scenes[row] = self._scenes.first_like(row, sample) if whole == row else self.float_results.scenes[whole]
+                yield row, sample
+
+        missing = [row for row in rows if row not in self.float_results]
+        for done, (row, sample, outputs) in enumerate(
+            run_samples(self.processing, self._float_model(), samples()) if missing else ()
+        ):
+            self._progress(Event("score", "the float model", done, len(missing)))
+            tables = self.tables_of(outputs) if row in self._with_tables else {}
+            self.float_results.add(row, FloatResult(scenes[row], decoded(self.processing, sample, outputs)[1], tables))
+
+    def _compare(
+        self, comparison: Comparison, processing: Processing, runner: Runner, source: str, rows: Sequence[int]
+    ) -> None:
+        for done, (row, sample, outputs) in enumerate(run_samples(processing, runner, self.samples.samples(rows))):
+            self._progress(Event("score", f"the quantized model, on the {source}", done, len(rows)))
+            if row not in self.float_results:
+                raise InputError("The images changed while they were being scored. Run it again.")
+            exact = self.float_results[row]
+            framing, result = decoded(processing, sample, outputs)
+            comparison.add(row, framing, exact, result, self.tables_of(outputs) if exact.tables else {})
+
+
+def _crops_could_settle(accuracy: Accuracy) -> bool:
+    """Crops lessen the noise, but they are no new scenes, so they cannot make up for far too few."""
+    scenes = accuracy.distinct or 0
+    return accuracy.samples_needed is not None and scenes >= max(_FEWEST_TO_CROP, accuracy.samples_needed / 3)

@@ -1,1 +1,0 @@
-"""`--auto`: choose the settings that the user left open, for the fastest build that stays accurate."""

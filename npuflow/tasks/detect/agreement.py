@@ -1,0 +1,120 @@
+"""How far a quantized detector shows what the float one shows, at the threshold that the application uses."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from npuflow.ir.graph import Array
+from npuflow.ir.runtime import Feed
+from npuflow.runtime.boxes import overlaps
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import Detections
+from npuflow.tasks.detect.average_precision import AveragePrecision, Likeness, box_likeness
+from npuflow.tasks.record import Measure
+from npuflow.tasks.tallies import Share, Tally, Truth, WeakestClass
+from npuflow.text import plural
+
+# Each pair is where a counterpart's credit starts, and where it is whole. Scores are shares of the threshold.
+_CLOSE_BOX = (0.5, 0.9)
+_SAME_OBJECT = (0.3, 0.5)
+_STILL_RANKED = (0.3, 0.8)
+_STILL_SHOWN = (0.6, 0.9)  # a score that slips just under the threshold was a near tie
+_SMALL_SHARE = 0.1  # of the longest box's side in the same picture, or so few pixels:
+_SMALL_PIXELS = 32
+_BOX_WEIGHT = 4.0  # a box that moves to an IoU of 0.5 is as lost as one whose score falls to 0
+Ramp = tuple[float, float]
+
+
+def _kept(
+    shown: Detections, other: Detections, threshold: float, likeness: Likeness, overlap: Ramp, score: Ramp
+) -> Array:
+    """For each shown detection, from 0 to 1: how well it lives on in the other model's results."""
+    other = other.above(score[0] * threshold)
+    if not len(shown.scores) or not len(other.scores):
+        return np.zeros(len(shown.scores))
+    credit = np.interp(likeness(shown, Truth(other)), overlap, (0, 1)) * (shown.class_ids[:, None] == other.class_ids)
+    credit *= np.interp(other.scores, np.multiply(score, threshold), (0, 1))
+    kept = np.zeros(len(shown.scores))
+    for row in range(len(kept)):  # one counterpart cannot stand for two
+        best = credit[row].argmax()
+        kept[row] = credit[row, best]
+        credit[:, best] *= kept[row] == 0
+    return kept
+
+
+def _both_ways(metric: str, likeness: Likeness, overlap: Ramp, score: Ramp, processing: Processing) -> Tally:
+    """Detections that are lost count as much as those that are made up."""
+    threshold = processing.threshold
+
+    def credit(quantized: Detections, exact: Detections) -> tuple[float, float]:
+        pairs = ((exact, quantized), (quantized, exact))
+        kept = np.concatenate([_kept(a.above(threshold), b, threshold, likeness, overlap, score) for a, b in pairs])
+        return float(kept.sum()), len(kept)
+
+    return Share(metric, credit)
+
+
+def _recalled(quantized: Detections, exact: Detections, threshold: float) -> tuple[Detections, Array]:
+    shown = exact.above(threshold)
+    return shown, _kept(shown, quantized, threshold, box_likeness, _SAME_OBJECT, _STILL_SHOWN)
+
+
+def _weakest_class(processing: Processing) -> Tally:
+    def credits(quantized: Detections, exact: Detections) -> dict[int, tuple[float, float]]:
+        shown, kept = _recalled(quantized, exact, processing.threshold)
+        rows = {int(class_id): shown.class_ids == class_id for class_id in shown.class_ids}
+        return {class_id: (float(kept[own].sum()), int(own.sum())) for class_id, own in rows.items()}
+
+    return WeakestClass(processing.label, credits)
+
+
+def _small_objects(processing: Processing) -> Tally:
+    def credit(quantized: Detections, exact: Detections) -> tuple[float, float]:
+        shown, kept = _recalled(quantized, exact, processing.threshold)
+        sides = np.sqrt(np.abs(np.prod(shown.boxes[:, 2:] - shown.boxes[:, :2], axis=1)))
+        small = sides < max(_SMALL_PIXELS, _SMALL_SHARE * sides.max(initial=0))
+        return float(kept[small].sum()), int(small.sum())
+
+    return Share("small objects", credit)
+
+
+class _Ranking(AveragePrecision):
+    def __init__(self, processing: Processing) -> None:
+        super().__init__("the ranking of detections", thresholds=np.array([0.5]), pooled=True)
+        self._threshold = processing.threshold
+
+    def add(self, result: Detections, truth: Truth) -> None:
+        super().add(result, Truth(truth.result.above(self._threshold)))
+
+
+def agreement(metric: str, likeness: Likeness, per_point: float = 6.5) -> Measure:
+    return Measure(partial(_both_ways, metric, likeness, _CLOSE_BOX, _STILL_RANKED), per_point)
+
+
+def checks() -> list[Measure]:
+    return [
+        Measure(partial(_both_ways, "detections at the threshold", box_likeness, _SAME_OBJECT, _STILL_SHOWN), 6),
+        Measure(_Ranking, 6),
+        Measure(_small_objects, 20, partial=True),
+        Measure(_weakest_class, 30, partial=True),
+    ]
+
+
+def finds_nothing(results: Iterable[Detections], processing: Processing) -> str | None:
+    counts = [len(result.above(processing.threshold).scores) for result in results]
+    return None if any(counts) else f"finds nothing in {plural(len(counts), 'sample')}"
+
+
+def distance(processing: Processing, exact: Feed, rounded: Feed) -> float:
+    """Most of a detector's outputs are background that no result depends on, so only scores and sure boxes count."""
+    before, after = (processing.candidates(outputs, -1) for outputs in (exact, rounded))
+    if before.scores.shape != after.scores.shape or processing.description.get("reorders"):  # rows cannot be paired
+        best = [np.sort(found.scores.max(axis=1, initial=0))[::-1] for found in (before, after)]
+        rows = max(map(len, best))
+        return float(np.square(np.subtract(*(np.pad(scores, (0, rows - len(scores))) for scores in best))).sum())
+    scores = before.scores.max(axis=1, initial=0)
+    surest = np.argsort(-scores)[:200]
+    misplaced = 1 - overlaps(before.boxes[surest], after.boxes[surest]).diagonal()
+    moved = _BOX_WEIGHT * np.nansum(np.square(scores[surest] * misplaced))
+    return float(np.square(before.scores - after.scores).sum() + moved)

@@ -1,0 +1,156 @@
+"""COCO's average precision. pycocotools cannot resample and keeps every box, so the tests hold this equal to it."""
+
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npuflow.ir.graph import Array
+from npuflow.runtime.boxes import overlaps
+from npuflow.runtime.results import Detections
+from npuflow.tasks.tallies import Tally, Truth
+
+_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
+_HIT = 1
+_IN_A_CROWD = -1  # such a detection counts neither way
+
+Likeness = Callable[[Any, Truth], Array]
+"""From 0 to 1, for each detection and each object."""
+
+
+def crowd_of(truth: Truth) -> Array:
+    return np.zeros(len(truth.result.class_ids), bool) if truth.crowd is None else truth.crowd
+
+
+def box_likeness(result: Detections, truth: Truth) -> Array:
+    return np.asarray(overlaps(result.boxes.astype(float), truth.result.boxes.astype(float), crowd_of(truth)))
+
+
+@dataclass(frozen=True)
+class _Ranking:
+    """The detections of one class, by falling score. Those that come after the last near one change no precision."""
+
+    samples: Array
+    near_places: Array
+    near_outcomes: Array
+    object_samples: Array
+
+
+class AveragePrecision(Tally):
+    def __init__(
+        self,
+        metric: str = "mAP",
+        likeness: Likeness = box_likeness,
+        thresholds: Array = _IOU_THRESHOLDS,
+        *,
+        pooled: bool = False,
+    ) -> None:
+        """With `pooled`, all classes share one curve, which is far steadier on a few pictures."""
+        self._pooled = pooled
+        self.metric = metric
+        self._likeness = likeness
+        self._thresholds = thresholds
+        self._scores = array("d")
+        self._classes = array("i")
+        self._detection_counts: list[int] = []
+        # Most detections are near no object. Only the others have outcomes, which keeps large sets small in memory.
+        self._near = array("q")
+        self._near_outcomes = array("b")
+        self._objects: list[Array] = []
+        self._rankings: dict[int, _Ranking] | None = None
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def telling(self) -> Array:
+        return np.array([len(objects) > 0 or not self._pooled for objects in self._objects])
+
+    def add(self, result: Detections, truth: Truth) -> None:
+        objects = truth.result
+        crowd = crowd_of(truth)
+        ious = self._likeness(result, truth) * (result.class_ids[:, None] == objects.class_ids)
+        taken = np.zeros((len(self._thresholds), len(crowd)), bool)
+        levels = np.arange(len(self._thresholds))
+        for index in np.flatnonzero(ious.max(axis=1, initial=0) >= self._thresholds[0]):
+            free = np.where(taken | crowd, 0, ious[index])
+            best = free.argmax(axis=1)
+            hit = free[levels, best] >= self._thresholds
+            taken[levels[hit], best[hit]] = True
+            in_a_crowd = ious[index][crowd].max(initial=0) >= self._thresholds
+            self._near.append(len(self._scores) + int(index))
+            self._near_outcomes.extend(np.where(hit, _HIT, np.where(in_a_crowd, _IN_A_CROWD, 0)).tolist())
+        apart = not self._pooled
+        self._scores.extend(result.scores.tolist())
+        self._classes.extend((result.class_ids.astype(int) * apart).tolist())
+        self._detection_counts.append(len(result.scores))
+        self._objects.append(objects.class_ids[~crowd] * apart)
+        self._rankings = None
+
+    def points(self, weights: Array) -> Array:
+        return self._mean(self._by_class(weights), len(weights))
+
+    def other_metrics(self) -> dict[str, float]:
+        at_half = {key: value[:, :1] for key, value in self._by_class(np.ones((1, len(self)))).items()}
+        return {} if len(self._thresholds) == 1 else {f"{self.metric}50": float(self._mean(at_half, 1)[0])}
+
+    def per_class(self) -> dict[int, float]:
+        by_class = self._by_class(np.ones((1, len(self))))
+        return {class_id: 100 * float(values.mean()) for class_id, values in by_class.items()}
+
+    @staticmethod
+    def _mean(by_class: dict[int, Array], rows: int) -> Array:
+        table = np.array([values.mean(axis=1) for values in by_class.values()]).reshape(-1, rows)
+        return np.asarray(100 * np.nansum(table, axis=0) / np.maximum(1, np.isfinite(table).sum(axis=0)))
+
+    def _by_class(self, weights: Array) -> dict[int, Array]:
+        """For each class, the precision for each row of weights and each threshold; NaN where a row has no object."""
+        if self._rankings is None:
+            self._rankings = self._rank()
+        by_class = {}
+        for class_id, ranking in self._rankings.items():
+            objects = weights[:, ranking.object_samples].sum(axis=1, keepdims=True, dtype=float)
+            by_class[class_id] = np.where(objects > 0, _precisions(weights, ranking, np.maximum(objects, 1)), np.nan)
+        return by_class
+
+    def _rank(self) -> dict[int, _Ranking]:
+        scores = np.asarray(self._scores)
+        classes = np.asarray(self._classes)
+        near = np.asarray(self._near)
+        outcomes = np.asarray(self._near_outcomes).reshape(-1, len(self._thresholds))
+        samples = np.repeat(np.arange(len(self), dtype=np.int32), self._detection_counts)
+        is_near = np.zeros(len(scores), bool)
+        is_near[near] = True
+        object_classes = np.concatenate(self._objects)
+        object_samples = np.repeat(np.arange(len(self)), list(map(len, self._objects)))
+        rankings = {}
+        for class_id in np.unique(object_classes):
+            own = np.flatnonzero(classes == class_id).astype(np.int32)
+            own = own[np.argsort(-scores[own], kind="stable")]
+            places = np.flatnonzero(is_near[own])
+            rankings[int(class_id)] = _Ranking(
+                samples=samples[own[: places.max(initial=-1) + 1]],
+                near_places=places,
+                near_outcomes=outcomes[np.searchsorted(near, own[places])],
+                object_samples=object_samples[object_classes == class_id],
+            )
+        return rankings
+
+
+def _precisions(sample_weights: Array, ranking: _Ranking, objects: Array) -> Array:
+    """The mean, over 101 recalls, of the best precision at that recall or beyond. Only hits can be the best."""
+    seen = np.array([np.cumsum(row[ranking.samples], dtype=float)[ranking.near_places] for row in sample_weights])
+    weights = sample_weights[:, ranking.samples[ranking.near_places]]
+    precisions = np.zeros((len(weights), ranking.near_outcomes.shape[1]))
+    for level, column in enumerate(ranking.near_outcomes.T):
+        hits = np.flatnonzero(column == _HIT)
+        if not hits.size:
+            continue
+        counted = seen[:, hits] - np.cumsum(weights * (column == _IN_A_CROWD), axis=1)[:, hits]
+        right = np.cumsum(weights[:, hits], axis=1, dtype=float)
+        best = np.maximum.accumulate((right / np.maximum(counted, 1))[:, ::-1], axis=1)[:, ::-1]
+        reached = np.searchsorted(_RECALLS, right / objects, side="right")
+        precisions[:, level] = (best * np.diff(reached, axis=1, prepend=0)).sum(axis=1) / len(_RECALLS)
+    return precisions

@@ -1,0 +1,30 @@
+"""One class for each pixel."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import ClassMap
+from npuflow.tasks.record import Measure, Task
+from npuflow.tasks.segment.labels import labelled_mask
+from npuflow.tasks.segment.mean_iou import MaskAgreement, MeanIou, class_credits
+from npuflow.tasks.tallies import WeakestClass
+from npuflow.text import plural
+
+
+def _lifeless(results: Iterable[ClassMap], processing: Processing) -> str | None:
+    seen = [np.unique(result.mask) for result in results]
+    if len(classes := np.unique(np.concatenate(seen))) > 1:
+        return None
+    return f"gives every pixel of {plural(len(seen), 'sample')} the class {processing.label(int(classes[0]))}"
+
+
+TASK = Task(
+    labelled=Measure(lambda _: MeanIou()),
+    truth=labelled_mask,
+    agreement=Measure(lambda _: MaskAgreement(), per_point=4),
+    checks=[Measure(lambda processing: WeakestClass(processing.label, class_credits), per_point=30, partial=True)],
+    lifeless=_lifeless,
+    in_picture=ClassMap.in_picture,
+)
