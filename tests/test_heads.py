@@ -1,5 +1,7 @@
 """Each head is picked from the outputs alone, only beyond doubt, and finds what they hold."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -273,3 +275,24 @@ def test_a_decoders_third_item():
     for more, words in [({}, "needs 'keypoints'"), ({"keypoints": [1, 2]}, "N x K x 2"), ({"points": []}, "none of")]:
         with pytest.raises(HostError, match=words):
             found("pose", more)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_whatever_a_head_accepts_it_can_read(seed):
+    """Outputs of any shape and content are refused or decoded. No head fails on them."""
+    random = np.random.default_rng(seed)
+    sizes = [0, 1, 1, 1, 2, 3, 4, 5, 6, 7, 8, 16, 18, 32, 64, 84, 168, 252]
+    fills = [random.random, random.standard_normal, np.zeros, np.ones, lambda shape: np.full(shape, np.nan)]
+    fills += [lambda shape: 60 * random.random(shape), lambda shape: random.integers(0, 3, shape)]
+    for _ in range(150):
+        shapes = [random.choice(sizes, random.integers(0, 4)) for _ in range(random.choice([1, 1, 2, 3]))]
+        shapes = [(1,) * (random.random() < 0.9) + tuple(shape) for shape in shapes if np.prod(shape) < 1e5]
+        outputs = named([np.asarray(random.choice(fills)(shape)) for shape in shapes or [(1,)]])
+        for name in HEAD_NAMES:
+            head = head_named(name)
+            for size, asked in ((SIZE, False), (SIZE, True), (None, True)):
+                evidence = Evidence(outputs, size, {}, (), head.task if asked else None)
+                if match := head.recognize(evidence, asked):
+                    processing = processing_for(head.task, name, match.layout)
+                    described = processing.describe(outputs, processing.result_of(outputs, None, 0.9), Framing(SIZE))
+                    json.dumps([match.layout, described], allow_nan=False)

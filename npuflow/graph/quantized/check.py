@@ -25,6 +25,7 @@ def first_layer_that_differs(original: ModelProto, restored: ModelProto, roundin
     both.CopyFrom(original)
     both.ir_version = restored.ir_version
     both.graph.ClearField("output")
+    both.graph.ClearField("value_info")
     build = Builder(Namer([]), opset_of(original), _OURS + "check", "")
     inputs = {value.name for value in restored.graph.input}
     by_tensor = {rounding.tensor: rounding for rounding in roundings}

@@ -20,6 +20,7 @@ _MOST_CLASSES = 10_000
 
 def _layout(evidence: Evidence, asked: bool) -> Layout | None:
     arrays: Feed = {name: value for name, value in evidence.outputs.items() if isinstance(value, np.ndarray)}
+    arrays = {name: value for name, value in arrays.items() if value.ndim != 3 or len(value)}
     if not arrays:
         return None
     name, first = next(iter(arrays.items()))

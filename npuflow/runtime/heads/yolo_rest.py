@@ -21,10 +21,11 @@ def with_rest(evidence: Evidence, count: int = 0) -> tuple[Match, Candidates] | 
         reading = Reading(layout, Framing(evidence.size[::-1]), -1)
         if count and "classes" in layout:  # further columns may look like scores
             layout["classes"] -= max(0, count - detect(evidence.outputs, reading).columns["rest"].shape[1])
+            if layout["classes"] < 1:
+                return None
         found = detect(evidence.outputs, reading)
         width = found.columns["rest"].shape[1]
-        fits = width and width == (count or width) and layout.get("classes", 1) > 0
-        return (Match(layout, match.feeding), found) if fits else None
+        return (Match(layout, match.feeding), found) if width and width == (count or width) else None
     return None
 
 
