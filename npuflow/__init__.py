@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from npuflow._version import __version__
-from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError
+from npuflow.basics.errors import InputError, NpuflowError, ToolchainUnavailableError
 
 if TYPE_CHECKING:
     from npuflow.commands.build import build

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from npuflow.errors import InputError, suggest
-from npuflow.field_docs import DocumentedModel
+from npuflow.basics.errors import InputError, suggest
+from npuflow.basics.field_docs import DocumentedModel
+from npuflow.basics.text import parse_size
 from npuflow.runtime.heads import HEAD_NAMES
-from npuflow.text import parse_size
 
 DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
 DEFAULT_AIM = 1.0

@@ -19,9 +19,9 @@ from onnx import helper, numpy_helper
 from PIL import Image
 from reference import make_models, parser
 
+from npuflow.basics.progress import silent
 from npuflow.ir.runtime import Session
 from npuflow.options import Options
-from npuflow.progress import silent
 from npuflow.stages.finished_build import open_build
 from npuflow.stages.scoring_sets import read_labelled
 from npuflow.store.input_log import InputLog

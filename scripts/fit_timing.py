@@ -11,12 +11,12 @@ from reference import ROOT, make_models, parser, published_figures
 from scipy.optimize import least_squares
 
 from npuflow.backends.simulator.estimate import estimate_graph
+from npuflow.basics.progress import silent
 from npuflow.chips import CHIPS, Chip
 from npuflow.chips.fit import stated_timing
 from npuflow.ir.graph import Graph
 from npuflow.options import GraphOptions
-from npuflow.progress import silent
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.prepare import Preparer
 from npuflow.store.input_log import InputLog
 

@@ -14,13 +14,13 @@ import atheris
 from reference import parser
 
 with atheris.instrument_imports(include=["npuflow"]):
-    from npuflow.errors import InputError
+    from npuflow.basics.errors import InputError
+    from npuflow.judge.review import review
     from npuflow.readers.files import read_stream
     from npuflow.readers.nef.container import read_nef
     from npuflow.render import markdown, terminal
     from npuflow.render.screen import Screen
     from npuflow.report import Report
-    from npuflow.review.findings import review
 
 MAX_BYTES = 8000
 

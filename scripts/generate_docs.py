@@ -13,8 +13,8 @@ from npuflow import options
 from npuflow.chips import CHIPS, DEFAULT_CHIP, Chip
 from npuflow.chips.fit import fit_of
 from npuflow.chips.record import Support
-from npuflow.findings.entry import Entry, Fix, catalogue
 from npuflow.graph.rewrites.driver import REWRITES
+from npuflow.judge.catalogue.entry import Entry, Fix, catalogue
 from npuflow.nightly.config import Config
 from npuflow.report import Report
 from npuflow.report.build import Manifest

@@ -11,8 +11,8 @@ import time
 from contextlib import chdir, suppress
 from pathlib import Path
 
-from npuflow.child_process import ChildDiedError, ChildProcess
-from npuflow.text import command
+from npuflow.basics.child_process import ChildDiedError, ChildProcess
+from npuflow.basics.text import command
 
 AWKWARD_WORDS = ["my model.onnx", "d*", "a&b", "C:\\my data\\", "%PATH%", "1,2", "it's", "(x)^|<y>"]
 

@@ -10,13 +10,13 @@ import pytest
 
 import npuflow
 from npuflow.backends.simulator.assessment import assess_without_samples
+from npuflow.basics.progress import silent
 from npuflow.chips import CHIPS
 from npuflow.chips.widths import Widths
+from npuflow.judge.review import review
 from npuflow.options import CheckOptions
-from npuflow.progress import silent
 from npuflow.render.search import config_lines
-from npuflow.review.findings import review
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.prepare import Preparer
 from npuflow.store.input_log import InputLog
 from tests.support import assert_same_results, cli_json, finding, ids, ops_of, save, toolchain_calls

@@ -5,14 +5,14 @@ import pytest
 from PIL import Image
 
 import npuflow
+from npuflow.basics.progress import silent
 from npuflow.calibration.samples import stage_samples
 from npuflow.calibration.source import SampleSource
 from npuflow.ir.graph import Graph
+from npuflow.judge.review import review
 from npuflow.options import Options
-from npuflow.preprocessing import resolve_preprocessing
-from npuflow.progress import silent
 from npuflow.report import Quantization, Report
-from npuflow.review.findings import review
+from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.store.input_log import InputLog
 from tests.support import build_model, cli, finding, ids, small_net, toolchain_calls
 

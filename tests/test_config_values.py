@@ -95,7 +95,7 @@ def test_names_outside_ascii_in_an_ascii_locale():
 
 
 def test_the_library_spells_out_what_a_file_name_cannot_hold():
-    script = r"from npuflow.text import plain_name; print(plain_name('a\u9854'))"
+    script = r"from npuflow.basics.text import plain_name; print(plain_name('a\u9854'))"
     assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | ASCII).strip() == b"a_u9854"
 
 

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from npuflow.basics.errors import InputError
 from npuflow.datasets import Box, ModelClasses, dataset_files, read_dataset
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
 from tests.support import ROOT
 

@@ -26,7 +26,7 @@ import npuflow
 from npuflow.backends.toolchain import engine as engines
 from npuflow.backends.toolchain.container import PYTHONS, Container
 from npuflow.backends.toolchain.interface import Limits
-from npuflow.errors import ToolchainUnavailableError
+from npuflow.basics.errors import ToolchainUnavailableError
 from tests.support import ROOT, cli, cli_json, need, small_net, wait_until
 
 # Stands in for `docker system dial-stdio` on the far side of ssh.

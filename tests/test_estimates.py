@@ -16,8 +16,8 @@ from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.chips import CHIPS
 from npuflow.chips.fit import fit_of
 from npuflow.ir.graph import Graph
+from npuflow.judge.totals import cost_by_origin
 from npuflow.report import Stage
-from npuflow.review.totals import cost_by_origin
 from tests.support import build_model, cli, cli_json, save, small_net
 
 LOGGED = [("yolov5s", "kdp720", "yolov5s-720-v0.25.1"), ("yolov8n_c10", "kdp530", "yolov8n-530-v0.32.1")]

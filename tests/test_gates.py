@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 import npuflow
+from npuflow.judge.gates import Gates, apply_gates
 from npuflow.nightly.baseline import compare_with_baseline
 from npuflow.nightly.config import Tolerance
 from npuflow.report import Report
 from npuflow.report.build import Figures
-from npuflow.review.gates import Gates, apply_gates
 from tests.support import save, small_net
 
 

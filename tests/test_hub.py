@@ -10,10 +10,10 @@ import onnxruntime
 import pytest
 
 import npuflow
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
 from npuflow.nightly.plan import load_plan
 from npuflow.options import SourceOptions
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
 from npuflow.store.input_log import InputLog
 from tests.support import COMMAND, need_module

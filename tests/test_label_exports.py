@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import read_text
 from npuflow.datasets import Box, ModelClasses, dataset_files
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.text import read_text
 from tests.test_datasets import CORNERS, PETS, ROW, boxes, coco, read, write
 
 # The box is of the data's class 1, the guinea pig, which is the model's class 2.

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import npuflow
-from npuflow.errors import NpuflowError
+from npuflow.basics.errors import NpuflowError
 from npuflow.graph import legalize
+from npuflow.judge.command_line import changed_settings, setting_flags
 from npuflow.options import GraphOptions
-from npuflow.review.command_line import changed_settings, setting_flags
 from tests.support import cli_json, finding, run_model, save
 
 BRANCHES = """fast = Equal(rate, wanted) y = If(fast) <

@@ -137,7 +137,7 @@ def names():
 
 
 def findings():
-    from npuflow.findings.entry import catalogue
+    from npuflow.judge.catalogue.entry import catalogue
 
     return [entry.id for entry in catalogue()]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import npuflow
-from npuflow.errors import NpuflowError
+from npuflow.basics.errors import NpuflowError
 from npuflow.stages import prepare
 from tests.support import assert_same_results, cli_json, feed_for, finding, ids, ops_of, run_model, save
 

@@ -12,13 +12,13 @@ from PIL import Image
 
 import npuflow
 from npuflow.backends.toolchain.interface import Identity
+from npuflow.basics.progress import Event
 from npuflow.chips import CHIPS
 from npuflow.chips.own_fit import time_model_of
 from npuflow.options import Options
-from npuflow.progress import Event
 from npuflow.readers.stored import load_stored
 from npuflow.report.build import Manifest
-from npuflow.request import make_request
+from npuflow.request.models import make_request
 from npuflow.stages.cache_key import fingerprint_of
 from npuflow.stages.declarations import NOT_IN_THE_KEY
 from npuflow.store.files import file_digest

@@ -11,9 +11,9 @@ import pytest
 import npuflow
 from npuflow.chips import CHIPS
 from npuflow.chips.record import takes
-from npuflow.findings.entry import catalogue
-from npuflow.findings.log_causes import LOG_CAUSES, match_causes
 from npuflow.ir.operators import OPERATORS
+from npuflow.judge.catalogue.entry import catalogue
+from npuflow.judge.catalogue.log_causes import LOG_CAUSES, match_causes
 from tests.support import ROOT, finding, ids, save, small_net
 
 PACKAGE = ROOT / "npuflow"
@@ -56,8 +56,8 @@ def test_only_the_catalogue_makes_findings():
     def calls(name):
         return lambda node: isinstance(node, ast.Call) and getattr(node.func, "id", None) == name
 
-    assert modules_where(calls("Finding")) == {"npuflow.findings.entry"}
-    assert {module.rpartition(".")[0] for module in modules_where(calls("Entry"))} == {"npuflow.findings"}
+    assert modules_where(calls("Finding")) == {"npuflow.judge.catalogue.entry"}
+    assert {module.rpartition(".")[0] for module in modules_where(calls("Entry"))} == {"npuflow.judge.catalogue"}
 
 
 def test_every_finding_is_documented():

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 import npuflow
 from npuflow.cli.app import make_app
+from npuflow.judge.gates import Gates, apply_gates
 from npuflow.nightly.baseline import compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.render.html import diff_page
@@ -16,7 +17,6 @@ from npuflow.render.screen import Screen
 from npuflow.render.terminal import show_build, show_diff, show_report
 from npuflow.report import Finding, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
-from npuflow.review.gates import Gates, apply_gates
 from tests.support import cli, save, small_net
 
 COMMANDS = typer.main.get_command(make_app()).commands

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import npuflow
+from npuflow.judge.loss import judge_loss
 from npuflow.report.accuracy import Check
-from npuflow.review.loss import judge_loss
 from npuflow.runtime.results import Detections
 from npuflow.scoring.intervals import estimate_loss
 from npuflow.scoring.outputs import OutputAgreement, as_tables, spreads_of
@@ -155,7 +155,9 @@ def test_a_dead_float_model_is_not_good_and_buys_no_bits():
 
 def test_nothing_against_nothing_is_not_good():
     data = colour_pictures("data", 102, seed=1)
-    model = save("p = GlobalAveragePool(x) f = Flatten(p) y = Gemm(f, w)", "float[1,3,8,8] x", w=8 * np.roll(np.eye(3), 1, 0))
+    model = save(
+        "p = GlobalAveragePool(x) f = Flatten(p) y = Gemm(f, w)", "float[1,3,8,8] x", w=8 * np.roll(np.eye(3), 1, 0)
+    )
     report = npuflow.compile(model, 720, calib=colour_pictures("calib"), data=data, task="classify", max_drop=1)
     assert (report.accuracy.float, report.verdict.state, report.passed) == (0, "doubtful", False)
 

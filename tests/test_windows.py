@@ -9,13 +9,13 @@ from pathlib import Path, PureWindowsPath
 
 import pytest
 
-from npuflow import child_process, parallel, text
+from npuflow.basics import child_process, parallel, text
 from npuflow.chips import CHIPS
 from npuflow.cli.app import make_app
 from npuflow.cli.wildcards import expand_file_names
 from npuflow.nightly import cluster
 from npuflow.nightly.portable import from_portable, to_portable
-from npuflow.request import make_request
+from npuflow.request.models import make_request
 from npuflow.store.input_log import InputLog
 from tests.support import ROOT, small_net
 
@@ -84,7 +84,7 @@ def test_jobs_are_awaited_in_short_steps(monkeypatch):
 def test_a_stopped_job_cleans_up_where_signals_kill_outright(monkeypatch):
     """Both processes take the Windows branch, and `terminate` and `os.kill` act as they do there."""
     as_on_windows = (
-        "import os, npuflow.child_process as module; module.is_windows = lambda: True; "
+        "import os, npuflow.basics.child_process as module; module.is_windows = lambda: True; "
         "os.kill = lambda *_: os._exit(15); "
     )
 

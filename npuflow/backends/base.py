@@ -7,13 +7,13 @@ from typing import Protocol
 
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.simulator.fixed_point.simulation import Simulation
+from npuflow.basics.progress import Progress
 from npuflow.calibration.samples import Samples
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.runtime import Runner, Session
-from npuflow.progress import Progress
 from npuflow.report import Report
 from npuflow.report.accuracy import AccuracySource
-from npuflow.request import ModelRequest, Request
+from npuflow.request.models import ModelRequest, Request
 from npuflow.runtime.processing import Processing
 
 JOB_FOLDER = "job"

@@ -1,7 +1,7 @@
 """One report for several models that share a NEF."""
 
 from npuflow.report import Memory, Performance, Report
-from npuflow.request import Request
+from npuflow.request.models import Request
 
 _TAKEN_IN_TURNS = ("input", "work")
 

@@ -13,9 +13,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from npuflow.errors import InputError, one_line
+from npuflow.basics.errors import InputError, one_line
+from npuflow.basics.text import dimensions
 from npuflow.ir.graph import Array, Shape
-from npuflow.text import dimensions
 
 Loader = Callable[[], Array]
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from npuflow.errors import InputError, file_errors
+from npuflow.basics.errors import InputError, file_errors
+from npuflow.basics.text import read_text
 from npuflow.store.input_log import InputLog
 from npuflow.store.ownership import without_our_output
-from npuflow.text import read_text
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm", ".avif"}

@@ -5,8 +5,8 @@ from pathlib import Path
 from PIL import Image
 
 from npuflow.ir.graph import Shape
-from npuflow.preprocessing import channels_of, is_channel_last, scaling_of
 from npuflow.report import Preprocessing
+from npuflow.request.preprocessing import channels_of, is_channel_last, scaling_of
 from npuflow.runtime.errors import UnreadablePictureError
 from npuflow.runtime.feed import ImageFormat, open_picture
 from npuflow.store.input_log import InputLog

@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.parallel import usable_cores
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import listing
 from npuflow.calibration.source import Sample, SampleSource, readable_samples
-from npuflow.errors import InputError
-from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import BLANK_SAMPLES, SHALLOW_IMAGES
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed, Session
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.catalogue.fixed_point import BLANK_SAMPLES, SHALLOW_IMAGES
 from npuflow.options import CalibrationOptions
-from npuflow.parallel import usable_cores
-from npuflow.progress import Event, Progress
 from npuflow.report import Calibration, Finding
-from npuflow.text import listing
 
 _ENOUGH_TO_HOLD_OUT = 8
 _USUALLY_HELD_OUT = 32

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
+from npuflow.basics.errors import InputError, suggest
+from npuflow.basics.parallel import map_ahead
+from npuflow.basics.text import dimensions, short_path
 from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import image_format, read_picture
 from npuflow.calibration.synthetic import dead_leaves
-from npuflow.errors import InputError, suggest
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed
 from npuflow.options import ONLY_INPUT, CalibrationOptions
-from npuflow.parallel import map_ahead
 from npuflow.report import Preprocessing
 from npuflow.runtime.errors import UnreadablePictureError
 from npuflow.runtime.feed import Framing, ImageFormat
 from npuflow.store.input_log import InputLog
-from npuflow.text import dimensions, short_path
 
 SYNTHETIC_SAMPLES = 32
 _CROP_SIDES = (0.6, 0.9)

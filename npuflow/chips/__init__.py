@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from npuflow.basics.errors import InputError
 from npuflow.chips.device_modes import DEVICE_MODES
 from npuflow.chips.kdp520 import KDP520
 from npuflow.chips.kdp530 import KDP530
@@ -10,7 +11,6 @@ from npuflow.chips.kdp630 import KDP630
 from npuflow.chips.kdp720 import KDP720
 from npuflow.chips.kdp730 import KDP730
 from npuflow.chips.record import CHIPS, Chip
-from npuflow.errors import InputError
 
 __all__ = ["CHIPS", "DEFAULT_CHIP", "DEVICE_MODES", "FASTEST_CHIP", "Chip", "chips_with", "find_chip"]
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import read_text
 from npuflow.chips.fit import timing_of
 from npuflow.chips.record import CHIPS, Chip
-from npuflow.errors import InputError
 from npuflow.report.estimates import FitFile
-from npuflow.text import read_text
 
 _REFIT = "Make a new one with `npuflow estimates fit`."
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 from onnx import AttributeProto, defs
 
+from npuflow.basics.text import command
 from npuflow.chips import CHIPS, Chip
 from npuflow.chips.rules import resizing
 from npuflow.ir.graph import Graph, Node, all_graphs
 from npuflow.ir.operators import Trait, has_trait, operator_row
 from npuflow.report.graph import Evidence, Violation
-from npuflow.text import command
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from npuflow.basics.errors import InputError
 from npuflow.chips import Chip, chips_with
-from npuflow.errors import InputError
 from npuflow.options import PrecisionOptions
 
 MIXED = ("mix-light", "mixbw", "mix-balance")

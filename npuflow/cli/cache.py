@@ -3,10 +3,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import megabytes
 from npuflow.cli.flags import Json, parse_size_flag
 from npuflow.cli.output import finish
-from npuflow.errors import InputError
-from npuflow.text import megabytes
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen

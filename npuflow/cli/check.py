@@ -15,8 +15,8 @@ from npuflow.cli.flags import (
     with_settings,
 )
 from npuflow.cli.output import finish_report, progress_display, write_report_formats
+from npuflow.judge.gates import apply_gates
 from npuflow.options import CheckOptions, RunOptions
-from npuflow.review.gates import apply_gates
 
 
 @with_formats("html", "markdown", "csv", "pipedream")

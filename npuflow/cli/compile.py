@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
+from npuflow.basics.errors import InputError, suggest
 from npuflow.cli.flags import Json, Out, Target, Verbose, given, take_gates, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display
-from npuflow.errors import InputError, suggest
 from npuflow.options import ONLY_INPUT, Options
 
 
@@ -37,7 +37,7 @@ def command(
     """
     from npuflow.chips import find_chip
     from npuflow.commands.compile import compile_request
-    from npuflow.request import make_request
+    from npuflow.request.models import make_request
     from npuflow.store.output import default_folder
 
     gates = take_gates(flags)

@@ -6,8 +6,8 @@ import sys
 
 import typer
 
+from npuflow.basics.text import command, printable
 from npuflow.stages.provenance import versions
-from npuflow.text import command, printable
 
 log = logging.getLogger("npuflow")
 

@@ -4,7 +4,7 @@ import typer
 
 from npuflow.cli.flags import Json, take_formats, take_gates, with_formats, with_gates
 from npuflow.cli.output import finish, gates_hold, write_formats
-from npuflow.review.gates import apply_gates
+from npuflow.judge.gates import apply_gates
 
 
 @with_formats("html", "markdown", "csv")
@@ -23,8 +23,8 @@ def command(
 ) -> None:
     """Say whether a new build is better or worse than an old one, and what changed."""
     from npuflow.commands.diff import read_sides
+    from npuflow.comparing.changes import compare
     from npuflow.render import html, markdown, tables, terminal
-    from npuflow.review.diff import compare
 
     gates = take_gates(flags)
     files = take_formats(flags)

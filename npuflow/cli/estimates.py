@@ -29,8 +29,8 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Compare the FPS estimates with your own toolchain runs, and fit them to those."""
+    from npuflow.basics.text import figure, rough
     from npuflow.commands.estimates import estimate_record
-    from npuflow.text import figure, rough
 
     with progress_display(quiet=True) as progress:
         record = estimate_record(out if action == Action.FIT else None, progress)

@@ -6,8 +6,8 @@ import typer
 import npuflow
 from npuflow.cli.flags import Build, BuildModel, Json, On, Verbose, given, take_gates, with_gates, with_settings
 from npuflow.cli.output import finish_report, gates_hold, progress_display
+from npuflow.judge.gates import apply_gates
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
-from npuflow.review.gates import apply_gates
 
 
 @with_gates

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from npuflow.basics.text import command as command_line
+from npuflow.basics.text import printable
 from npuflow.cli.output import to_stdout
-from npuflow.text import command as command_line
-from npuflow.text import printable
 
 
 def command(

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
+from npuflow.basics.progress import Event
 from npuflow.cli.flags import Json, given, with_settings
 from npuflow.cli.output import finish, progress_display
 from npuflow.options import SourceOptions
-from npuflow.progress import Event
 from npuflow.report import Document
 
 

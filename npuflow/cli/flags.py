@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 import typer
 
 from npuflow import options as settings
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import parse_size, printable
 from npuflow.cli.debug import DEBUG_OPTION
-from npuflow.errors import InputError
+from npuflow.judge.gates import Gates, unknown_waivers
 from npuflow.options import Settings, parse_options
-from npuflow.review.gates import Gates, unknown_waivers
-from npuflow.text import parse_size, printable
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

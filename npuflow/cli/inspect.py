@@ -6,7 +6,7 @@ import typer
 import npuflow
 from npuflow.cli.flags import Json, Verbose, take_gates, with_gates
 from npuflow.cli.output import finish_report, gates_hold
-from npuflow.review.gates import apply_gates
+from npuflow.judge.gates import apply_gates
 
 
 @with_gates

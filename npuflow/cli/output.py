@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from npuflow.errors import InputError
-from npuflow.progress import Event, Progress
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import printable
 from npuflow.report import Document, Report
-from npuflow.text import printable
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen

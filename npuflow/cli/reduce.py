@@ -1,10 +1,10 @@
 from typing import TYPE_CHECKING, Any
 
 import npuflow
+from npuflow.basics.text import plural
 from npuflow.cli.flags import Json, Model, Out, Target, given, with_settings
 from npuflow.cli.output import finish, progress_display
 from npuflow.options import CheckOptions, RunOptions
-from npuflow.text import plural
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen

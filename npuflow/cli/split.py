@@ -4,11 +4,11 @@ import typer
 
 from npuflow.cli.flags import Json, Out, given, take_gates, with_gates, with_settings
 from npuflow.cli.output import finish, gates_hold, progress_display
-from npuflow.findings.model import MEMORY_OVER_LIMIT
+from npuflow.judge.catalogue.model import MEMORY_OVER_LIMIT
+from npuflow.judge.gates import apply_gates
 from npuflow.options import CheckOptions
 from npuflow.report import Performance
 from npuflow.report.split import DEFAULT_LINK_GBPS
-from npuflow.review.gates import apply_gates
 
 
 @with_gates

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.backends.toolchain.interface import Identity
-from npuflow.errors import InputError, ToolchainUnavailableError
+from npuflow.basics.errors import InputError, ToolchainUnavailableError
+from npuflow.basics.parallel import as_finished, usable_cores
+from npuflow.basics.progress import Event, Progress, silent
 from npuflow.nightly.baseline import load_baseline
 from npuflow.nightly.jobs import BuildContext, JobRunner, preview, run_job
 from npuflow.nightly.local import LocalRunner
 from npuflow.nightly.manifest_writer import ManifestWriter
 from npuflow.nightly.plan import PlannedJob, load_plan
 from npuflow.options import RunOptions, parse_options
-from npuflow.parallel import as_finished, usable_cores
-from npuflow.progress import Event, Progress, silent
 from npuflow.report import Provenance
 from npuflow.report.build import JobResult, Manifest
 from npuflow.stages.provenance import input_files, now, versions

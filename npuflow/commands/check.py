@@ -6,18 +6,18 @@ from typing import Any
 from npuflow.backends.simulator.assessment import assess_without_samples
 from npuflow.backends.simulator.estimate import estimate_graph
 from npuflow.backends.toolchain.locate import locate
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Progress, silent
 from npuflow.chips import CHIPS, Chip, find_chip
 from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import Widths, resolve_widths
-from npuflow.errors import InputError
+from npuflow.judge.command_line import CommandLine
 from npuflow.options import CheckOptions
-from npuflow.progress import Progress, silent
 from npuflow.report import Report
 from npuflow.report.run import Status
-from npuflow.review.command_line import CommandLine
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
-from npuflow.stages.conclude import conclude
+from npuflow.stages.judge import judge_report
 from npuflow.stages.prepare import Preparer
 from npuflow.stages.toolchain_settings import split_toolchain_settings
 from npuflow.store.input_log import InputLog
@@ -49,7 +49,9 @@ def check(model: str | Path, target: str | int, *, progress: Progress = silent, 
         status: Status = "evaluated" if any(run.passed for run in runs) else "failed"
         report = Report(status=status, source=report.source, name=source.name, runs=runs)
     report.provenance.inputs = model_fingerprint(source, settings, inputs).inputs
-    return conclude(report, [settings.model_dump(mode="json")], CommandLine({source.name: (source.label, settings)}))
+    return judge_report(
+        report, [settings.model_dump(mode="json")], CommandLine({source.name: (source.label, settings)})
+    )
 
 
 def _chips_taking(settings: CheckOptions) -> dict[Chip, Widths]:

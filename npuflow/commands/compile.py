@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.backends.toolchain.locate import locate
+from npuflow.basics.errors import ToolchainUnavailableError
+from npuflow.basics.progress import Event, Progress, silent
 from npuflow.chips import find_chip
-from npuflow.errors import ToolchainUnavailableError
+from npuflow.judge.gates import Gates, apply_gates, gate_on_verdict, unknown_waivers
 from npuflow.options import parse_options
-from npuflow.progress import Event, Progress, silent
 from npuflow.report import Report
-from npuflow.request import Model, Request, make_request
-from npuflow.review.gates import Gates, apply_gates, gate_on_verdict, unknown_waivers
-from npuflow.stages.compile_task import compile_task, make_locally
-from npuflow.stages.sequence import deliver
+from npuflow.request.models import Model, Request, make_request
+from npuflow.stages.compile_work import compile_work, make_locally
+from npuflow.stages.publish import deliver
 from npuflow.store.output import SIMULATED, default_folder
 
 
@@ -42,7 +42,7 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
     request = replace(request, waived=tuple(gates.waive))
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
-    task = compile_task(request, toolchain.identity if toolchain else None, maker, gates.flags(), out)
+    task = compile_work(request, toolchain.identity if toolchain else None, maker, gates.flags(), out)
     report = deliver(
         task, Path(out) if out else default_folder(request.name, request.chip), partial(_gate, gates), progress
     )

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from npuflow.basics.errors import InputError
 from npuflow.commands.read_report import Paths, read_report
-from npuflow.errors import InputError
+from npuflow.comparing.changes import compare
+from npuflow.judge.runtimes import pick_runtime
 from npuflow.report import Report
 from npuflow.report.diff import Diff
-from npuflow.review.diff import compare
-from npuflow.review.runtimes import pick_runtime
 
 
 def diff(

@@ -9,13 +9,13 @@ from npuflow.backends.device.setup_checks import device_checks
 from npuflow.backends.toolchain import engine
 from npuflow.backends.toolchain.in_place import InPlace
 from npuflow.backends.toolchain.locate import toolchain_python, wanted_image
-from npuflow.errors import ToolchainUnavailableError
+from npuflow.basics.errors import ToolchainUnavailableError
+from npuflow.basics.progress import Progress
+from npuflow.basics.text import plural, set_variable
 from npuflow.options import DEFAULT_IMAGE, DeviceOptions, RunOptions
-from npuflow.progress import Progress
 from npuflow.report.diagnosis import Check, Diagnosis
 from npuflow.stages.provenance import versions
 from npuflow.store.cache import cache_dir
-from npuflow.text import plural, set_variable
 
 _MINIMUM_MEMORY = 4e9  # Kneron's
 

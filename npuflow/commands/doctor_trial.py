@@ -12,11 +12,11 @@ from typing import Any
 
 from npuflow.backends.toolchain.locate import toolchain_python
 from npuflow.backends.toolchain.secret import KEY_VARIABLE
+from npuflow.basics.progress import Progress
 from npuflow.commands.compile import compile
 from npuflow.commands.example import write_example
-from npuflow.findings.toolchain import OPTIMIZER_NOT_VERIFIED, SETTING_DROPPED
+from npuflow.judge.catalogue.toolchain import OPTIMIZER_NOT_VERIFIED, SETTING_DROPPED
 from npuflow.options import RunOptions
-from npuflow.progress import Progress
 from npuflow.report import Report
 from npuflow.report.diagnosis import Check, Diagnosis
 from npuflow.store.cache import cache_dir

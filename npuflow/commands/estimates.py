@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from npuflow.basics.progress import Progress, silent
 from npuflow.chips import CHIPS, Chip
 from npuflow.chips.own_fit import time_model_of
-from npuflow.progress import Progress, silent
 from npuflow.report.estimates import ChipRecord, EstimateRecord, FitFile, KnownBuild, OwnFit
 from npuflow.store.known_builds import known_builds
 from npuflow.store.ownership import write_named_file

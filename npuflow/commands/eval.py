@@ -7,8 +7,9 @@ from typing import Any
 
 from npuflow.backends.device.backend import DeviceBackend
 from npuflow.backends.toolchain.backend import ToolchainBackend
-from npuflow.errors import NpuflowError
-from npuflow.findings.accuracy import (
+from npuflow.basics.errors import NpuflowError
+from npuflow.basics.progress import Progress, silent
+from npuflow.judge.catalogue.accuracy import (
     ACCURACY_LOSS,
     BETTER_PREPROCESSING,
     DATA_NOTE,
@@ -17,15 +18,14 @@ from npuflow.findings.accuracy import (
     THIN_EVIDENCE,
     UNKNOWN_TASK,
 )
-from npuflow.findings.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
-from npuflow.findings.fixed_point import LOW_SNR, OUTPUT_SATURATES
+from npuflow.judge.catalogue.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
+from npuflow.judge.catalogue.fixed_point import LOW_SNR, OUTPUT_SATURATES
 from npuflow.options import DEFAULT_AIM
-from npuflow.progress import Progress, silent
 from npuflow.render.html import report_page
 from npuflow.report import Report
 from npuflow.scoring.pictures import PICTURES
-from npuflow.stages.conclude import conclude
 from npuflow.stages.finished_build import OpenBuild, command_line_of, open_build
+from npuflow.stages.judge import judge_report
 from npuflow.stages.score import FloatSide
 from npuflow.stages.scoring_sets import TOOLCHAIN_SAMPLES, read_labelled
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
@@ -84,7 +84,7 @@ def eval(
             raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
         report.accuracy.image = backend.toolchain.identity.label if isinstance(backend, ToolchainBackend) else None
         report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
-        conclude(report, [], command_line_of(opened.whole, report))
+        judge_report(report, [], command_line_of(opened.whole, report))
         if html:
             write_named_file(Path(html), report_page(report, scratch, links=False).encode(), progress)
     report.artifacts.pop(PICTURES, None)

@@ -9,9 +9,9 @@ from typing import Any
 
 from PIL import Image
 
+from npuflow.basics.errors import file_errors
 from npuflow.commands.compile import compile
 from npuflow.commands.run import run
-from npuflow.errors import file_errors
 from npuflow.example.detector import detector
 from npuflow.example.pictures import CLASS_NAMES, Shape, clear_picture, random_picture
 from npuflow.store.files import replacing

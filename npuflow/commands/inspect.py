@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from npuflow.judge.review import review
+from npuflow.judge.verdict import add_verdicts
 from npuflow.readers.nef.container import read_nef
 from npuflow.report import Report
-from npuflow.review.findings import review
-from npuflow.review.verdict import add_verdicts
 
 
 def inspect(nef: str | Path) -> Report:

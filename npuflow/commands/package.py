@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import short_path
 from npuflow.report.results import Package
 from npuflow.stages.finished_build import open_build
 from npuflow.stages.package import refuse_if_broken, write_package
@@ -11,7 +12,6 @@ from npuflow.stages.where_to_run import parse_build_settings
 from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import REPORT, OutputFolder
-from npuflow.text import short_path
 
 
 def package(

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from npuflow.backends.simulator.assessment import assess_without_samples
+from npuflow.basics.progress import Progress, silent
 from npuflow.chips import find_chip
 from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import resolve_widths
 from npuflow.graph.prepared import write_models
+from npuflow.judge.command_line import CommandLine
+from npuflow.judge.gates import Gates
 from npuflow.options import CheckOptions, parse_options
-from npuflow.progress import Progress, silent
 from npuflow.report import Report
-from npuflow.review.command_line import CommandLine
-from npuflow.review.gates import Gates
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
 from npuflow.stages.prepare import Preparer
-from npuflow.stages.sequence import Task, deliver, gate_with
+from npuflow.stages.publish import Work, deliver, gate_with
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import default_folder
 
@@ -52,7 +52,7 @@ def prepare_with_gates(
         return report, inputs
 
     line = CommandLine({source.name: (source.label, settings)})
-    task = Task(
+    task = Work(
         run,
         partial(model_fingerprint, source, settings),
         [settings.model_dump(mode="json")],

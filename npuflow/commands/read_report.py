@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import silent
 from npuflow.chips import CHIPS, find_chip
-from npuflow.errors import InputError
-from npuflow.findings.files import JOB_FAILED, MODEL_MISMATCH
+from npuflow.judge.catalogue.files import JOB_FAILED, MODEL_MISMATCH
+from npuflow.judge.command_line import CommandLine, attach_commands
+from npuflow.judge.review import review, sort_findings
+from npuflow.judge.runtimes import each_runtime, pick_runtime
+from npuflow.judge.verdict import add_verdicts, verdict_of
 from npuflow.options import GraphOptions, parse_options
-from npuflow.progress import silent
 from npuflow.readers.files import read_paths
 from npuflow.report import Report
-from npuflow.review.command_line import CommandLine, attach_commands
-from npuflow.review.findings import review, sort_findings
-from npuflow.review.runtimes import each_runtime, pick_runtime
-from npuflow.review.verdict import add_verdicts, verdict_of
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.store.input_log import InputLog
 
 Paths = str | Path | Sequence[str | Path]

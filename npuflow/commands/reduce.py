@@ -15,24 +15,24 @@ from npuflow.backends.toolchain.evaluation import write_job_model
 from npuflow.backends.toolchain.job import RESULTS, Job
 from npuflow.backends.toolchain.locate import locate
 from npuflow.backends.toolchain.running import execute_job
+from npuflow.basics.errors import NpuflowError, one_line
+from npuflow.basics.progress import Progress, silent
+from npuflow.basics.text import listing, printable
 from npuflow.chips import Chip, find_chip
 from npuflow.chips.widths import resolve_widths
-from npuflow.errors import NpuflowError, one_line
-from npuflow.findings.entry import Fix
-from npuflow.findings.toolchain import NEEDS_REAL_WEIGHTS, NOTHING_TO_REDUCE, REDUCED
 from npuflow.graph.random_weights import with_random_weights
 from npuflow.ir.graph import Node
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.catalogue.toolchain import NEEDS_REAL_WEIGHTS, NOTHING_TO_REDUCE, REDUCED
+from npuflow.judge.command_line import CommandLine, attach_commands
 from npuflow.options import CheckOptions
-from npuflow.progress import Progress, silent
 from npuflow.report import Report
 from npuflow.report.run import Reduction
-from npuflow.review.command_line import CommandLine, attach_commands
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.prepare import Preparer
 from npuflow.stages.toolchain_settings import split_toolchain_settings
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import OutputFolder, default_folder
-from npuflow.text import listing, printable
 
 _MOST_EVALUATIONS = 150
 _WAYS_AROUND = (

@@ -11,14 +11,14 @@ from npuflow.backends.toolchain.nef_check import check_nef
 from npuflow.backends.toolchain.results import figures_report
 from npuflow.backends.toolchain.running import run_job
 from npuflow.backends.toolchain.secret import load_secret
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Progress
+from npuflow.judge.gates import Gates
 from npuflow.options import Options
-from npuflow.progress import Progress
 from npuflow.readers.stored import load_stored
 from npuflow.report import Report
-from npuflow.review.gates import Gates
 from npuflow.stages.cache_key import Fingerprint
-from npuflow.stages.sequence import Task, deliver, gate_with
+from npuflow.stages.publish import Work, deliver, gate_with
 from npuflow.store.files import files_below
 from npuflow.store.input_log import InputLog
 
@@ -46,5 +46,5 @@ def rerun(kept: Path, out: Path, options: Options, progress: Progress) -> Report
         shutil.rmtree(home)
         return report, InputLog()
 
-    task = Task(run, lambda _: Fingerprint(model_files=files_below(kept)), [], identity=toolchain.identity, page=False)
+    task = Work(run, lambda _: Fingerprint(model_files=files_below(kept)), [], identity=toolchain.identity, page=False)
     return deliver(task, out, gate_with(Gates()), progress)

@@ -7,17 +7,17 @@ from typing import Any
 
 from npuflow.backends.device.backend import DeviceBackend
 from npuflow.backends.toolchain.backend import ToolchainBackend
+from npuflow.basics.errors import InputError, host_errors
+from npuflow.basics.progress import Event, Progress, silent
+from npuflow.basics.text import listing
 from npuflow.calibration.source import readable_samples
-from npuflow.errors import InputError, host_errors
-from npuflow.progress import Event, Progress, silent
 from npuflow.report.results import Results, SampleResult
 from npuflow.runtime.feed import Framing
 from npuflow.scoring.samples import run_samples
 from npuflow.stages.finished_build import open_build
+from npuflow.stages.run_files import ResultWriter, RunInputs
 from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
 from npuflow.store.input_log import InputLog
-from npuflow.tasks.run_files import ResultWriter, RunInputs
-from npuflow.text import listing
 
 
 def run(

@@ -4,12 +4,12 @@ import math
 from pathlib import Path
 from typing import Any
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Progress, silent
 from npuflow.chips import find_chip
 from npuflow.commands.read_report import read_report
-from npuflow.errors import InputError
 from npuflow.partition.goal import MAX_LAYERS, SplitGoal
 from npuflow.partition.profile import split_profile
-from npuflow.progress import Progress, silent
 from npuflow.readers.files import has_more_layers
 from npuflow.report import Report
 from npuflow.report.split import DEFAULT_LINK_GBPS, Split

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from npuflow.basics.text import plural
 from npuflow.datasets.classes import class_count, label_names, number_labels
 from npuflow.datasets.disk import files_in, folders_in, images_below, is_image
 from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 
 def class_folder_source(root: Path, inputs: InputLog) -> Source | None:

@@ -5,10 +5,10 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from npuflow.basics.errors import InputError, suggest
+from npuflow.basics.text import listing
 from npuflow.datasets.disk import shown
 from npuflow.datasets.records import ModelClasses
-from npuflow.errors import InputError, suggest
-from npuflow.text import listing
 
 PASS_LABELS = "Pass --labels FILE, with the model's class names in order, one a line, spelled as in the data."
 BY_NAME = "The classes were matched to the model's by name."

@@ -7,6 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from npuflow.basics.errors import InputError, one_line
+from npuflow.basics.text import plural
 from npuflow.datasets.classes import (
     BY_NAME,
     PASS_LABELS,
@@ -20,9 +22,7 @@ from npuflow.datasets.classes import (
 from npuflow.datasets.disk import find_file, shown, split_folder, text_of
 from npuflow.datasets.exif import upright_boxes
 from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
-from npuflow.errors import InputError, one_line
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 MAX_JSON_BYTES = 500_000_000
 # COCO defined 91 categories and labelled 80 of them.

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+from npuflow.basics.errors import InputError, file_errors
+from npuflow.basics.text import MAX_TEXT_BYTES, decode_text, megabytes, printable
 from npuflow.calibration.files import IMAGE_SUFFIXES
-from npuflow.errors import InputError, file_errors
 from npuflow.store.input_log import InputLog
 from npuflow.store.ownership import without_our_output
-from npuflow.text import MAX_TEXT_BYTES, decode_text, megabytes, printable
 
 # Best first. A model has seen its training split, so that comes last.
 _SPLITS = tuple(re.compile(name + r"[\d_-]*") for name in ("val(id(ation)?)?", "test(ing)?", "train(ing)?"))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from npuflow.basics.errors import InputError, one_line
 from npuflow.datasets.records import Box
-from npuflow.errors import InputError, one_line
 
 _ORIENTATION = 274
 # For each orientation that swaps the sides: whether it then mirrors left and right, and top and bottom.

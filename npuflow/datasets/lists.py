@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import plural
 from npuflow.calibration.files import IMAGE_SUFFIXES
 from npuflow.datasets.classes import label_names, number_labels
 from npuflow.datasets.disk import find_file, is_image, lines_of, shown
 from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 MAX_HEADER_LINES = 5
 

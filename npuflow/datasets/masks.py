@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from npuflow.basics.text import plural
 from npuflow.datasets.disk import files_in, twin_folder
 from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 MASK_FOLDERS = ("masks", "annotations", "SegmentationClass", "labels")
 # JPEG is left out because its compression changes the class numbers.

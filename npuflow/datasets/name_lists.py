@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import listing
 from npuflow.datasets.disk import SPLIT_NAME, YAML_SUFFIXES, files_in, text_of
 from npuflow.datasets.yolo_yaml import names_in_yaml
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.text import listing
 
 # LabelImg and Label Studio; Roboflow's Darknet export. CVAT and Darknet have a `.names` file.
 _TEXT_LISTS = ("classes.txt", "_darknet.labels")

@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+from npuflow.basics.errors import InputError, file_errors
+from npuflow.basics.text import listing, printable
 from npuflow.datasets.class_folders import class_folder_source
 from npuflow.datasets.coco import coco_source
 from npuflow.datasets.disk import YAML_SUFFIXES, files_in, images_below, is_image, split_folder, subfolder, text_of
@@ -14,9 +16,7 @@ from npuflow.datasets.records import Dataset, ModelClasses, Source
 from npuflow.datasets.voc import voc_source, voc_split
 from npuflow.datasets.yolo_labels import yolo_source
 from npuflow.datasets.yolo_yaml import read_data_yaml
-from npuflow.errors import InputError, file_errors
 from npuflow.store.input_log import InputLog
-from npuflow.text import listing, printable
 
 _FORMATS = {
     "classify": "a folder for each class, or a list of `path label` lines",

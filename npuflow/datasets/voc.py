@@ -4,14 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import plural
 from npuflow.datasets.classes import number_names
 from npuflow.datasets.disk import label_files, lines_of, number_in, shown, text_of
 from npuflow.datasets.exif import upright_boxes, upright_size
 from npuflow.datasets.name_lists import name_list_for, read_names
 from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 

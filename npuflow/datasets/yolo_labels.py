@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import plural
 from npuflow.datasets.classes import number_list, whole_number
 from npuflow.datasets.disk import label_files, lines_of, number_in, shown
 from npuflow.datasets.name_lists import name_list_for, read_names
 from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
-from npuflow.errors import InputError
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 # Labelling tools round, and let a box hang a little over the edge.
 OVERHANG = 0.05

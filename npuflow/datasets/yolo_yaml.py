@@ -8,12 +8,12 @@ from pathlib import Path
 
 import yaml
 
+from npuflow.basics.errors import InputError, one_line
+from npuflow.basics.yaml_nodes import compose
 from npuflow.datasets.classes import whole_number
 from npuflow.datasets.disk import images_below, shown, text_of
 from npuflow.datasets.lists import read_rows
-from npuflow.errors import InputError, one_line
 from npuflow.store.input_log import InputLog
-from npuflow.yaml_nodes import compose
 
 _VAL_KEYS = ("val", "valid", "validation")
 _ROBOFLOW_SPLIT = re.compile(r"\.\./(train|valid|test)/images/?")

@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from npuflow.basics.errors import InputError, suggest
 from npuflow.chips import Chip
 from npuflow.chips.placement import place_graph
-from npuflow.errors import InputError, suggest
 from npuflow.graph.host_part import head_nodes, host_nodes, last_sigmoids
 from npuflow.ir.graph import Graph, Node
 

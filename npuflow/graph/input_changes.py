@@ -5,12 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import Feed
 from npuflow.options import GraphOptions
-from npuflow.preprocessing import METADATA_KEY, channel_terms, is_channel_last, resolve_preprocessing, scaling_of
+from npuflow.request.preprocessing import (
+    METADATA_KEY,
+    channel_terms,
+    is_channel_last,
+    resolve_preprocessing,
+    scaling_of,
+)
 
 # Turns a feed for the changed model into the one that gives the same results in the original.
 Adapter = Callable[[Feed], Feed]

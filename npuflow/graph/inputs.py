@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from onnx import ModelProto, ValueInfoProto
 
-from npuflow.errors import InputError, suggest
+from npuflow.basics.errors import InputError, suggest
+from npuflow.basics.text import command, dimensions
 from npuflow.graph.load import check_shape
 from npuflow.ir.graph import STANDARD_DOMAINS, Shape, declared_shape
 from npuflow.ir.operators import Trait, has_trait
 from npuflow.options import ONLY_INPUT
-from npuflow.preprocessing import is_channel_last
-from npuflow.text import command, dimensions
+from npuflow.request.preprocessing import is_channel_last
 
 
 def fix_input_shapes(model: ModelProto, given: Mapping[str, Sequence[int]], label: str) -> list[str]:

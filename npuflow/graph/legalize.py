@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 import onnx
 from onnx import ModelProto, TensorProto, defs, inliner
 
-from npuflow.errors import InputError, NpuflowError, one_line
-from npuflow.findings.model import SIMPLIFIER_FAILED
+from npuflow.basics.errors import InputError, NpuflowError, one_line
+from npuflow.basics.text import dimensions, plural
 from npuflow.graph.floats import convert_to_float32
 from npuflow.graph.fold import fold_constants
 from npuflow.graph.inputs import forget_inner_shapes
@@ -17,8 +17,8 @@ from npuflow.graph.opset import lower_opset, opset_of
 from npuflow.graph.set_aside import SetAside, set_weights_aside
 from npuflow.ir.graph import MAX_OPSET, Graph, all_graphs, declared_shape
 from npuflow.ir.names import Origins
+from npuflow.judge.catalogue.model import SIMPLIFIER_FAILED
 from npuflow.report import Finding, Rewrite
-from npuflow.text import dimensions, plural
 
 _OLDEST_OPSET = 11  # rewrites and the simulator are written for this one and later
 _SETTLED_OPSET = 13

@@ -8,12 +8,12 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from npuflow.errors import InputError, file_errors, one_line
+from npuflow.basics.errors import InputError, file_errors, one_line
+from npuflow.basics.ordering import execution_order
+from npuflow.basics.text import dimensions, listing
 from npuflow.ir.graph import STANDARD_DOMAINS, all_graphs, captures
-from npuflow.ordering import execution_order
-from npuflow.sources import MAX_MODEL_BYTES, too_large
+from npuflow.request.sources import MAX_MODEL_BYTES, too_large
 from npuflow.store.input_log import SIDE_FILES, InputLog
-from npuflow.text import dimensions, listing
 
 MAX_NODES = 500_000
 MAX_TENSOR_ELEMENTS = 2**30

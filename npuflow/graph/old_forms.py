@@ -7,12 +7,12 @@ from typing import Any
 
 from onnx import ModelProto, helper, numpy_helper
 
+from npuflow.basics.text import plural
 from npuflow.graph.load import replace_nodes
 from npuflow.graph.opset import opset_of
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import STANDARD_DOMAINS, Graph, Node, Shape, all_graphs
 from npuflow.ir.names import Namer
-from npuflow.text import plural
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import onnx
 from onnx import GraphProto, ModelProto, NodeProto, defs, helper, inliner, numpy_helper
 
-from npuflow.errors import InputError, one_line
+from npuflow.basics.errors import InputError, one_line
 from npuflow.graph.load import replace_nodes
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import MAX_OPSET, STANDARD_DOMAINS, Node, all_graphs

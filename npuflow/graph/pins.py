@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, ValueInfoProto, helper, numpy_helper
 
-from npuflow.errors import InputError, suggest
+from npuflow.basics.errors import InputError, suggest
+from npuflow.basics.text import command, dimensions, listing, plural
 from npuflow.graph.inputs import with_batch_of_one
 from npuflow.graph.load import check_shape
 from npuflow.ir.graph import Array
-from npuflow.text import command, dimensions, listing, plural
 
 
 def pin_inputs(

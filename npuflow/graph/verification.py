@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
-from npuflow.findings.model import APPROXIMATED
+from npuflow.basics.text import plural
 from npuflow.graph.inputs import forget_inner_shapes
 from npuflow.graph.legalize import Legalized
 from npuflow.graph.old_forms import restate_old_forms
@@ -15,8 +15,8 @@ from npuflow.graph.rewrites.rounding import snr_db
 from npuflow.ir.equivalence import Comparison, MisdeclaredShapeError, compare_results, run_as_declared
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Feed, Session, random_feed
+from npuflow.judge.catalogue.model import APPROXIMATED
 from npuflow.report import Finding
-from npuflow.text import plural
 
 _HALF_TOLERANCE = 3e-2
 

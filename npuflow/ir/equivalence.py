@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
-from npuflow.errors import NpuflowError
+from npuflow.basics.errors import NpuflowError
+from npuflow.basics.text import dimensions
 from npuflow.ir.builder import namer_for
 from npuflow.ir.graph import STANDARD_DOMAINS, Array, Graph, all_graphs
 from npuflow.ir.names import Namer
 from npuflow.ir.runtime import CannotRunError, Feed, Session, first_difference
-from npuflow.text import dimensions
 
 # Runtimes round these differently. Plain arithmetic is left alone, because it also computes sizes and indices.
 _ROUNDED = (

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from onnx import ModelProto
 
-from npuflow.errors import NpuflowError, one_line
+from npuflow.basics.errors import NpuflowError, one_line
 from npuflow.ir.graph import Array, Graph
 
 Feed = dict[str, Array]

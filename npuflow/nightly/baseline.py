@@ -4,17 +4,17 @@ import math
 from collections import Counter
 from pathlib import Path
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import beside, decibels, dimensions, listing, megabytes
+from npuflow.comparing.changes import cpu_node_keys
+from npuflow.comparing.likeness import snr_tensors
+from npuflow.judge.loss import judge_loss
 from npuflow.nightly.config import Tolerance
-from npuflow.preprocessing import describe_scaling
 from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.report import Accuracy, GateResult, Preprocessing, Report
 from npuflow.report.accuracy import Check
 from npuflow.report.build import EdgeTensor, Figures, JobResult, Manifest
-from npuflow.review.diff import cpu_node_keys
-from npuflow.review.likeness import snr_tensors
-from npuflow.review.loss import judge_loss
-from npuflow.text import beside, decibels, dimensions, listing, megabytes
+from npuflow.request.preprocessing import describe_scaling
 
 Baseline = dict[tuple[str, str], dict[str, Figures]]
 

@@ -12,21 +12,21 @@ from typing import Any
 
 from npuflow._version import __version__
 from npuflow.backends.toolchain.interface import Identity
+from npuflow.basics.errors import InputError, NpuflowError, ToolchainUnavailableError, one_line
+from npuflow.basics.progress import Progress
+from npuflow.basics.text import megabytes_beside, short_path
 from npuflow.calibration.files import sample_files
 from npuflow.datasets.read import dataset_files
-from npuflow.errors import InputError, NpuflowError, ToolchainUnavailableError, one_line
 from npuflow.nightly.local import CancelledError, LocalRunner, identify
 from npuflow.nightly.portable import from_portable, to_portable
 from npuflow.options import RunOptions
-from npuflow.progress import Progress
 from npuflow.report import Report
-from npuflow.request import ModelRequest, Request
+from npuflow.request.models import ModelRequest, Request
 from npuflow.stages.decoder_files import decoder_modules
 from npuflow.stages.file_names import rename_data_files
 from npuflow.stages.provenance import on_disk, source_files
 from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
-from npuflow.text import megabytes_beside, short_path
 
 MAX_PARCEL_BYTES = 2_000_000_000
 _CONNECT_SECONDS = 15

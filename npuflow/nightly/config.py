@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
+from npuflow.basics.errors import InputError, suggest
 from npuflow.chips import find_chip
-from npuflow.errors import InputError, suggest
+from npuflow.judge.gates import Gates
 from npuflow.nightly.yaml_file import Location, YamlFile
 from npuflow.options import Options, Settings, Word, explain
-from npuflow.review.gates import Gates
 
 CONFIG_VERSION = 1
 MOST_PROBLEMS = 10

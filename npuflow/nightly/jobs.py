@@ -7,23 +7,23 @@ from pathlib import Path
 from typing import Protocol
 
 from npuflow.backends.toolchain.interface import Identity
-from npuflow.errors import InputError, NpuflowError, one_line
-from npuflow.findings.files import FILE_SET_ASIDE, JOB_FAILED
+from npuflow.basics.errors import InputError, NpuflowError, one_line
+from npuflow.basics.progress import Progress, silent
+from npuflow.judge.catalogue.files import FILE_SET_ASIDE, JOB_FAILED
+from npuflow.judge.gates import Gates, apply_gates, gate_on_verdict
+from npuflow.judge.verdict import add_verdicts
 from npuflow.nightly.baseline import Baseline, compare_with_baseline, figures_of
 from npuflow.nightly.config import Tolerance
 from npuflow.nightly.plan import PlannedJob
 from npuflow.options import Options, RunOptions
-from npuflow.progress import Progress, silent
 from npuflow.render.html import INDEX
 from npuflow.render.search import config_lines
 from npuflow.report import GateResult, Report, Stage
 from npuflow.report.build import JobResult
-from npuflow.request import Request, make_request
-from npuflow.review.gates import Gates, apply_gates, gate_on_verdict
-from npuflow.review.verdict import add_verdicts
+from npuflow.request.models import Request, make_request
 from npuflow.stages.cache_key import fingerprint_of
-from npuflow.stages.compile_task import compile_task
-from npuflow.stages.sequence import add_page, deliver
+from npuflow.stages.compile_work import compile_work
+from npuflow.stages.publish import add_page, deliver
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest
 from npuflow.store.input_log import InputLog
@@ -82,7 +82,7 @@ def run_job(job: PlannedJob, identity: Identity | None, context: BuildContext) -
     result = JobResult(name=job.name, target=job.chip.name, status="failed")
     try:
         request = request_of(job)
-        task = compile_task(request, identity, partial(context.runner.make, request, identity))
+        task = compile_work(request, identity, partial(context.runner.make, request, identity))
         task = replace(task, index=context.out / INDEX)
         report: Report | None = deliver(task, out, partial(_gate_job, job, result, context), silent)
     except (NpuflowError, OSError) as error:

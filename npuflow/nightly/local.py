@@ -7,13 +7,13 @@ from pathlib import Path
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.backends.toolchain.locate import locate
-from npuflow.child_process import ChildDiedError, ChildProcess
-from npuflow.errors import NpuflowError, ToolchainUnavailableError
+from npuflow.basics.child_process import ChildDiedError, ChildProcess
+from npuflow.basics.errors import NpuflowError, ToolchainUnavailableError
+from npuflow.basics.progress import Progress, silent
 from npuflow.options import RunOptions
-from npuflow.progress import Progress, silent
 from npuflow.report import Report
-from npuflow.request import Request
-from npuflow.stages.compile_task import make_locally
+from npuflow.request.models import Request
+from npuflow.stages.compile_work import make_locally
 from npuflow.store.input_log import InputLog
 
 _GB = 10**9

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
 from npuflow.nightly.baseline import Baseline, good_figures
 from npuflow.nightly.plan import PlannedJob
 from npuflow.readers.stored import MANIFEST, load_stored

@@ -8,8 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from npuflow.basics.errors import InputError, suggest
+from npuflow.basics.text import plain_name
 from npuflow.chips import CHIPS, Chip
-from npuflow.errors import InputError, suggest
+from npuflow.judge.gates import Gates, unknown_waivers
 from npuflow.nightly.config import (
     MOST_PROBLEMS,
     Config,
@@ -23,10 +25,8 @@ from npuflow.nightly.config import (
 )
 from npuflow.nightly.yaml_file import Location, YamlFile, load_yaml
 from npuflow.options import Options, parse_options
-from npuflow.request import assign_ids, check_options, check_shared
-from npuflow.review.gates import Gates, unknown_waivers
-from npuflow.sources import HUB_PREFIXES
-from npuflow.text import plain_name
+from npuflow.request.models import assign_ids, check_options, check_shared
+from npuflow.request.sources import HUB_PREFIXES
 
 _PATH_KEYS = ("weights", "key_file", "key_material", "data", "labels", "fit")
 

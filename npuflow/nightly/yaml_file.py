@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import read_text
+from npuflow.basics.yaml_nodes import MAX_DEPTH, MAX_VALUES, compose
 from npuflow.nightly.yaml_values import scalar_value
-from npuflow.text import read_text
-from npuflow.yaml_nodes import MAX_DEPTH, MAX_VALUES, compose
 
 Location = tuple[str | int, ...]
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from npuflow.basics.errors import InputError, NpuflowError
+from npuflow.basics.text import megabytes, plain_name, plural
 from npuflow.chips import Chip
-from npuflow.errors import InputError, NpuflowError
 from npuflow.partition.search import Chain, Span, Tensor
 from npuflow.report.split import Split, SplitStage
 from npuflow.store.output import DEFAULT_ROOT
-from npuflow.text import megabytes, plain_name, plural
 
 MAX_LAYERS = 20_000
 

@@ -9,21 +9,21 @@ from numpy.typing import NDArray
 
 from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.estimate import Cost, Estimate, estimate_graph
+from npuflow.basics.errors import NpuflowError
+from npuflow.basics.progress import Event, Progress
 from npuflow.chips import DEFAULT_CHIP
 from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import resolve_widths
-from npuflow.errors import NpuflowError
 from npuflow.graph.prepared import write_models
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError, Session, first_difference, random_feed
+from npuflow.judge.review import review
 from npuflow.options import CheckOptions, parse_options
 from npuflow.partition.goal import SplitGoal, default_split_folder
 from npuflow.partition.search import Chain, Floats, Span, Tensor, best_spans
-from npuflow.progress import Event, Progress
 from npuflow.report import Report
 from npuflow.report.split import Split
-from npuflow.review.findings import review
-from npuflow.sources import find_source
+from npuflow.request.sources import find_source
 from npuflow.stages.prepare import Preparer
 from npuflow.stages.provenance import model_files
 from npuflow.store.input_log import InputLog

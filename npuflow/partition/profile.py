@@ -2,13 +2,19 @@
 
 import numpy as np
 
-from npuflow.findings.profiles import DAMAGED_ROWS, DATA_LOADER_WAIT, DOUBTFUL_UNIT, MIXED_UNITS, SEVERAL_RUNTIMES
+from npuflow.judge.catalogue.profiles import (
+    DAMAGED_ROWS,
+    DATA_LOADER_WAIT,
+    DOUBTFUL_UNIT,
+    MIXED_UNITS,
+    SEVERAL_RUNTIMES,
+)
+from npuflow.judge.profile import has_edges, profile_steps
+from npuflow.judge.totals import describe_remainder
 from npuflow.partition.goal import SplitGoal
 from npuflow.partition.search import Tensor, best_spans
 from npuflow.report import Report
 from npuflow.report.split import Split
-from npuflow.review.profile import has_edges, profile_steps
-from npuflow.review.totals import describe_remainder
 
 
 def split_profile(report: Report, goal: SplitGoal) -> Split:

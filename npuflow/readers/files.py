@@ -12,7 +12,9 @@ from typing import IO, Any
 
 from pydantic import ValidationError
 
-from npuflow.errors import InputError, file_errors, one_line
+from npuflow.basics.errors import InputError, file_errors, one_line
+from npuflow.basics.text import encoding_of
+from npuflow.judge.runtimes import side_by_side
 from npuflow.readers.json_size import is_json_over
 from npuflow.readers.kneron.console import Console
 from npuflow.readers.kneron.documents import read_html, read_ioinfo, read_summary
@@ -25,9 +27,7 @@ from npuflow.readers.snpe.diagview import SnpeDiagview
 from npuflow.readers.snpe.tables import SnpeTables
 from npuflow.readers.stored import MANIFEST, read_build, read_stored
 from npuflow.report import Report
-from npuflow.review.runtimes import side_by_side
 from npuflow.store.output import REPORT
-from npuflow.text import encoding_of
 
 STANDARD_INPUT = "-"
 MAX_JSON_CHARACTERS = 64_000_000

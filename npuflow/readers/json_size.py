@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from npuflow.text import encoding_of
+from npuflow.basics.text import encoding_of
 
 _HEAD = 100_000
 _LONGEST_TOKEN = 40  # a number, keyword or escape that the end of the head cuts in two

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from npuflow.text import encoding_of
+from npuflow.basics.text import encoding_of
 
 MAX_LINE = 1_000_000  # characters; a longer line comes in pieces
 _CHUNK = 1 << 18

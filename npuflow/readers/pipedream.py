@@ -2,12 +2,12 @@
 
 import re
 
-from npuflow.errors import InputError
-from npuflow.findings.profiles import DATA_LOADER_WAIT
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import listing
+from npuflow.judge.catalogue.profiles import DATA_LOADER_WAIT
 from npuflow.readers.kneron.nodes import MAX_ROWS
 from npuflow.readers.lines import number
 from npuflow.report import Finding, Layer, Performance, Report
-from npuflow.text import listing
 
 _ID = r"node\w{1,20}"
 _FIGURES = re.compile(

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from npuflow.errors import InputError, one_line
+from npuflow.basics.errors import InputError, one_line
+from npuflow.basics.text import read_text
 from npuflow.report import SCHEMA_VERSION, Document, Report, Stage
 from npuflow.report.build import Manifest
 from npuflow.store.output import REPORT
-from npuflow.text import read_text
 
 MANIFEST = "manifest.json"
 _MAX_STORED_BYTES = 512_000_000

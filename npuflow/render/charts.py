@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from npuflow.findings.fixed_point import ACCEPTABLE_SNR_DB
+from npuflow.basics.text import figure, megabytes, plural
+from npuflow.judge.catalogue.fixed_point import ACCEPTABLE_SNR_DB
+from npuflow.judge.totals import cost_by_origin, has_times
 from npuflow.report import Report
-from npuflow.review.totals import cost_by_origin, has_times
-from npuflow.text import figure, megabytes, plural
 
 WIDTH = 1000
 HEIGHT = 120

@@ -1,8 +1,8 @@
 """The wording of a diff, shared by every format."""
 
+from npuflow.basics.text import decibels, figure, listing, megabytes, rough
 from npuflow.render.summary import Row
 from npuflow.report.diff import Change, Diff, Side
-from npuflow.text import decibels, figure, listing, megabytes, rough
 
 FIGURES_HEADER = ("Figure", "Old", "New", "Change")
 RUNS_HEADER = ("Run", "Outcome", "Status", "Old FPS", "New FPS", "New CPU nodes")

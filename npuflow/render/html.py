@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from npuflow.basics.text import decibels, dimensions, figure, printable, rough
 from npuflow.render import charts, comparison, page_tables, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
-from npuflow.text import decibels, dimensions, figure, printable, rough
 
 if TYPE_CHECKING:
     from jinja2 import Environment

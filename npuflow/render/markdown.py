@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from npuflow.basics.text import figure, printable
+from npuflow.judge.totals import has_times, slowest
 from npuflow.render import comparison, summary
 from npuflow.report import GateResult, Report, Verdict
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
-from npuflow.review.totals import has_times, slowest
-from npuflow.text import figure, printable
 
 _MOST_ROWS = 10
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "&#64;", "#": "&#35;"}

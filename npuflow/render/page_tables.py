@@ -1,13 +1,13 @@
 """The wording of the tables and lists that only the pages have."""
 
-from npuflow.findings.fixed_point import RANGE_COLLAPSE
-from npuflow.findings.model import MEMORY_OVER_LIMIT
+from npuflow.basics.text import decibels, figure, listing, megabytes, plural, rough
+from npuflow.judge.catalogue.fixed_point import RANGE_COLLAPSE
+from npuflow.judge.catalogue.model import MEMORY_OVER_LIMIT
+from npuflow.judge.totals import OFF_NPU, after_the_cut, nodes_on_the_cpu
+from npuflow.judge.verdict import breaking_findings
 from npuflow.render import summary
 from npuflow.report import Layer, Report, Verdict
 from npuflow.report.build import Manifest
-from npuflow.review.totals import OFF_NPU, after_the_cut, nodes_on_the_cpu
-from npuflow.review.verdict import breaking_findings
-from npuflow.text import decibels, figure, listing, megabytes, plural, rough
 
 WORD_COLUMNS = {"name": "Layer", "origin": "Origin", "op": "Operator", "placement": "Runs on", "bound": "Bound by"}
 _COST_COLUMNS = {

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from npuflow.basics.text import command, listing
 from npuflow.render.screen import Screen
 from npuflow.render.summary import device_text, preprocessing_text
 from npuflow.report.results import Package, Results
-from npuflow.text import command, listing
 
 _MOST_LINES = 12
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from npuflow.text import printable
+from npuflow.basics.text import printable
 
 STYLES = {"good": "green", "info": "cyan", "warning": "yellow", "error": "red"}
 

@@ -3,8 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from npuflow.basics.text import plural, rough
 from npuflow.report.search import Search, SearchTrial
-from npuflow.text import plural, rough
 
 _MEASURES = {
     "accuracy": "labelled data",

@@ -2,13 +2,13 @@
 
 from itertools import groupby
 
-from npuflow.preprocessing import describe_scaling
+from npuflow.basics.text import decibels, figure, megabytes, megabytes_beside, plural, rough
+from npuflow.judge.totals import count_by_op, describe_remainder, has_times, nodes_on_the_cpu, slowest
+from npuflow.judge.verdict import in_toolchain_simulator
 from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
-from npuflow.review.totals import count_by_op, describe_remainder, has_times, nodes_on_the_cpu, slowest
-from npuflow.review.verdict import in_toolchain_simulator
-from npuflow.text import decibels, figure, megabytes, megabytes_beside, plural, rough
+from npuflow.request.preprocessing import describe_scaling
 
 _MEASURERS = {
     "snpe": "measured by SNPE",

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from xml.etree import ElementTree
 
+from npuflow.basics.text import printable
+from npuflow.judge.profile import has_edges, profile_steps
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
-from npuflow.review.profile import has_edges, profile_steps
-from npuflow.text import printable
 
 _LAYER_COLUMNS = (
     *("name", "origin", "op", "placement", "time_ms", "cycles", "read_bytes", "write_bytes", "weight_bytes"),

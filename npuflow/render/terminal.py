@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from npuflow.findings.files import FILE_SET_ASIDE
-from npuflow.findings.model import HOTSPOT, MEMORY_OVER_LIMIT
-from npuflow.findings.toolchain import NO_NEF
+from npuflow.basics.text import decibels, dimensions, figure, listing, megabytes, megabytes_beside, plural, rough
+from npuflow.judge.catalogue.files import FILE_SET_ASIDE
+from npuflow.judge.catalogue.model import HOTSPOT, MEMORY_OVER_LIMIT
+from npuflow.judge.catalogue.toolchain import NO_NEF
 from npuflow.render import comparison, summary
 from npuflow.render.screen import STYLES, Screen
 from npuflow.render.search import config_lines, search_line, trial_header, trial_rows
@@ -14,7 +15,6 @@ from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
 from npuflow.report.search import Search
 from npuflow.report.split import Split
-from npuflow.text import decibels, dimensions, figure, listing, megabytes, megabytes_beside, plural, rough
 
 _LABEL = 12
 _MOST_FINDINGS = 6

@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from pydantic import ConfigDict
 
-from npuflow.field_docs import DocumentedModel
+from npuflow.basics.field_docs import DocumentedModel
 
 SCHEMA_VERSION: Final = 1
 

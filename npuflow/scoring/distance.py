@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from npuflow.errors import host_errors
+from npuflow.basics.errors import host_errors
 from npuflow.ir.runtime import Feed
 from npuflow.runtime.processing import Processing
 from npuflow.scoring.outputs import OutputAgreement, as_tables, spreads_of

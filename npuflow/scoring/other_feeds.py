@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from npuflow.findings.accuracy import BETTER_PREPROCESSING, FED_TOO_MUCH, FLOAT_LIFELESS
-from npuflow.findings.entry import Fix
+from npuflow.basics.text import listing, plural
 from npuflow.ir.graph import Array
 from npuflow.ir.runtime import Feed, Runner
-from npuflow.preprocessing import channel_terms, describe_scaling, scaling_of
+from npuflow.judge.catalogue.accuracy import BETTER_PREPROCESSING, FED_TOO_MUCH, FLOAT_LIFELESS
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.command_line import setting_flags
 from npuflow.report import Finding, Preprocessing
-from npuflow.review.command_line import setting_flags
+from npuflow.request.preprocessing import channel_terms, describe_scaling, scaling_of
 from npuflow.runtime.feed import Framing
 from npuflow.scoring.intervals import estimate_loss
 from npuflow.scoring.outputs import Spread, spreads_of
@@ -21,7 +22,6 @@ from npuflow.scoring.samples import decoded, run_samples
 from npuflow.scoring.scorer import Scorer
 from npuflow.tasks import task_named
 from npuflow.tasks.tallies import Tally, Truth
-from npuflow.text import listing, plural
 
 _IMAGENET = {"norm": "yolo", "mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 _SCALINGS: list[dict[str, Any]] = [{"norm": "yolo"}, {"norm": "none"}, _IMAGENET, {"norm": "tensorflow"}]

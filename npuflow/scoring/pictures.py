@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from npuflow.basics.text import short_path
 from npuflow.calibration.images import read_picture
 from npuflow.report import Comparison
 from npuflow.runtime.draw import draw
 from npuflow.scoring.comparison import Differing
 from npuflow.scoring.scorer import Scorer
 from npuflow.store.input_log import InputLog
-from npuflow.text import short_path
 
 PICTURES = "pictures"
 _LONGEST_SIDE = 560

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from npuflow.basics.errors import host_errors
 from npuflow.calibration.source import Sample, readable_samples
-from npuflow.errors import host_errors
 from npuflow.ir.runtime import Feed, Runner
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.processing import Processing

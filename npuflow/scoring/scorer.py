@@ -6,12 +6,13 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import listing
 from npuflow.calibration.source import Sample
-from npuflow.errors import InputError
 from npuflow.ir.runtime import Feed, Runner
-from npuflow.progress import Event, Progress
+from npuflow.judge.loss import judge_accuracy
 from npuflow.report.accuracy import Accuracy, AccuracySource
-from npuflow.review.loss import judge_accuracy
 from npuflow.runtime.processing import Processing
 from npuflow.scoring.comparison import Comparison, Differing
 from npuflow.scoring.float_results import FloatResult, FloatResults
@@ -19,7 +20,6 @@ from npuflow.scoring.outputs import Spread, as_tables, spreads_of
 from npuflow.scoring.samples import ScoringSet, decoded, run_samples
 from npuflow.scoring.scenes import Scenes
 from npuflow.tasks import task_named
-from npuflow.text import listing
 
 _FIRST_ROUND = 256  # without labels, more samples than these are scored only while the answer is open
 _EARLY_LOOKS = (24, 64)

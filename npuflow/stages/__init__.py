@@ -1,4 +1,4 @@
-"""The stages of a build, in order: export, prepare, calibrate, a backend, review, gates, publish.
+"""The stages of a build, a file each and in this order: export, prepare, calibrate, backend, score, judge, publish.
 
-`sequence` runs them for every command, and `declarations` says which settings each of them reads.
+`search` tries settings before the backend, and `declarations` says which settings each stage reads.
 """

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from npuflow.backends.toolchain.interface import Identity
+from npuflow.basics.text import short_path
 from npuflow.calibration.files import sample_files
 from npuflow.options import PER_INPUT_KEYS, ScoreOptions, SourceOptions
 from npuflow.report import InputFile
-from npuflow.request import ModelRequest, Request
-from npuflow.sources import Source
+from npuflow.request.models import ModelRequest, Request
+from npuflow.request.sources import Source
 from npuflow.stages.declarations import settings_read
 from npuflow.stages.decoder_files import decoder_modules
 from npuflow.stages.provenance import input_files, model_files, versions
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
-from npuflow.text import short_path
 
 
 @dataclass

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from npuflow.errors import file_errors
+from npuflow.basics.errors import file_errors
 from npuflow.store.input_log import InputLog
 
 

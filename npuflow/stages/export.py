@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from npuflow.child_process import ChildDiedError, ChildProcess
-from npuflow.errors import InputError
+from npuflow.basics.child_process import ChildDiedError, ChildProcess
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Event, Progress
 from npuflow.options import SourceOptions
-from npuflow.progress import Event, Progress
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 from npuflow.stages.provenance import model_files, on_disk
 from npuflow.store.input_log import InputLog
 

@@ -12,18 +12,18 @@ from typing import Any
 from onnx import ModelProto
 
 from npuflow.backends.base import FinishedModel
+from npuflow.basics.errors import InputError, file_errors, host_errors
 from npuflow.calibration.source import SampleSource
-from npuflow.errors import InputError, file_errors, host_errors
-from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import Session
+from npuflow.judge.catalogue.accuracy import UNKNOWN_TASK
+from npuflow.judge.command_line import CommandLine
+from npuflow.judge.verdict import add_verdicts
 from npuflow.options import PER_INPUT_KEYS, CalibrationOptions, Options, TaskOptions, parse_options
-from npuflow.preprocessing import resolve_preprocessing
 from npuflow.readers.stored import load_stored
 from npuflow.report import Preparation, Report
-from npuflow.review.command_line import CommandLine
-from npuflow.review.verdict import add_verdicts
+from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.runtime.own_decoder import load_function
 from npuflow.runtime.processing import FORMAT_VERSION, Processing
 from npuflow.stages.recognize import HostSide, learn_host_side

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from npuflow import runtime
 from npuflow.backends.device.description import device_description
-from npuflow.errors import InputError, NpuflowError
+from npuflow.basics.errors import InputError, NpuflowError
+from npuflow.basics.text import printable
 from npuflow.render.package_texts import INFER_SCRIPT, c_header, package_readme
 from npuflow.report import Report
 from npuflow.stages.finished_build import OpenBuild
 from npuflow.store.files import file_digests
-from npuflow.text import printable
 
 
 def write_package(build: OpenBuild, folder: Path) -> bool:

@@ -6,13 +6,10 @@ from pathlib import Path
 
 from onnx import ModelProto
 
+from npuflow.basics.errors import NpuflowError, one_line
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import listing, plural
 from npuflow.chips import Chip
-from npuflow.errors import NpuflowError, one_line
-from npuflow.findings.model import (
-    OUTPUTS_DECIDED_BY_ROUNDING,
-    PREPARATION_NOT_VERIFIED,
-    SIMPLIFIER_FAILED,
-)
 from npuflow.graph.cut import Halves, auto_cut, cut_at, cut_before_sigmoids, cut_front, tensors_to_keep
 from npuflow.graph.input_changes import channel_last_inputs, embed_normalization, make_channels_first
 from npuflow.graph.inputs import fix_input_shapes
@@ -26,13 +23,16 @@ from npuflow.graph.rewrites.driver import approximate_graph, rewrite_graph
 from npuflow.graph.verification import compare_with_original, cost_of_close_forms
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError
+from npuflow.judge.catalogue.model import (
+    OUTPUTS_DECIDED_BY_ROUNDING,
+    PREPARATION_NOT_VERIFIED,
+    SIMPLIFIER_FAILED,
+)
 from npuflow.options import GraphOptions
-from npuflow.progress import Event, Progress
 from npuflow.report import Preparation, Rewrite
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 from npuflow.stages.export import as_onnx
 from npuflow.store.input_log import InputLog
-from npuflow.text import listing, plural
 
 
 class Preparer:

@@ -8,15 +8,15 @@ from importlib import metadata
 from pathlib import Path
 
 from npuflow._version import __version__
-from npuflow.errors import file_errors
+from npuflow.basics.errors import file_errors
+from npuflow.basics.text import short_path
 from npuflow.graph.frameworks import hub_files
 from npuflow.options import SourceOptions
 from npuflow.report import InputFile
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 from npuflow.store.digests import Signature, read_once
 from npuflow.store.files import file_digest, files_below
 from npuflow.store.input_log import SIDE_FILES, InputLog
-from npuflow.text import short_path
 
 _CHUNK = 1 << 20
 _SIDE_FILE_MARK = b"\n\x08location"  # how protobuf writes that key of a tensor's external data

@@ -10,16 +10,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from npuflow.basics.errors import InputError, file_errors, host_errors
 from npuflow.calibration.samples import spread_over
 from npuflow.calibration.source import SampleSource, readable_samples
 from npuflow.datasets.read import tasks_of_dataset
-from npuflow.errors import InputError, file_errors, host_errors
-from npuflow.findings.accuracy import UNKNOWN_TASK
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.runtime import CannotRunError, Feed, Session
+from npuflow.judge.catalogue.accuracy import UNKNOWN_TASK
 from npuflow.options import CalibrationOptions, ScoreOptions, TaskOptions
-from npuflow.preprocessing import resolve_preprocessing
 from npuflow.report import Preprocessing
+from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.runtime.heads.base import Evidence
 from npuflow.runtime.own_decoder import load_function
 from npuflow.runtime.processing import Processing

@@ -5,9 +5,10 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from npuflow.findings.accuracy import DATA_NOTE, SCORING_FAILED
+from npuflow.basics.progress import Progress
+from npuflow.basics.text import plural
 from npuflow.ir.runtime import CannotRunError, Runner
-from npuflow.progress import Progress
+from npuflow.judge.catalogue.accuracy import DATA_NOTE, SCORING_FAILED
 from npuflow.report import Finding, Report
 from npuflow.report.accuracy import AccuracySource
 from npuflow.scoring.other_feeds import FloatDoubts
@@ -19,7 +20,6 @@ from npuflow.stages.recognize import HostSide
 from npuflow.store.cache import Cache
 from npuflow.store.files import named_files, value_digest
 from npuflow.store.input_log import InputLog
-from npuflow.text import plural
 
 _FLOAT_RESULTS = "results.bin"
 _DOUBTS = "doubts.json"

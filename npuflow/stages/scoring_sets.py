@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from npuflow.basics.errors import InputError
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.calibration.source import Sample, load_picture
 from npuflow.datasets.read import read_dataset
 from npuflow.datasets.records import Dataset, ModelClasses
-from npuflow.errors import InputError
-from npuflow.findings.accuracy import DATA_NOTE, SCORED_ON_CALIBRATION
+from npuflow.judge.catalogue.accuracy import DATA_NOTE, SCORED_ON_CALIBRATION
 from npuflow.report import Finding
 from npuflow.scoring.samples import ScoringSet
 from npuflow.stages.recognize import HostSide

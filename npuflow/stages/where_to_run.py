@@ -8,10 +8,10 @@ from npuflow.backends.device.backend import DeviceBackend
 from npuflow.backends.simulator.backend import SimulatorBackend
 from npuflow.backends.toolchain.backend import ToolchainBackend
 from npuflow.backends.toolchain.locate import locate, toolchain_python, wanted_image
-from npuflow.errors import InputError, ToolchainUnavailableError, suggest
+from npuflow.basics.errors import InputError, ToolchainUnavailableError, suggest
+from npuflow.basics.progress import Progress
 from npuflow.ir.runtime import Runner
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options, parse_options
-from npuflow.progress import Progress
 from npuflow.report.accuracy import AccuracySource
 from npuflow.stages.finished_build import OpenBuild
 

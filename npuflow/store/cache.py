@@ -11,10 +11,10 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
+from npuflow.basics.text import printable
 from npuflow.report import Document, Part
 from npuflow.store.digests import current_digest
 from npuflow.store.files import file_digests, files_below, named_files
-from npuflow.text import printable
 
 _FORMAT = "v1"
 _INDEX = "entry.json"

@@ -11,10 +11,10 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from npuflow.basics.errors import InputError, file_errors, one_line
+from npuflow.basics.progress import Event, Progress, silent
 from npuflow.chips import Chip
-from npuflow.errors import InputError, file_errors, one_line
-from npuflow.findings.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
-from npuflow.progress import Event, Progress, silent
+from npuflow.judge.catalogue.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
 from npuflow.report import GateResult, Report
 from npuflow.store.digests import current_digest
 from npuflow.store.files import named_files

@@ -12,12 +12,12 @@ from itertools import count
 from pathlib import Path, PurePath
 from typing import Any
 
-from npuflow.errors import InputError, file_errors
-from npuflow.progress import Event, Progress
+from npuflow.basics.errors import InputError, file_errors
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import short_path
 from npuflow.store.cache import cache_dir
 from npuflow.store.digests import current_digest
 from npuflow.store.files import files_below, replacing, value_digest
-from npuflow.text import short_path
 
 # Each kind of output has its own ledger, so that they can share a folder.
 RESULT_LEDGER = ".npuflow.json"

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
 from npuflow.options import TASK_NAMES
 from npuflow.tasks.record import Task
 

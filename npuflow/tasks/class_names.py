@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import read_text
 from npuflow.store.input_log import InputLog
-from npuflow.text import read_text
 
 _MAX_CHARACTERS = 4_000_000
 

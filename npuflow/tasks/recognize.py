@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from npuflow.errors import InputError
-from npuflow.findings.accuracy import UNKNOWN_TASK
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import dimensions, listing
+from npuflow.judge.catalogue.accuracy import UNKNOWN_TASK
 from npuflow.options import TASK_NAMES, TaskOptions
 from npuflow.report import Finding, ModelTask
 from npuflow.runtime.heads import HEAD_NAMES, head_named
 from npuflow.runtime.heads.base import Evidence, Layout, Match
-from npuflow.text import dimensions, listing
 
 TASK_OF_A_DECODER = "detect"  # for the user's own, unless --task names another
 

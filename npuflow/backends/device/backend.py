@@ -10,10 +10,10 @@ from npuflow.backends.base import FinishedModel
 from npuflow.backends.device.description import device_description
 from npuflow.backends.device.other_python import DeviceInOtherPython
 from npuflow.backends.simulator.fixed_point.agreement import Agreement
-from npuflow.errors import host_errors
+from npuflow.basics.errors import host_errors
+from npuflow.basics.progress import Event, Progress
 from npuflow.ir.runtime import Feed, Runner, Session
 from npuflow.options import DeviceOptions
-from npuflow.progress import Event, Progress
 from npuflow.report.accuracy import AccuracySource
 from npuflow.report.device import DeviceRun
 from npuflow.runtime.device.usb import Device

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from npuflow import runtime
-from npuflow.errors import one_line
+from npuflow.basics.errors import one_line
 from npuflow.ir.runtime import Feed
 from npuflow.runtime.device.remote import receive_message, send_message
 from npuflow.runtime.errors import DeviceError, HostError, NoDeviceError

@@ -8,16 +8,16 @@ from npuflow.backends.simulator.describe import describe
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
 from npuflow.backends.simulator.placement_findings import hazard_findings, placement_findings
 from npuflow.backends.simulator.whatif import with_leaky_relu, with_smaller_input
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import dimensions, listing
 from npuflow.chips import FASTEST_CHIP, Chip
 from npuflow.chips.widths import Widths
-from npuflow.errors import InputError
-from npuflow.findings.fixed_point import SHARED_RANGE
-from npuflow.findings.model import CUT, UNSUPPORTED_OP
 from npuflow.graph.host_part import head_nodes, host_nodes, mixing_concats
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Graph
+from npuflow.judge.catalogue.fixed_point import SHARED_RANGE
+from npuflow.judge.catalogue.model import CUT, UNSUPPORTED_OP
 from npuflow.report import Advice, Cut, Finding, Report, Stage
-from npuflow.text import dimensions, listing
 
 _WORTHWHILE_GAIN = 1.05
 

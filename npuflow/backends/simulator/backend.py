@@ -6,12 +6,12 @@ from npuflow.backends.base import FinishedModel, StagedModel
 from npuflow.backends.several_models import combine_reports
 from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.planning import plan_precision, write_simulated
-from npuflow.findings.toolchain import NO_NEF
+from npuflow.basics.progress import Progress
 from npuflow.ir.runtime import Runner, Session
-from npuflow.progress import Progress
+from npuflow.judge.catalogue.toolchain import NO_NEF
 from npuflow.report import Report, Stage
 from npuflow.report.accuracy import AccuracySource
-from npuflow.request import Request
+from npuflow.request.models import Request
 
 
 class SimulatorBackend:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from npuflow.backends.simulator.fusion import Group
+from npuflow.basics.errors import InputError, suggest
 from npuflow.chips import Chip
 from npuflow.chips.widths import MIXED, Widths
-from npuflow.errors import InputError, suggest
 from npuflow.ir.graph import Graph, Node
 
 # Both are assumed: Kneron publishes neither the rule of mix balance, nor how many channels are few for mix light.

@@ -4,9 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from npuflow.backends.simulator.estimate import Estimate
-from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import MIXBW_IGNORED
-from npuflow.findings.model import (
+from npuflow.basics.text import dimensions, listing, plural
+from npuflow.graph.input_changes import channel_last_inputs
+from npuflow.ir.graph import Node
+from npuflow.ir.operators import operator_row
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.catalogue.fixed_point import MIXBW_IGNORED
+from npuflow.judge.catalogue.model import (
     APPROXIMATE,
     CHANNEL_LAST_INPUT,
     COMPUTED_RESIZE,
@@ -21,12 +25,8 @@ from npuflow.findings.model import (
     UNKNOWN_SHAPES,
     UNSUPPORTED_OP,
 )
-from npuflow.graph.input_changes import channel_last_inputs
-from npuflow.ir.graph import Node
-from npuflow.ir.operators import operator_row
+from npuflow.judge.totals import count_by_op
 from npuflow.report import Finding
-from npuflow.review.totals import count_by_op
-from npuflow.text import dimensions, listing, plural
 
 _EVIDENCE = {"documented": "documented", "observed": "seen in a real run", "inferred": "inferred"}
 

@@ -9,10 +9,13 @@ from npuflow.backends.simulator.fixed_point.precision import choose_precision, m
 from npuflow.backends.simulator.fixed_point.ranges import percentage_16b
 from npuflow.backends.simulator.fixed_point.sensitivity import output_error, ranked_by_worth
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation, input_radixes
+from npuflow.basics.text import decibels
 from npuflow.calibration.samples import spread_over
 from npuflow.chips.widths import INT16
-from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import (
+from npuflow.ir.graph import Graph
+from npuflow.ir.runtime import CannotRunError, Session
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.catalogue.fixed_point import (
     ACCEPTABLE_SNR_DB,
     ALL_WIDE,
     ALL_WIDE_INSIDE,
@@ -22,12 +25,9 @@ from npuflow.findings.fixed_point import (
     SIMULATION_FAILED,
     SNR_UNREACHED,
 )
-from npuflow.ir.graph import Graph
-from npuflow.ir.runtime import CannotRunError, Session
 from npuflow.options import QuantizeOptions
 from npuflow.report import Finding, Quantization
 from npuflow.scoring.distance import behind_the_tail, distance_for
-from npuflow.text import decibels
 
 _SAMPLES_TO_BLAME_ON = 2
 _MEASUREMENTS_TO_BLAME = 20

@@ -16,19 +16,19 @@ from npuflow.backends.toolchain.nef_check import check_nef
 from npuflow.backends.toolchain.results import add_nef, model_report
 from npuflow.backends.toolchain.running import Outcome, run_job
 from npuflow.backends.toolchain.secret import MODES, Secret, load_secret
-from npuflow.findings.log_causes import LOG_CAUSES
-from npuflow.findings.model import TOO_MANY_INPUTS
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import megabytes_beside
 from npuflow.ir.runtime import Runner
+from npuflow.judge.catalogue.log_causes import LOG_CAUSES
+from npuflow.judge.catalogue.model import TOO_MANY_INPUTS
+from npuflow.judge.review import review
+from npuflow.judge.verdict import breaking_findings
 from npuflow.options import Options
-from npuflow.progress import Event, Progress
 from npuflow.report import Memory, Report, Stage
 from npuflow.report.accuracy import AccuracySource
-from npuflow.request import Request
-from npuflow.review.findings import review
-from npuflow.review.verdict import breaking_findings
+from npuflow.request.models import Request
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digest, files_below, named_files, value_digest
-from npuflow.text import megabytes_beside
 
 LOG = "toolchain.log"
 _KEPT = "toolchain"

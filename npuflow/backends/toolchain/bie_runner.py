@@ -11,15 +11,15 @@ from npuflow.backends.base import FinishedModel
 from npuflow.backends.toolchain.interface import Toolchain
 from npuflow.backends.toolchain.job import RESULTS, Job, JobModel
 from npuflow.backends.toolchain.running import execute_job
+from npuflow.basics.errors import one_line
+from npuflow.basics.progress import Progress
+from npuflow.basics.text import MAX_TEXT_BYTES, printable
 from npuflow.chips import DEVICE_MODES, find_chip
-from npuflow.errors import one_line
 from npuflow.ir.graph import Array
 from npuflow.ir.runtime import CannotRunError, Feed
 from npuflow.options import RunOptions
-from npuflow.progress import Progress
 from npuflow.runtime.device.outputs import match_outputs
 from npuflow.runtime.errors import HostError
-from npuflow.text import MAX_TEXT_BYTES, printable
 
 
 class BieRunner:

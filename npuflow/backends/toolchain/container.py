@@ -15,7 +15,7 @@ from npuflow.backends.toolchain.interface import GRACE_SECONDS, Ending, Identity
 from npuflow.backends.toolchain.job import RESULTS, WORKER
 from npuflow.backends.toolchain.secret import Secret
 from npuflow.backends.toolchain.transcript import Transcript
-from npuflow.errors import one_line
+from npuflow.basics.errors import one_line
 
 # The first is the default since v0.25; older images have the toolchain in the second.
 PYTHONS = ("/workspace/miniconda/envs/onnx1.13/bin/python", "/workspace/miniconda/bin/python")

@@ -16,11 +16,11 @@ import requests
 import urllib3
 
 import docker
-from npuflow.errors import InputError, ToolchainUnavailableError, one_line
+from npuflow.basics.errors import InputError, ToolchainUnavailableError, one_line
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.system import is_windows
+from npuflow.basics.text import command
 from npuflow.options import DEFAULT_IMAGE
-from npuflow.progress import Event, Progress
-from npuflow.system import is_windows
-from npuflow.text import command
 
 LABEL = "npuflow"
 PLATFORM = "linux/amd64"

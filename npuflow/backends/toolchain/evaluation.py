@@ -14,13 +14,13 @@ from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.backends.toolchain.node_names import map_to_user_nodes
 from npuflow.backends.toolchain.results import EXPLAIN_FAILURES, PREDICTIONS, figures_report
 from npuflow.backends.toolchain.running import run_job
+from npuflow.basics.progress import Progress
+from npuflow.basics.text import printable
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import random_feed
 from npuflow.options import Options
-from npuflow.progress import Progress
 from npuflow.report import Report
-from npuflow.text import printable
 
 
 def write_job_model(graph: Graph, index: int, estimate: Estimate, options: Options, folder: Path) -> JobModel:

@@ -16,7 +16,7 @@ from npuflow.backends.toolchain.job import RESULTS, WORKER
 from npuflow.backends.toolchain.secret import KEY_VARIABLE, Secret
 from npuflow.backends.toolchain.transcript import Transcript
 from npuflow.backends.toolchain.worker import SECRET_VARIABLE
-from npuflow.errors import ToolchainUnavailableError, one_line
+from npuflow.basics.errors import ToolchainUnavailableError, one_line
 from npuflow.store.files import value_digest
 
 # Hashes the toolchain's Python sources without importing them, which would take seconds.

@@ -3,9 +3,9 @@
 import os
 
 from npuflow.backends.toolchain.interface import Toolchain
-from npuflow.errors import InputError, ToolchainUnavailableError
+from npuflow.basics.errors import InputError, ToolchainUnavailableError
+from npuflow.basics.progress import Event, Progress
 from npuflow.options import RunOptions
-from npuflow.progress import Event, Progress
 
 IMAGE_VARIABLE = "NPUFLOW_IMAGE"
 PYTHON_VARIABLE = "NPUFLOW_TOOLCHAIN_PYTHON"

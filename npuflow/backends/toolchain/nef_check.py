@@ -6,12 +6,12 @@ from pathlib import Path
 
 from npuflow.backends.toolchain.job import Job, JobModel
 from npuflow.backends.toolchain.running import Outcome
-from npuflow.errors import InputError
-from npuflow.findings.toolchain import NEF_CHECKSUM, NEF_MISMATCH, NEF_MISMATCH_WAIVED, NEF_NOT_CHECKED
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import dimensions
+from npuflow.judge.catalogue.toolchain import NEF_CHECKSUM, NEF_MISMATCH, NEF_MISMATCH_WAIVED, NEF_NOT_CHECKED
 from npuflow.readers.nef.container import UnknownLayoutError, read_nef
 from npuflow.report import Nef, NefModel, Report, Stage
 from npuflow.store.files import file_digest
-from npuflow.text import dimensions
 
 
 def check_nef(outcome: Outcome, job: Job, folder: Path, waived: Collection[str] = ()) -> Report | None:

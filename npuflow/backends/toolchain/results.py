@@ -7,7 +7,8 @@ from npuflow.backends.toolchain.job import Job
 from npuflow.backends.toolchain.node_names import map_to_user_nodes
 from npuflow.backends.toolchain.running import Outcome, read_results
 from npuflow.backends.toolchain.verification import verify
-from npuflow.findings.model import (
+from npuflow.basics.text import printable
+from npuflow.judge.catalogue.model import (
     COMPUTED_RESIZE,
     CPU_FALLBACK,
     FIRMWARE_LACKS_OP,
@@ -15,11 +16,10 @@ from npuflow.findings.model import (
     UNKNOWN_SHAPES,
     UNSUPPORTED_OP,
 )
-from npuflow.findings.toolchain import OPTIMIZER_NOT_VERIFIED, PRECISION_MISMATCH, SETTING_DROPPED
+from npuflow.judge.catalogue.toolchain import OPTIMIZER_NOT_VERIFIED, PRECISION_MISMATCH, SETTING_DROPPED
 from npuflow.readers.kneron.run import memory_of
 from npuflow.report import Finding, InputQuantization, Quantization, Report, Stage
 from npuflow.store.files import files_below
-from npuflow.text import printable
 
 # The toolchain has the last word on these.
 PREDICTIONS = {

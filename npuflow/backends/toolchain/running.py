@@ -12,18 +12,18 @@ from npuflow.backends.toolchain.job import RESULTS, Job
 from npuflow.backends.toolchain.secret import Redactor, Secret
 from npuflow.backends.toolchain.transcript import Section, Transcript
 from npuflow.backends.toolchain.worker import TIMED_OUT
+from npuflow.basics.errors import InputError
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import megabytes, printable
 from npuflow.chips import find_chip
-from npuflow.errors import InputError
-from npuflow.findings.log_causes import LOG_CAUSES, match_causes
-from npuflow.findings.toolchain import ABORTED, CRASHED, ENGINE_FAILED, KILLED, TIMEOUT, TOO_OLD, WRONG_PROCESSOR
-from npuflow.progress import Event, Progress
+from npuflow.judge.catalogue.log_causes import LOG_CAUSES, match_causes
+from npuflow.judge.catalogue.toolchain import ABORTED, CRASHED, ENGINE_FAILED, KILLED, TIMEOUT, TOO_OLD, WRONG_PROCESSOR
 from npuflow.readers.files import read_file
 from npuflow.readers.kneron.console import Console
 from npuflow.readers.kneron.run import Run, explain_failure
 from npuflow.readers.lines import read_lines
 from npuflow.report import Finding, Stage
 from npuflow.store.files import files_below
-from npuflow.text import megabytes, printable
 
 _BINARY = (".nef", ".bie", ".npz")
 _ILLEGAL_INSTRUCTION = 132

@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from npuflow.errors import InputError, file_errors
-from npuflow.request import check_key_is_used
-from npuflow.text import read_text
+from npuflow.basics.errors import InputError, file_errors
+from npuflow.basics.text import read_text
+from npuflow.request.models import check_key_is_used
 
 KEY_VARIABLE = "NPUFLOW_ENCRYPTION_KEY"
 MODES = {"custom": 1, "efuse": 2}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from npuflow.backends.toolchain.secret import Redactor, Secret
-from npuflow.progress import Event, Progress
+from npuflow.basics.progress import Event, Progress
 
 _MARK = re.compile(rb"\[npuflow\] (\w+) started(?: model=(\d{1,3}))?(?:: (\w{1,20}))?\r?\n")
 _COUNT = re.compile(rb"\[npuflow\] (\w+) (\d{1,9})/(\d{1,9})\r?\n")

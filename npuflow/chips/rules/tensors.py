@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from npuflow.basics.text import dimensions
 from npuflow.chips.rules.base import positive_axes, rank, rule
-from npuflow.text import dimensions
 
 if TYPE_CHECKING:
     from npuflow.ir.graph import Graph, Node

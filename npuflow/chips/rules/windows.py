@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from npuflow.basics.text import dimensions
 from npuflow.chips.rules.base import rank, rule
-from npuflow.text import dimensions
 
 if TYPE_CHECKING:
     from npuflow.ir.graph import Graph, Node

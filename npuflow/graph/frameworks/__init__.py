@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from npuflow.errors import InputError, one_line
+from npuflow.basics.errors import InputError, one_line
 
 _INSTALL = {
     "torch": "pip install torch onnxscript",

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import onnx
 
-from npuflow.errors import InputError, NpuflowError, one_line
+from npuflow.basics.errors import InputError, NpuflowError, one_line
+from npuflow.basics.text import listing
 from npuflow.graph.frameworks import from_hub, from_tensorflow, from_torch
 from npuflow.graph.quantized import quantized_ops
 from npuflow.ir.equivalence import Comparison, compare_results
 from npuflow.ir.runtime import CannotRunError, Session
 from npuflow.options import SourceOptions
-from npuflow.sources import Source
-from npuflow.text import listing
+from npuflow.request.sources import Source
 
 _TOLERANCE = 1e-3  # two frameworks order their sums differently
 _OVERRIDE = "To take the export as it is, add --no-compare-export."

@@ -7,7 +7,7 @@ from pathlib import Path
 from npuflow.graph.frameworks import from_torch, require, timm_models, transformers_models
 from npuflow.graph.frameworks.hub_files import is_timm, read_config
 from npuflow.options import ONLY_INPUT, SourceOptions
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 
 
 def convert(source: Source, options: SourceOptions, out: Path) -> from_torch.Example:

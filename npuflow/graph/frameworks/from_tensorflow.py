@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import listing
 from npuflow.graph.frameworks import require
 from npuflow.graph.inputs import fix_input_shapes
 from npuflow.ir.graph import STANDARD_DOMAINS, Array, Graph, all_graphs
 from npuflow.ir.runtime import random_feed
 from npuflow.options import SourceOptions
-from npuflow.sources import Source
-from npuflow.text import listing
+from npuflow.request.sources import Source
 
 _OPSET = 17
 _KNOWN_CUSTOM_OPERATORS = ("Flex", "TFLite_Detection_PostProcess")  # TensorFlow's own, which tf2onnx reads

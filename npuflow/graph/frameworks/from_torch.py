@@ -11,12 +11,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from npuflow.errors import InputError, one_line
+from npuflow.basics.errors import InputError, one_line
 from npuflow.graph.frameworks import require
 from npuflow.graph.frameworks.pickles import holds_python_objects, pickled_modules
 from npuflow.ir.graph import MAX_OPSET, Array
 from npuflow.options import ONLY_INPUT, SourceOptions
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 
 Example = tuple[list[Array], list[Array]]
 

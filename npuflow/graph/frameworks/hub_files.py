@@ -5,11 +5,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from npuflow.errors import InputError, one_line
+from npuflow.basics.errors import InputError, one_line
+from npuflow.basics.text import read_text
 from npuflow.graph.frameworks import require
 from npuflow.options import SourceOptions
-from npuflow.sources import MAX_MODEL_BYTES, too_large
-from npuflow.text import read_text
+from npuflow.request.sources import MAX_MODEL_BYTES, too_large
 
 CONFIG = "config.json"
 PROCESSOR = "preprocessor_config.json"

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from npuflow.errors import InputError, one_line, suggest
+from npuflow.basics.errors import InputError, one_line, suggest
 from npuflow.graph.frameworks import require
 from npuflow.graph.frameworks.description import Description
 from npuflow.graph.frameworks.from_torch import load_state
 from npuflow.graph.frameworks.hub_files import download, read_config
 from npuflow.options import SourceOptions
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 
 _RESIZES = {"center": "crop", "squash": "stretch", "border": "letterbox"}
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
 from npuflow.graph.frameworks import require
 from npuflow.graph.frameworks.description import Description
 from npuflow.graph.frameworks.hub_files import PROCESSOR, TASKS, has_safe_weights, head_of, read_config
 from npuflow.ir.graph import Array
 from npuflow.options import SourceOptions
-from npuflow.sources import Source
+from npuflow.request.sources import Source
 
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 _WARP_FROM = 384  # from this size on, processors that have a crop_pct and no centre crop stretch the picture

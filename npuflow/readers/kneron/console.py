@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from npuflow.chips import CHIPS
 from npuflow.chips.timing import MANUAL
-from npuflow.findings.log_causes import LOG_CAUSES, match_causes
+from npuflow.judge.catalogue.log_causes import LOG_CAUSES, match_causes
 from npuflow.readers.kneron.memory_map import IOINFO_ROW, MemoryMap, read_ioinfo_row
 from npuflow.readers.kneron.nodes import NodeTable, count_cells, is_node_header, split_cells
 from npuflow.readers.kneron.run import NO_FPS, Run

@@ -4,9 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 from npuflow.chips import CHIPS
-from npuflow.findings.files import INCOMPLETE_LOG
-from npuflow.findings.log_causes import LOG_CAUSES
-from npuflow.findings.toolchain import TOOLCHAIN_FAILED
+from npuflow.judge.catalogue.files import INCOMPLETE_LOG
+from npuflow.judge.catalogue.log_causes import LOG_CAUSES
+from npuflow.judge.catalogue.toolchain import TOOLCHAIN_FAILED
+from npuflow.judge.totals import segments_in_order
 from npuflow.readers.kneron.nodes import NodeTable, parse_cpu_summary, reconcile
 from npuflow.readers.lines import number
 from npuflow.report import (
@@ -21,7 +22,6 @@ from npuflow.report import (
     Stage,
 )
 from npuflow.report.run import Status
-from npuflow.review.totals import segments_in_order
 
 PHASES = ("optimize", "evaluate", "quantize", "compile")
 NO_FPS = "The report has no FPS, which is what the toolchain leaves after its compiler crashed."

@@ -4,15 +4,15 @@ import hashlib
 import zlib
 from pathlib import Path
 
+from npuflow.basics.errors import InputError, file_errors
+from npuflow.basics.text import megabytes
 from npuflow.chips import CHIPS, Chip
-from npuflow.errors import InputError, file_errors
-from npuflow.findings.toolchain import NEF_CHECKSUM, NEF_HEADER_ONLY
+from npuflow.judge.catalogue.toolchain import NEF_CHECKSUM, NEF_HEADER_ONLY
 from npuflow.readers.kneron.memory_map import PARTS
 from npuflow.readers.kneron.run import memory_of
 from npuflow.readers.nef.bodies import read_kne, read_setup
 from npuflow.readers.nef.flat import Buffer, MalformedError, Table
 from npuflow.report import CpuNode, Nef, NefModel, Report
-from npuflow.text import megabytes
 
 MAX_NEF_BYTES = 2**31
 _MAX_MODELS = 256

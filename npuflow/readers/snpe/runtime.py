@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from npuflow.findings.profiles import DAMAGED_ROWS, DOUBTFUL_UNIT, MIXED_UNITS
+from npuflow.basics.text import listing, plural
+from npuflow.judge.catalogue.profiles import DAMAGED_ROWS, DOUBTFUL_UNIT, MIXED_UNITS
 from npuflow.readers.kneron.nodes import MAX_ROWS
 from npuflow.report import Finding, Layer, Performance, Report, Stage
-from npuflow.text import listing, plural
 
 TOTAL = "Total Inference Time"
 CYCLES = "cycle"

@@ -4,7 +4,7 @@ import csv
 import re
 from itertools import dropwhile
 
-from npuflow.errors import InputError
+from npuflow.basics.errors import InputError
 from npuflow.readers.snpe.runtime import CYCLES, MOST_KEPT, TOTAL, UNITS_PER_MS, Runtime, read_value, unit_named
 from npuflow.report import Layer, Report
 

@@ -7,20 +7,20 @@ from functools import cached_property
 from typing import Any
 
 from npuflow.backends.simulator.fixed_point.sensitivity import widening_steps
-from npuflow.findings.fixed_point import OUTPUT_SATURATES, SCORES_CAPPED
+from npuflow.basics.progress import Event, Progress
+from npuflow.basics.text import plural, rough
 from npuflow.graph.rescaling import scalable_pairs
 from npuflow.ir.runtime import CannotRunError
-from npuflow.progress import Event, Progress
+from npuflow.judge.catalogue.fixed_point import OUTPUT_SATURATES, SCORES_CAPPED
+from npuflow.judge.command_line import setting_flags
 from npuflow.report.search import Choice
-from npuflow.request import Request
-from npuflow.review.command_line import setting_flags
+from npuflow.request.models import Request
 from npuflow.scoring.distance import behind_the_tail
+from npuflow.stages.calibrate import Staged, Stager
 from npuflow.stages.search import wording
 from npuflow.stages.search.shortlist import Candidate, Shortlist
 from npuflow.stages.search.structure import Structure
 from npuflow.stages.search.trials import Yardstick, clearly_smaller, read_trial
-from npuflow.stages.staging import Staged, Stager
-from npuflow.text import plural, rough
 
 _WIDTH_KEYS = ("precision", "datapath_width", "weight_width", "wide_nodes", "min_snr")
 _RANGE_KEYS = ("range_method", "percentage", "percentage_16b", "percentile", "outlier_factor")

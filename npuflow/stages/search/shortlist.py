@@ -5,16 +5,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from npuflow.findings.accuracy import ACCURACY_LOSS, FLOAT_LIFELESS
+from npuflow.basics.text import beside, decibels
+from npuflow.judge.accuracy import describe_loss
+from npuflow.judge.catalogue.accuracy import ACCURACY_LOSS, FLOAT_LIFELESS
+from npuflow.judge.loss import judge_accuracy
+from npuflow.judge.review import review
+from npuflow.judge.verdict import faults_of, waive
 from npuflow.report import Report
 from npuflow.report.search import Choice, Search, SearchMode, SearchTrial
-from npuflow.review.accuracy import describe_loss
-from npuflow.review.findings import review
-from npuflow.review.loss import judge_accuracy
-from npuflow.review.verdict import faults_of, waive
 from npuflow.scoring.scorer import Scored
 from npuflow.stages.search.trials import Reading
-from npuflow.text import beside, decibels
 
 _MOST_BUILDS = 3
 

@@ -4,19 +4,19 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from npuflow.backends.simulator.estimate import estimate_graph
+from npuflow.basics.errors import InputError
 from npuflow.chips.widths import resolve_widths
-from npuflow.errors import InputError
-from npuflow.findings.accuracy import BETTER_PREPROCESSING
 from npuflow.graph.input_changes import channel_last_inputs
 from npuflow.graph.prepared import Prepared
+from npuflow.judge.catalogue.accuracy import BETTER_PREPROCESSING
 from npuflow.options import CalibrationOptions
-from npuflow.preprocessing import SETTING_GROUPS
 from npuflow.report import Finding
 from npuflow.report.search import Choice
+from npuflow.request.preprocessing import SETTING_GROUPS
+from npuflow.stages.calibrate import Stager
 from npuflow.stages.recognize import preprocessing_of
 from npuflow.stages.search import wording
 from npuflow.stages.search.trials import faults_of_graph
-from npuflow.stages.staging import Stager
 
 _MOVES: tuple[dict[str, Any], ...] = ({"cut": "auto"}, {"cut_front": "auto"}, {"channels_first": True})
 

@@ -11,17 +11,17 @@ from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement
 from npuflow.backends.simulator.planning import planned_estimate
 from npuflow.calibration.samples import spread_over
-from npuflow.findings.fixed_point import ACCEPTABLE_SNR_DB
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.runtime import Feed, Session
+from npuflow.judge.catalogue.fixed_point import ACCEPTABLE_SNR_DB
+from npuflow.judge.loss import Judgement, judge_accuracy
+from npuflow.judge.review import review
+from npuflow.judge.verdict import faults_of, waive
 from npuflow.report import Finding, Report
-from npuflow.review.findings import review
-from npuflow.review.loss import Judgement, judge_accuracy
-from npuflow.review.verdict import faults_of, waive
 from npuflow.scoring.distance import distance_for
 from npuflow.scoring.samples import run_samples
 from npuflow.scoring.scorer import Scored
-from npuflow.stages.staging import Staged
+from npuflow.stages.calibrate import Staged
 
 _SAMPLES_FOR_DISTANCE = 12
 _SAMPLES_FOR_SNR = 16

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from npuflow.basics.text import plural
 from npuflow.graph.prepared import Prepared
+from npuflow.judge.command_line import setting_flags
 from npuflow.report.search import Choice
-from npuflow.review.command_line import setting_flags
-from npuflow.text import plural
 
 SUITS_THE_HOST = "That part suits the NPU badly."
 EMBEDDED = Choice(

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from npuflow.basics.text import plural
 from npuflow.ir.graph import Array
 from npuflow.ir.runtime import Feed
 from npuflow.runtime.boxes import overlaps
@@ -13,7 +14,6 @@ from npuflow.runtime.results import Detections
 from npuflow.tasks.detect.average_precision import AveragePrecision, Likeness, box_likeness
 from npuflow.tasks.record import Measure
 from npuflow.tasks.tallies import Share, Tally, Truth, WeakestClass
-from npuflow.text import plural
 
 # Each pair is where a counterpart's credit starts, and where it is whole. Scores are shares of the threshold.
 _CLOSE_BOX = (0.5, 0.9)

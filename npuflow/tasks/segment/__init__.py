@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from npuflow.basics.text import plural
 from npuflow.runtime.processing import Processing
 from npuflow.runtime.results import ClassMap
 from npuflow.tasks.record import Measure, Task
 from npuflow.tasks.segment.labels import labelled_mask
 from npuflow.tasks.segment.mean_iou import MaskAgreement, MeanIou, class_credits
 from npuflow.tasks.tallies import WeakestClass
-from npuflow.text import plural
 
 
 def _lifeless(results: Iterable[ClassMap], processing: Processing) -> str | None:

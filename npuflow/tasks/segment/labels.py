@@ -5,8 +5,8 @@ import io
 import numpy as np
 from PIL import Image
 
+from npuflow.basics.errors import InputError, one_line
 from npuflow.datasets.records import Example
-from npuflow.errors import InputError, one_line
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.processing import Processing
 from npuflow.runtime.results import ClassMap

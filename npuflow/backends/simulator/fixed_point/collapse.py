@@ -5,8 +5,12 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics
-from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import (
+from npuflow.basics.text import listing, plural
+from npuflow.graph.host_part import last_sigmoids, score_tensors
+from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.operators import Trait
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.catalogue.fixed_point import (
     OUTPUT_SATURATES,
     RANGE_COARSE,
     RANGE_COLLAPSE,
@@ -15,11 +19,7 @@ from npuflow.findings.fixed_point import (
     SLICES_LOST,
     WIDE_OUTPUTS,
 )
-from npuflow.graph.host_part import last_sigmoids, score_tensors
-from npuflow.ir.graph import Array, Graph, Node
-from npuflow.ir.operators import Trait
 from npuflow.report import Finding
-from npuflow.text import listing, plural
 
 _FEWEST_SCORE_LEVELS = 8  # between 0 and 1
 _LOST_SHARE = 0.25

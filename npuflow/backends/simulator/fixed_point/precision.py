@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
 from npuflow.backends.simulator.fixed_point.sensitivity import output_error, widening_steps
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation
+from npuflow.basics.text import plural
 from npuflow.chips.widths import Widths, resolve_widths
 from npuflow.options import PrecisionOptions
 from npuflow.report import PrecisionTrial
-from npuflow.text import plural
 
 _LADDER = ("mix-light", "mix-balance", "int16")
 _RANKING_SAMPLES = 2

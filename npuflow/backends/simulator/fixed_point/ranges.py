@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
+from npuflow.basics.parallel import map_ahead
+from npuflow.basics.progress import Event, Progress
 from npuflow.calibration.samples import Samples
 from npuflow.ir.graph import Array, Graph, Shape
 from npuflow.ir.runtime import Feed
 from npuflow.options import QuantizeOptions
-from npuflow.parallel import map_ahead
-from npuflow.progress import Event, Progress
 
 _VALUES_KEPT = 65_536  # for each tensor, over all samples
 _VALUES_IN_ALL = 2**24

@@ -19,11 +19,11 @@ from npuflow.backends.simulator.fixed_point.agreement import Agreement
 from npuflow.backends.simulator.fixed_point.quantized import rounded_weights
 from npuflow.backends.simulator.fixed_point.ranges import Grid
 from npuflow.backends.simulator.fusion import Group
+from npuflow.basics.progress import Event, Progress
 from npuflow.chips.widths import INT16
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.runtime import Feed, Session
-from npuflow.progress import Event, Progress
 
 _NO_ROUNDING = 4096.0  # this much finer than the layer's own step
 _NO_CLIPPING = 1e30

@@ -18,18 +18,18 @@ from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, dra
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
 from npuflow.backends.simulator.fixed_point.sensitivity import Distance, layer_effects
+from npuflow.basics.progress import Event, Progress
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.chips import DEVICE_MODES
 from npuflow.chips.widths import INT16
-from npuflow.findings.entry import Fix
-from npuflow.findings.fixed_point import ALL_WIDE, RESCALE, WIDE_OUTPUTS
-from npuflow.findings.model import CUT
 from npuflow.graph.host_part import host_nodes
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
 from npuflow.ir.runtime import Feed, release_freed_memory
+from npuflow.judge.catalogue.entry import Fix
+from npuflow.judge.catalogue.fixed_point import ALL_WIDE, RESCALE, WIDE_OUTPUTS
+from npuflow.judge.catalogue.model import CUT
 from npuflow.options import QuantizeOptions
-from npuflow.progress import Event, Progress
 from npuflow.report import Finding, InputQuantization, OutputQuantization
 
 _FEWEST_MEASURED = 8

@@ -1,0 +1,1 @@
+"""What every other package uses: errors, text, progress, threads and child processes."""

@@ -1,0 +1,1 @@
+"""Findings, the verdict and gates, from a Report alone."""

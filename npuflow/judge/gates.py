@@ -1,0 +1,130 @@
+"""Limits that a report must meet. A limit on a figure that is not known is not met."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from npuflow.basics.errors import suggest
+from npuflow.basics.text import beside, listing, megabytes_beside, plural
+from npuflow.judge.accuracy import accuracy_findings, describe_loss
+from npuflow.judge.catalogue.accuracy import ACCURACY_LOSS, FLOAT_LIFELESS, THIN_EVIDENCE, UNKNOWN_TASK
+from npuflow.judge.catalogue.entry import catalogue
+from npuflow.judge.catalogue.fixed_point import SNR_UNREACHED
+from npuflow.judge.command_line import setting_flags
+from npuflow.judge.loss import judge_accuracy
+from npuflow.judge.verdict import add_verdicts, faults_of, waive
+from npuflow.options import Settings, Size, Word
+from npuflow.report import GateResult, Report
+
+
+class Gates(Settings):
+    min_fps: float | None = Field(default=None, ge=0)
+    """Fail below this many frames a second."""
+    max_cpu_nodes: int | None = Field(default=None, ge=0)
+    """Fail with more CPU nodes than this."""
+    min_snr: float | None = None
+    """Fail when an output's SNR is below this many dB."""
+    max_drop: float | None = Field(default=None, ge=0, le=100)
+    """The aim: fail when quantizing loses more than this many points of accuracy, or that is not ruled out."""
+    max_memory: Size = None
+    """Fail when the model needs more device memory than this, such as 60MB."""
+    fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
+    """Fail when a finding is of this severity or worse."""
+    waive: list[str] = Field(default_factory=list)
+    """The id of a finding that should not fail the run, such as low-snr. Repeat it for several."""
+
+    def flags(self) -> list[str]:
+        """The gates as a command line gives them."""
+        given = self.model_dump(include={"min_fps", "fail_on", "waive"}, exclude_defaults=True)
+        return setting_flags(given) + (["--fail-on-cpu"] if self.max_cpu_nodes == 0 else [])
+
+
+def unknown_waivers(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each id that no finding has, with a warning. It is no error, since another release may know the id."""
+    if given := dict.fromkeys(names):
+        known = {entry.id for entry in catalogue()}
+        for name in (name for name in given if name not in known):
+            advice = suggest(name, known) or " The ids are listed in docs/findings.md."
+            yield name, f"no finding has the id {name[:80]!r}, so waiving it does nothing.{advice}"
+
+
+def apply_gates(report: Report, gates: Gates) -> Report:
+    """The waivers and the aim reach the verdict too."""
+    for run in (report, *report.runs):
+        if gates.max_drop is not None and run.accuracy and run.accuracy.aim != gates.max_drop:
+            run.accuracy.aim, run.accuracy.samples_needed = gates.max_drop, None
+            run.findings = [item for item in run.findings if item.id not in (ACCURACY_LOSS.id, THIN_EVIDENCE.id)]
+            run.findings += accuracy_findings(run)
+        waive(run, gates.waive)
+    add_verdicts(report)
+    report.gates = list(_gate_results(report, gates))
+    return report
+
+
+def gate_on_verdict(report: Report, *, losses_too: bool = False) -> list[GateResult]:
+    """A broken build fails. A job that could be mended fails too, since nobody reads its warnings."""
+    faults = [item for item in faults_of(report) if item.id == ACCURACY_LOSS.id] if losses_too else []
+    if report.status == "failed" or not report.verdict or not (report.verdict.state == "broken" or faults):
+        return []
+    reasons = report.verdict.reasons if report.verdict.state == "broken" else [item.id for item in faults]
+    return [GateResult(gate="verdict", passed=False, message=f"it is {report.verdict.state}: {listing(reasons, 6)}")]
+
+
+def _gate_results(report: Report, gates: Gates) -> Iterator[GateResult]:
+    runs = report.runs or [report]
+    for finding in report.findings:
+        if finding.id == SNR_UNREACHED.id and not finding.waived:  # --min-snr was a demand
+            yield GateResult(gate="min_snr", passed=False, message=finding.message)
+    for run in runs:
+        if run.search and run.search.mode == "fastest":  # --auto was a demand too
+            yield GateResult(gate="auto", passed=run.search.met, message=run.search.outcome)
+    if gates.min_fps is not None:
+        unit = _marked("FPS", any(run.performance.estimated for run in runs))
+        yield _at_least("min_fps", unit, [run.performance.fps for run in runs], gates.min_fps)
+    if gates.min_snr is not None:
+        simulated = any(run.quantization and run.quantization.snr_source == "simulator" for run in runs)
+        yield _at_least("min_snr", _marked("dB SNR", simulated), [run.snr_db for run in runs], gates.min_snr)
+    if gates.max_drop is not None:
+        yield from (_within_aim(run, gates.max_drop) for run in runs)
+    if gates.max_cpu_nodes is not None:
+        counts = [run.cpu_node_count for run in runs]
+        count = None if None in counts else max(filter(None, counts), default=0)
+        seen = "CPU nodes unknown" if count is None else plural(count, "CPU node")
+        passed = count is not None and count <= gates.max_cpu_nodes
+        yield GateResult(gate="max_cpu_nodes", passed=passed, message=f"{seen}, at most {gates.max_cpu_nodes} allowed")
+    if gates.max_memory is not None:
+        used = report.memory.ddr_bytes
+        memory = _marked("memory", report.memory.estimated)
+        shown, most = megabytes_beside(used or 0, gates.max_memory)
+        message = f"{shown if used else 'unknown'} {memory}, at most {most} allowed"
+        yield GateResult(gate="max_memory", passed=used is not None and used <= gates.max_memory, message=message)
+    if gates.fail_on != "never":
+        failing = {"error", gates.fail_on}
+        ids = dict.fromkeys(item.id for item in report.findings if item.severity in failing and not item.waived)
+        message = f"findings: {listing(ids, 6)}" if ids else f"no {gates.fail_on} findings"
+        yield GateResult(gate="fail_on", passed=not ids and report.status != "incomplete", message=message)
+
+
+def _within_aim(report: Report, aim: float) -> GateResult:
+    accuracy = report.accuracy
+    if accuracy is None or accuracy.source == "float":
+        return GateResult(gate="max_drop", passed=False, message=f"loss of accuracy unknown, at most {aim:g} allowed")
+    message = _marked(describe_loss(accuracy), accuracy.source == "simulator")
+    unsure = [item for entry in (FLOAT_LIFELESS, UNKNOWN_TASK, THIN_EVIDENCE) for item in entry.among(report.findings)]
+    unsure = [finding for finding in unsure if not finding.waived]
+    message += "".join(f". {item.message} {item.advice} Or waive {item.id}" for item in unsure[:1])
+    return GateResult(gate="max_drop", passed=not judge_accuracy(accuracy).misses and not unsure, message=message)
+
+
+def _marked(what: str, estimated: bool) -> str:
+    """A gate's message is read alone, in JUnit or a summary, and even a toolchain build can hold estimates."""
+    return f"{what} (estimated)" if estimated else what
+
+
+def _at_least(gate: str, unit: str, values: list[float | None], limit: float) -> GateResult:
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return GateResult(gate=gate, passed=False, message=f"{unit} unknown, at least {limit:g} required")
+    message = f"{beside(min(known), limit, 4, 'g')} {unit}, at least {limit:.15g} required"
+    return GateResult(gate=gate, passed=min(known) >= limit, message=message)

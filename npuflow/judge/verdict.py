@@ -1,0 +1,176 @@
+"""One answer to "is this fit to deploy?", with its reasons and the next step."""
+
+from collections.abc import Collection
+from typing import Any
+
+from npuflow.basics.text import listing
+from npuflow.chips import CHIPS
+from npuflow.judge.accuracy import shown_to_be_fine
+from npuflow.judge.catalogue.accuracy import (
+    ACCURACY_LOSS,
+    BETTER_PREPROCESSING,
+    SCORING_FAILED,
+    THIN_EVIDENCE,
+    UNKNOWN_TASK,
+)
+from npuflow.judge.catalogue.files import INCOMPLETE_LOG
+from npuflow.judge.catalogue.fixed_point import (
+    BLANK_SAMPLES,
+    LOW_SNR,
+    RANGE_COARSE,
+    RANGE_COLLAPSE,
+    SHALLOW_IMAGES,
+    SHARED_RANGE,
+    SNR_UNREACHED,
+    SYNTHETIC_CALIBRATION,
+)
+from npuflow.judge.catalogue.model import CPU_FALLBACK, FIRMWARE_LACKS_OP, FIRMWARE_UNKNOWN, MEMORY_OVER_LIMIT
+from npuflow.judge.catalogue.toolchain import NEF_MISMATCH_WAIVED, NO_NEF, PRECISION_MISMATCH, SEVERAL_MODELS_MAY_HANG
+from npuflow.judge.loss import judge_accuracy
+from npuflow.judge.totals import after_the_cut
+from npuflow.report import Accuracy, Finding, Report, Verdict
+
+_RANK = ("good", "unknown", "doubtful", "broken")
+# In each list, the earlier a finding stands, the sooner it should be mended.
+_NEF_DOUBTS = (NEF_MISMATCH_WAIVED, SEVERAL_MODELS_MAY_HANG)
+_DOUBTS = (
+    *_NEF_DOUBTS,
+    BETTER_PREPROCESSING,
+    RANGE_COARSE,
+    ACCURACY_LOSS,
+    SYNTHETIC_CALIBRATION,
+    BLANK_SAMPLES,
+    SHALLOW_IMAGES,
+    FIRMWARE_UNKNOWN,
+)
+_EVIDENCE = (BETTER_PREPROCESSING, ACCURACY_LOSS, SYNTHETIC_CALIBRATION)
+_NO_MEASURE = (UNKNOWN_TASK, THIN_EVIDENCE, SCORING_FAILED, SHARED_RANGE, LOW_SNR, INCOMPLETE_LOG)
+_MEASURE_IT = "Compile it with --calib FOLDER to measure its accuracy."
+_TO_THE_DEVICE = (
+    "Try it with `npuflow run FOLDER PICTURE --on device`, and ship it with `npuflow package FOLDER --out DIR`."
+)
+
+
+def waive(report: Report, ids: Collection[str]) -> Report:
+    for finding in report.findings:
+        finding.waived = finding.id in ids
+    return report
+
+
+def _counted(report: Report) -> list[Finding]:
+    """A waiver is the user's word that a finding does not matter. So is a task measure's, of a coarse range."""
+    fine = shown_to_be_fine(report)
+    return [item for item in report.findings if not item.waived and not (fine and item.id == RANGE_COLLAPSE.id)]
+
+
+def breaking_findings(report: Report) -> list[Finding]:
+    """Those that mean the device will not run the model, or will not find anything with it."""
+    counted = _counted(report)
+    excused = {SNR_UNREACHED.id, PRECISION_MISMATCH.id}
+    findings = [finding for finding in counted if finding.severity == "error" and finding.id not in excused]
+    if report.accuracy and judge_accuracy(report.accuracy).standing == "ruined":
+        findings = ACCURACY_LOSS.among(counted) + findings
+    chip = CHIPS.get(report.target or "")
+    return findings + (FIRMWARE_LACKS_OP.among(counted) if chip and chip.firmware.operators is not None else [])
+
+
+def faults_of(report: Report) -> list[Finding]:
+    """What the plain command mends: whatever breaks a build, a loss over the aim, and a range that is too coarse."""
+    breaking = breaking_findings(report)
+    losses = [finding for entry in (ACCURACY_LOSS, RANGE_COARSE) for finding in entry.among(_counted(report))]
+    return breaking + [finding for finding in losses if finding not in breaking]
+
+
+def verdict_of(report: Report) -> Verdict | None:
+    if report.source not in ("simulator", "toolchain", "nef"):
+        return None
+    own = report.model_copy(update={"findings": [finding for finding in report.findings if finding.run is None]})
+    if not report.runs or report.layers:
+        return _single(own)
+    of_runs = [(run, run.verdict) for run in report.runs if run.verdict]
+    if not of_runs or breaking_findings(own):
+        return _single(own)
+    comparing = report.target is None and report.name is not None  # one model on several chips: the best one counts
+    run, verdict = (min if comparing else max)(of_runs, key=lambda pair: _RANK.index(pair[1].state))
+    if verdict.state != "broken" and any(entry.among(own.findings) for entry in _NEF_DOUBTS):
+        return _single(own)
+    about = run.target if comparing else run.name or run.target
+    which = f"That is at best, on {about}." if comparing else f"That is for {about}."
+    return verdict.model_copy(update={"summary": f"{verdict.summary} {which}"})
+
+
+def _single(report: Report) -> Verdict:
+    if causes := breaking_findings(report):
+        return _because("broken", "Not fit to deploy", causes, report)
+    if report.status == "failed":
+        why = next(
+            (stage.message for stage in report.stages if stage.status == "failed" and stage.message), "The run failed."
+        )
+        return Verdict(state="broken", summary=f"Not fit to deploy: {why}")
+    # No waiver can earn a `good`, so those that speak of the evidence still count here.
+    counted = _counted(report) + [item for entry in _EVIDENCE for item in entry.among(report.findings) if item.waived]
+    doubts = [finding for entry in _DOUBTS for finding in entry.among(counted)]
+    doubts += [finding for finding in counted if finding.severity == "error"]
+    if doubts:
+        return _because("doubtful", "Doubtful", doubts, report)
+    accuracy = report.accuracy
+    if accuracy and shown_to_be_fine(report):
+        waived = dict.fromkeys(finding.id for finding in report.findings if finding.waived)
+        return Verdict(
+            state="good",
+            summary=f"Good: {_kept(accuracy)}." + f" Waived: {listing(waived)}." * bool(waived),
+            next_step=_TO_THE_DEVICE if report.nef else NO_NEF.finding(verify="").fix,
+        )
+    if causes := [finding for entry in _NO_MEASURE for finding in entry.among(report.findings)]:
+        return _because("unknown", "Not known", causes, report)
+    unscored = report.provenance.settings.get("task") == "none"
+    step = "Leave out --task none to measure its accuracy." if unscored else _MEASURE_IT
+    return Verdict(
+        state="unknown",
+        summary="Not known: nothing speaks against it, but its accuracy was not measured.",
+        next_step=step,
+    )
+
+
+def in_toolchain_simulator(accuracy: Accuracy) -> str:
+    """Only the image's name tells Kneron's toolchain from a stand-in."""
+    return "in the toolchain's simulator" + (f" ({accuracy.image})" if accuracy.image else "")
+
+
+def _kept(accuracy: Accuracy) -> str:
+    where = {"simulator": "in the simulator", "toolchain": in_toolchain_simulator(accuracy)}.get(
+        accuracy.source, "on the device"
+    )
+    if accuracy.labelled:
+        return (
+            f"{where} the quantized model scores {accuracy.fixed:.1f} {accuracy.metric}, "
+            f"against {accuracy.float:.1f} in float"
+        )
+    return f"{where} the quantized model agrees with the float model to {accuracy.fixed:.1f} of 100"
+
+
+def _because(state: Any, opening: str, causes: list[Finding], report: Report) -> Verdict:
+    """A fix that is one command comes first, and a cut first of all, because it mends several findings at once."""
+    reasons = list(dict.fromkeys(finding.id for finding in causes))
+    cut_may_help = {FIRMWARE_LACKS_OP.id, MEMORY_OVER_LIMIT.id} & set(reasons) and not _cut_changes_little(report)
+    related = causes + (CPU_FALLBACK.among(report.findings) if cut_may_help else [])
+    step = next((finding for finding in related if finding.command), causes[0])
+    return Verdict(
+        state=state,
+        reasons=reasons,
+        summary=f"{opening}: {causes[0].message}",
+        next_step=step.advice or None,
+        command=step.command,
+    )
+
+
+def _cut_changes_little(report: Report) -> bool:
+    """Whether the estimate for the cut still has most of the CPU nodes."""
+    cut = after_the_cut(report)
+    return cut is not None and (cut.cpu_nodes or 0) > len(report.cpu_nodes) / 2
+
+
+def add_verdicts(report: Report) -> Report:
+    for run in (*report.runs, report):
+        run.verdict = verdict_of(run)
+    return report

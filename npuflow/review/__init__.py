@@ -1,1 +1,0 @@
-"""Findings, gates and diffs. They read only a Report, so they serve every source."""

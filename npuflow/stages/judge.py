@@ -1,0 +1,22 @@
+"""The judge stage, before any gate: provenance, findings, commands to copy, and the verdict."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from npuflow.judge.command_line import CommandLine, attach_commands
+from npuflow.judge.review import review_runs
+from npuflow.judge.verdict import add_verdicts
+from npuflow.report import Report
+from npuflow.stages.provenance import now, versions
+
+
+def judge_report(report: Report, settings: Sequence[dict[str, Any]], command_line: CommandLine | None) -> Report:
+    """It is done afresh for a cached result too."""
+    report.provenance.versions = versions() | report.provenance.versions
+    report.provenance.created = report.provenance.created or now()
+    for run, own in zip((report, *report.runs), settings, strict=False):
+        run.provenance.settings = own | run.provenance.settings
+    review_runs(report, lambda run: run.name if report.target else run.target)
+    if command_line:
+        attach_commands(report, command_line)
+    return add_verdicts(report)

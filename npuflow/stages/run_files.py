@@ -1,0 +1,119 @@
+"""The files that `run` reads, and those that it writes."""
+
+import io
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from npuflow.basics.errors import InputError
+from npuflow.basics.text import plain_name, short_path
+from npuflow.calibration.arrays import ArrayReader, Loader
+from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
+from npuflow.calibration.images import read_picture
+from npuflow.calibration.source import Sample, load_picture
+from npuflow.ir.runtime import Feed
+from npuflow.runtime.draw import drawings, picture_name
+from npuflow.runtime.drawn_files import encoded
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import Result
+from npuflow.store.input_log import InputLog
+from npuflow.store.ownership import DRAWN_LEDGER, OwnFiles
+
+
+class RunInputs:
+    """Each picture is one sample, and so is each entry of a stack of arrays."""
+
+    def __init__(self, paths: Sequence[Path], processing: Processing) -> None:
+        self._processing = processing
+        self._readers = {item["name"]: ArrayReader() for item in processing.description["inputs"]}
+        self._loaders: list[Callable[[], Sample]] = []
+        self.names: list[str] = []
+        self.files: list[Path] = []
+        for path in paths:
+            if not path.exists():
+                raise InputError(f"{path} does not exist. Check the path.")
+            try:
+                self.files += sample_files(path, InputLog())
+            except InputError as error:
+                raise InputError(f"{path} holds no pictures and no .npy or .npz arrays.") from error
+        for file in self.files:
+            if file.suffix.lower() in ARRAY_SUFFIXES:
+                self._add_arrays(file)
+            else:
+                self._add_picture(file)
+
+    def load(self, row: int) -> Sample:
+        return self._loaders[row]()
+
+    def close(self) -> None:
+        for reader in self._readers.values():
+            reader.close()
+
+    def _add_picture(self, file: Path) -> None:
+        if len(self._readers) != 1 or not self._processing.formats:
+            raise InputError(
+                f"This model does not take one picture. Give it .npy or .npz arrays for {', '.join(self._readers)}."
+            )
+        ((name, form),) = self._processing.formats.items()
+        self.names.append(short_path(file))
+        self._loaders.append(partial(load_picture, file, name, form, InputLog()))
+
+    def _add_arrays(self, file: Path) -> None:
+        inputs = self._processing.description["inputs"]
+        columns = [
+            self._readers[item["name"]].loaders(file, item["name"], tuple(item["shape"]), list(self._readers))
+            for item in inputs
+        ]
+        if len(set(map(len, columns))) > 1:
+            raise InputError(f"{file} holds a different number of samples for each input.")
+
+        def load(row: Sequence[Loader]) -> Sample:
+            return Sample(
+                {
+                    item["name"]: np.ascontiguousarray(loader(), item["dtype"])
+                    for item, loader in zip(inputs, row, strict=True)
+                }
+            )
+
+        for index, row in enumerate(zip(*columns, strict=True)):
+            self.names.append(short_path(file) + (f"[{index}]" if len(columns[0]) > 1 else ""))
+            self._loaders.append(partial(load, row))
+
+
+class ResultWriter:
+    def __init__(self, folder: Path, inputs: Iterable[Path], processing: Processing) -> None:
+        self._files = OwnFiles(folder, DRAWN_LEDGER, inputs)
+        self._written: set[str] = set()
+        self._processing = processing
+        self._taken: set[str] = set()
+
+    def write(self, input_name: str, sample: Sample, outputs: Feed, result: Result | None) -> list[str]:
+        """A drawn picture, and for a segmenter its mask too. Where there is nothing to draw on, the outputs."""
+        stem = picture_name(sample.path or Path(input_name), self._taken)
+        if result is None or sample.path is None or sample.framing is None:
+            arrays: dict[str, Any] = {
+                plain_name(name) + "_" * (name == "file"): values for name, values in outputs.items()
+            }
+            packed = io.BytesIO()
+            np.savez(packed, **arrays)
+            return [self._save(f"{stem}.outputs.npz", packed.getvalue())]
+        picture = read_picture(sample.path, next(iter(self._processing.formats.values())).bit_depth, InputLog())
+        shown = drawings(picture, result, self._processing, sample.framing)
+        return [self._save(stem + ending, encoded(drawn, ending)) for ending, drawn in shown.items()]
+
+    def close(self) -> None:
+        if self._written:
+            self._files.save()
+
+    def _save(self, wanted: str, content: bytes) -> str:
+        """A picture of the user's keeps its name, and ours takes the next: `a-2.jpg`."""
+        stem, _, suffix = wanted.rpartition(".")
+        names = (f"{stem}-{number}.{suffix}" if number > 1 else wanted for number in count(1))
+        name = next(name for name in names if name.lower() not in self._written and self._files.obstacle(name) != name)
+        self._files.write(name, content)
+        self._written.add(name.lower())
+        return name
