@@ -254,10 +254,10 @@ class GraphOptions(PixelOptions, SourceOptions):
 class CalibrationOptions(PixelOptions):
     calib: Sources = Field(default_factory=dict)
     """Sample inputs like those that the device will see: a folder, list file, .npy or .npz. Or NAME=PATH."""
-    resize: Annotated[Literal["stretch", "letterbox", "corner", "crop"], Word] = "stretch"
-    """How images get to the input's size: stretch, letterbox, corner (padded right and below) or crop."""
-    crop_share: float = Field(default=1.0, ge=0.1, le=1)
-    """For crop: the share of the short side that is kept, such as 0.875."""
+    resize: Annotated[Literal["stretch", "letterbox", "corner", "crop", "squash", "border"], Word] = "stretch"
+    """How images get their size: stretch, letterbox, corner (padded right and below), crop, squash or border."""
+    crop_share: float = Field(default=1.0, ge=0.1, le=2)
+    """For crop, squash and border: the share that is kept, such as 0.875. Over 1, the picture is padded."""
     interpolation: Annotated[Literal["bilinear", "bicubic"], Word] = "bilinear"
     """How images are resized."""
     bit_depth: int | None = Field(default=None, ge=8, le=16)

@@ -11,10 +11,11 @@ from npuflow.calibration.source import SampleSource
 from npuflow.ir.graph import Graph
 from npuflow.judge.review import review
 from npuflow.options import Options
+from npuflow.render.summary import preprocessing_text
 from npuflow.report import Quantization, Report
 from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.store.input_log import InputLog
-from tests.support import build_model, cli, finding, ids, small_net, toolchain_calls
+from tests.support import build_model, cli, finding, ids, save, small_net, toolchain_calls
 
 ORANGE = (255, 102, 0)
 
@@ -176,3 +177,10 @@ def test_arrays_that_the_device_would_never_feed(value, expected):
 def test_a_stack_fills_a_fixed_batch(stage):
     np.save("a.npy", STACK[:4])
     np.testing.assert_array_equal(stage("float[2,3,8,8] x", calib="a.npy").feed(1)["x"], STACK[2:4])
+
+
+def test_one_channel_is_called_grey():
+    picture("data/a.png")
+    model = save("y = Conv(x, w)", "float[1,1,8,8] x", w=(2, 1, 3, 3))
+    (fed,) = npuflow.compile(model, 720, "out", calib="data", backend="simulator").preprocessing
+    assert preprocessing_text(fed).startswith("GREY (")

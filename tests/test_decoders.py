@@ -114,7 +114,7 @@ def test_an_unknown_name_is_an_error(task, decoder):
         Processing(description).result_of({"y": np.ones((1, 4))}, None, 0.3)
 
 
-@pytest.mark.parametrize("resize", ["stretch", "letterbox", "corner", "crop"])
+@pytest.mark.parametrize("resize", ["stretch", "letterbox", "corner", "crop", "squash", "border"])
 @pytest.mark.parametrize("size", [(300, 200), (200, 300)])
 def test_boxes_find_their_way_back_to_the_picture(resize, size):
     picture = Image.new("RGB", size)
@@ -123,4 +123,4 @@ def test_boxes_find_their_way_back_to_the_picture(resize, size):
     rows, columns = np.nonzero(pixels[..., 0] > 128)
     box = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
     np.testing.assert_allclose(framing.boxes_in_picture(box), [[80, 90, 140, 130]], atol=2.5)
-    assert (pixels[0, 0, 0] == 114) == (resize == "letterbox")
+    assert (pixels[0, 0, 0] == 114) == (resize == "letterbox" or (resize, size) == ("border", (200, 300)))

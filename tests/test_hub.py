@@ -8,11 +8,15 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from PIL import Image
 
 import npuflow
 from npuflow.basics.errors import InputError
+from npuflow.calibration.images import image_format
+from npuflow.graph.frameworks.timm_models import _describe
 from npuflow.nightly.plan import load_plan
-from npuflow.options import SourceOptions
+from npuflow.options import CalibrationOptions, SourceOptions
+from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.request.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
 from npuflow.store.input_log import InputLog
@@ -154,6 +158,21 @@ def test_a_trained_timm_model_describes_itself():
     assert metadata["npuflow.preprocessing"] == IMAGENET | resizing
     assert (metadata["task"], metadata["npuflow.source"]) == ("classify", "timm")
     assert (metadata["names"][0], metadata["npuflow.aliases"][0]) == ("tench, Tinca tinca", "n01440764")
+
+
+@pytest.mark.parametrize("share", [0.875, 1.15])
+@pytest.mark.parametrize("mode", ["center", "squash", "border"])
+def test_a_picture_is_prepared_as_timm_prepares_it(mode, share):
+    need_module("timm")
+    import timm
+
+    module = timm.create_model("test_resnet", pretrained_cfg_overlay={"crop_mode": mode, "crop_pct": share})
+    stated = {"npuflow.preprocessing": json.dumps(_describe(timm, module, None).preprocessing)}
+    shape = (1, *module.pretrained_cfg["input_size"])
+    form = image_format(resolve_preprocessing(CalibrationOptions(), {"x": shape}, stated)["x"], shape, "float32")
+    picture = Image.fromarray(np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)).resize((400, 300))
+    expected = timm.data.create_transform(**timm.data.resolve_model_data_config(module))(picture).numpy()
+    assert np.abs(form.normalize(form.fit(picture)[0])[0] - expected).mean() < 0.03  # the two round a size differently
 
 
 def test_timm_takes_fine_tuned_weights_and_another_size(saved):

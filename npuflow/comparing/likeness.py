@@ -6,7 +6,7 @@ from npuflow.basics.text import dimensions, listing
 from npuflow.options import PER_INPUT_KEYS, RunOptions
 from npuflow.report import Report
 from npuflow.report.diff import Difference
-from npuflow.request.preprocessing import describe_scaling
+from npuflow.request.preprocessing import describe_resize, describe_values
 
 # These say how a run was carried out, and change nothing that it makes.
 _WITHOUT_EFFECT = RunOptions.model_fields.keys() - {"backend", "image"}
@@ -58,8 +58,7 @@ def _setting(value: object) -> str:
 
 def _pixels(report: Report) -> str:
     return "; ".join(
-        f"{item.color.upper()}, {describe_scaling(item)}, {item.interpolation} {item.resize}"
-        + f" {item.crop_share:g}" * (item.crop_share < 1)
+        f"{describe_values(item)}, {item.interpolation} {describe_resize(item)}"
         + f", {item.bit_depth} bits" * bool(item.bit_depth)
         for item in report.preprocessing
     )

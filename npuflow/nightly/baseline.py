@@ -14,7 +14,7 @@ from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.report import Accuracy, GateResult, Preprocessing, Report
 from npuflow.report.accuracy import Check
 from npuflow.report.build import EdgeTensor, Figures, JobResult, Manifest
-from npuflow.request.preprocessing import describe_scaling
+from npuflow.request.preprocessing import describe_values
 
 Baseline = dict[tuple[str, str], dict[str, Figures]]
 
@@ -169,4 +169,4 @@ def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float | None) -> t
 
 
 def _pixel_values(figures: Figures) -> str:
-    return "; ".join(f"{item.color.upper()}, {describe_scaling(item)}" for item in figures.preprocessing or ())
+    return "; ".join(describe_values(item) for item in figures.preprocessing or ())

@@ -8,7 +8,7 @@ from npuflow.judge.verdict import in_toolchain_simulator
 from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
-from npuflow.request.preprocessing import describe_scaling
+from npuflow.request.preprocessing import describe_resize, describe_scaling
 
 _MEASURERS = {
     "snpe": "measured by SNPE",
@@ -89,7 +89,7 @@ def changes(report: Report) -> list[Row]:
         choices = run.search.choices if run.search and run.search.mode != "advise" else []
         rows += [(0, "Changed", f"{about}{item.what} Why: {item.why}") for item in choices if item.interface]
         for fed in run.preprocessing:
-            if "family" in fed.origins.values() and (fed.norm, fed.mean, fed.color) != ("yolo", None, "rgb"):
+            if "family" in fed.origins.values() and (fed.norm, fed.mean, fed.color == "bgr") != ("yolo", None, False):
                 words = f"{fed.color.upper()}, {describe_scaling(fed)}"
                 rows.append((1, "Input", f"{about}It is taken to expect {words}, as its family does."))
         rows += [(2, "Changed", f"{about}{item.what} Why: {item.why}") for item in choices if not item.interface]
@@ -220,7 +220,7 @@ def _task(task: ModelTask | None) -> str:
 
 
 def preprocessing_text(preprocessing: Preprocessing, named: bool = False) -> str:
-    resize = preprocessing.resize + (f" {preprocessing.crop_share:g}" if preprocessing.crop_share < 1 else "")
+    resize = describe_resize(preprocessing)
     words = {"color": preprocessing.color.upper(), "scaling": describe_scaling(preprocessing), "resize": resize}
     by_origin = groupby(words, lambda group: preprocessing.origins.get(group, "assumed"))
     text = "; ".join(

@@ -83,6 +83,8 @@ def _for_input(
     preprocessing = Preprocessing(
         input=name, origins=origins, **settings.model_dump(include=set(PER_INPUT_KEYS) - {"input_kind"})
     )
+    if channels == 1:
+        preprocessing.color, preprocessing.origins["color"] = "grey", "model"
     preprocessing.device_mode = _matching_device_mode(preprocessing, channels)
     if options.embed_norm and (
         settings.mean or settings.std or settings.color == "bgr" or settings.norm == "none" or options.device_mode
@@ -124,3 +126,12 @@ def describe_scaling(preprocessing: Preprocessing) -> str:
         if numbers:
             words += f", {label} {','.join(f'{number:.4g}' for number in numbers)}"
     return words
+
+
+def describe_values(preprocessing: Preprocessing) -> str:
+    """For comparing builds. It names only BGR, since reports from 0.2 call a grey input RGB."""
+    return "BGR, " * (preprocessing.color == "bgr") + describe_scaling(preprocessing)
+
+
+def describe_resize(preprocessing: Preprocessing) -> str:
+    return preprocessing.resize + f" {preprocessing.crop_share:g}" * (preprocessing.crop_share != 1)

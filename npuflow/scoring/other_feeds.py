@@ -84,7 +84,7 @@ class FloatDoubts:
         if self._family.get("norm") and rivals and self._wakes(usual := self._changed(self._family)):
             alternative = f". It responds to {_words(usual)}, which is how its family is fed"
             return FLOAT_LIFELESS.finding(cause=cause, alternatives=alternative, fix=_change_to(usual, self._fed[0]))
-        waking = [rival for rival in rivals if rival.color == "rgb" and self._wakes(rival)]
+        waking = [rival for rival in rivals if rival.color != "bgr" and self._wakes(rival)]
         flags = "; ".join(f"{describe_scaling(rival)} ({_flags(rival)})" for rival in waking)
         return FLOAT_LIFELESS.finding(cause=cause, alternatives=f". It responds to: {flags}" * bool(waking))
 
@@ -156,7 +156,7 @@ class FloatDoubts:
         channels = self._processing.formats[self._fed[0].input].channels
         changes = [scaling | {"color": color} for color in ("rgb", "bgr") for scaling in _SCALINGS] + [_CAFFE]
         if channels != 3:
-            changes = [scaling | {"color": "rgb"} for scaling in _SCALINGS if "mean" not in scaling]
+            changes = [scaling for scaling in _SCALINGS if "mean" not in scaling]
         own = channel_terms(self._fed[0], channels)
         rivals = map(self._changed, changes)
         return [rival for rival in rivals if not np.allclose(channel_terms(rival, channels), own, rtol=1e-2)]
@@ -203,7 +203,9 @@ def _flags(preprocessing: Preprocessing) -> str:
 
 
 def _change_to(rival: Preprocessing, current: Preprocessing) -> Fix:
-    wanted = rival.model_dump(include={"norm", "mean", "std", "color"})
+    wanted = rival.model_dump(
+        include={"norm", "mean", "std", "color"} - ({"color"} if current.color == "grey" else set())
+    )
     changes = {key: value for key, value in wanted.items() if value != getattr(current, key)}
     if current.origins.get("scaling") in ("model", "family"):
         changes |= {key: value for key, value in wanted.items() if value is not None}

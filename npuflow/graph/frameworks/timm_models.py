@@ -11,7 +11,7 @@ from npuflow.graph.frameworks.hub_files import download, read_config
 from npuflow.options import SourceOptions
 from npuflow.request.sources import Source
 
-_RESIZES = {"center": "crop", "squash": "stretch", "border": "letterbox"}
+_RESIZES = {"center": "crop", "squash": "squash", "border": "border"}
 
 
 def load(torch: Any, source: Source, options: SourceOptions) -> tuple[Any, Description]:
@@ -81,9 +81,8 @@ def _describe(timm: Any, module: Any, stated_classes: int | None) -> Description
         "color": "rgb",
         "resize": _RESIZES.get(data["crop_mode"], "crop"),
         "interpolation": "bicubic" if data["interpolation"] == "bicubic" else "bilinear",
+        "crop_share": data["crop_pct"],
     }
-    if preprocessing["resize"] == "crop":
-        preprocessing["crop_share"] = data["crop_pct"]
     names, aliases = _classes(timm, module, stated_classes)
     task = "classify" if module.num_classes else ""
     return Description("timm", task, (1, *data["input_size"]), preprocessing, names, aliases)
