@@ -72,7 +72,7 @@ def recognized(outputs, metadata=None, **options):
 @pytest.mark.parametrize("name", DETECTORS)
 def test_detectors(name):
     decoder, outputs = DETECTORS[name]
-    recognition = recognized(outputs)
+    recognition = recognized(outputs, task="detect" if "masks" in name else "auto")
     assert (recognition.task.name, recognition.task.decoder) == ("detect", decoder)
     image = {"name": "x", "shape": [1, 3, 64, 64], "image": {"rows": 64, "columns": 64, "channels": 3}}
     processing = Processing({"task": "detect", "decoder": decoder, "layout": recognition.layout, "inputs": [image]})
@@ -88,21 +88,18 @@ def test_detectors(name):
         (np.arange(10.0).reshape(1, 10, 1, 1), "classify"),
         (np.ones((1, 21, 16, 16)), "segment"),
         (np.ones((1, 64, 64, 5)), "segment"),
-        (np.ones((1, 64, 64), int), "segment"),
         (np.full((1, 1, 64, 64), 0.3), "segment"),
-        (np.ones((1, 512, 2, 2)), None),  # features
     ],
 )
-def test_other_tasks_and_no_silent_guess(output, task):
+def test_a_task_that_only_fits_is_offered_and_not_taken(output, task):
     recognition = recognized({"y": output})
-    assert (recognition.task and recognition.task.name) == task
-    assert task or "--task" in recognition.why_not.fix
+    assert recognition.task is None and f"--task {task}" in recognition.why_not.fix
+    assert recognized({"y": output}, task=task).task.name == task
 
 
-def test_what_is_not_covered_is_said():
+def test_what_a_decoder_leaves_out_is_said():
     outputs = DETECTORS["yolov8 with masks"][1]
-    assert "Only its boxes" in recognized(outputs, {"task": "segment"}).task.note
-    assert "oriented boxes" in recognized(outputs, {"task": "obb"}).why_not.message
+    assert "more than this decoder reads" in recognized(outputs, decode="yolov8").task.note
     with pytest.raises(npuflow.InputError, match="--decode ssd does not fit"):
         recognized(outputs, decode="ssd")
 

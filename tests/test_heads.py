@@ -192,6 +192,8 @@ def line(class_ids, count=12):
         (RANDOM.random((256, 25)), None),
         (RANDOM.random((1, 1600, 80)) ** 9, None),
         (np.full((1, 4, 16, 16), 0.25), "segment"),
+        (np.ones((1, 64, 64), int), "segment"),
+        (np.ones((1, 512, 2, 2)), None),  # features
         (5 * RANDOM.normal(size=(1, 21, 64, 64)), "segment"),
         (RANDOM.random((1, 3, 64, 64)), None),  # a denoised picture, or three masks
         (30 * RANDOM.random((1, 1, 64, 64)), None),  # depth

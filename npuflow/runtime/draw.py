@@ -75,12 +75,16 @@ class _Canvas:
     def write(self, text: str, x: float, y: float, class_id: int) -> None:
         if not text:
             return
-        text = "".join(letter if letter.isprintable() else "?" for letter in text[:60])
-        text = text if self._font else text.encode("latin-1", "replace").decode("latin-1")
-        width = self.pen.textlength(text, self._font) + 6
+        text, width = self._fitted(text)
         x = max(0, min(x, self.picture.width - width))
         self.pen.rectangle((x, y, x + width, y + self.height + 4), _colour(class_id))
         self.pen.text((x + 3, y), text, "white", self._font)
+
+    def _fitted(self, text: str) -> tuple[str, int]:
+        """What the font can write of it, and the width of that with its margins."""
+        text = "".join(letter if letter.isprintable() else "?" for letter in text[:60])
+        text = text if self._font else text.encode("latin-1", "replace").decode("latin-1")
+        return text, int(self.pen.textlength(text, self._font)) + 6
 
     def caption(self, lines: list[tuple[int, str]]) -> None:
         for row, (class_id, text) in enumerate(lines):
@@ -89,7 +93,7 @@ class _Canvas:
     def below(self, lines: list[str]) -> None:
         """Such pictures are often too small to write on, so the picture grows."""
         top = self.picture.height
-        width = max(self.picture.width, *(int(self.pen.textlength(line[:60], self._font)) + 7 for line in lines))
+        width = max(self.picture.width, *(self._fitted(line)[1] + 1 for line in lines))
         self.picture = self.picture.crop((0, 0, width, top + len(lines) * (self.height + 5)))
         self.pen = ImageDraw.Draw(self.picture)
         for row, line in enumerate(lines):

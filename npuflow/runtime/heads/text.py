@@ -75,7 +75,8 @@ def _decode(outputs: Feed, reading: Reading) -> Text:
     shares = table[steps] if are_scores(table) else softmax(table[steps])
     alphabet = layout.get("alphabet")
     text = "".join(alphabet[each] for each in class_ids) if alphabet else " ".join(map(str, class_ids))
-    return Text(text, float(shares.max(axis=1).mean()) if len(steps) else 0.0, class_ids)
+    # The padding of a short line is often read as a space.
+    return Text(text.strip(), float(shares.max(axis=1).mean()) if len(steps) else 0.0, class_ids)
 
 
 HEAD = Head("text", _recognize, _decode)
