@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from npuflow.basics.errors import InputError
 from npuflow.basics.text import read_text
 from npuflow.datasets import Box, ModelClasses, dataset_files
+from npuflow.datasets.exif import upright_mask
 from npuflow.store.input_log import InputLog
 from tests.test_datasets import CORNERS, PETS, ROW, boxes, coco, read, write
 
@@ -106,6 +107,7 @@ def test_boxes_follow_an_exif_turn(orientation, as_stored, form):
     write({"labels.json": json.dumps(document)} if form == "coco" else {"a.xml": voc("cat", seen.size, bright(seen))})
     ((box,),) = boxes(read("set", PETS))
     assert box.corners == pytest.approx(np.divide(bright(upright), upright.size * 2))
+    assert bright(upright_mask(seen, Path("set/a.jpg"))) == bright(upright)
 
 
 HEAD = "<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>"

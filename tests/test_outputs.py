@@ -17,7 +17,7 @@ from tests.support import cli, cli_json, finding, ids, save, small_net, snapshot
 
 
 def simulate(model="net.onnx", out="out", **options):
-    return npuflow.compile(model, 720, out, backend="simulator", **options)
+    return npuflow.compile(model, 720, out, backend="simulator", **{"auto": False} | options)
 
 
 def test_a_failure_leaves_an_earlier_good_run_whole(in_place):
@@ -66,7 +66,7 @@ def test_a_simulated_job_goes_beside_a_nef_and_fails(in_place):
 
 def test_a_broken_build_goes_beside_a_better_one():
     def broken(out):
-        return simulate(save("c = Conv(x, w) y = Softsign(c)", w=(8, 8, 1, 1)), out, auto=False)
+        return simulate(save("c = Conv(x, w) y = Softsign(c)", w=(8, 8, 1, 1)), out)
 
     simulate(small_net())
     good = snapshot("out")

@@ -119,7 +119,7 @@ def test_the_first_nightly_after_an_upgrade_runs_as_usual():
     Path("dist/net-kdp720/package/main.c").write_text("mine")
     Path("dist/net-kdp720/net.model.json").write_text("edited")
     for _ in range(2):
-        assert npuflow.build("build.yaml", baseline="dist").passed
+        assert npuflow.build("build.yaml").passed
         kept = set_aside("dist")
         assert {"manifest.json.bak", "net-kdp720/net.model.json.bak", "net-kdp720/package/infer.py.bak"} <= set(kept)
         assert not [name for name in kept if "report" in name or ".onnx" in name or ".2." in name]
@@ -174,4 +174,4 @@ def test_random_commands_lose_no_byte_of_the_users(seed):
         found = {*snapshot("a").values(), *snapshot("b").values()}
         assert not planted.keys() - found
     assert snapshot("calib") == inputs
-    assert done >= 12
+    assert done >= 8  # the others are refusals

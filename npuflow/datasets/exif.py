@@ -3,10 +3,15 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from npuflow.basics.errors import InputError, one_line
 from npuflow.datasets.records import Box
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _ORIENTATION = 274
 # For each orientation that swaps the sides: whether it then mirrors left and right, and top and bottom.
@@ -14,20 +19,32 @@ _QUARTER_TURNS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (Fals
 
 
 def upright_boxes(boxes: Iterable[Box], image: Path, labelled_size: Sequence[float]) -> tuple[Box, ...]:
-    """The size that the labels state shows which way they were made. Where it cannot, they count as upright."""
-    try:
-        (width, height), orientation = _header(image)
-    except InputError:
-        return tuple(boxes)  # scoring names the picture that it cannot read
-    as_stored = (width - height) * (labelled_size[0] - labelled_size[1]) > 0
-    if orientation not in _QUARTER_TURNS or not as_stored:
-        return tuple(boxes)
-    return tuple(_turned(box, *_QUARTER_TURNS[orientation]) for box in boxes)
+    turn = _turn_to_make(image, labelled_size)
+    return tuple(_turned(box, *turn) if turn else box for box in boxes)
+
+
+def upright_mask(mask: "Image", image: Path) -> "Image":
+    from PIL.Image import Transpose
+
+    if turn := _turn_to_make(image, mask.size):
+        for step in (Transpose.TRANSPOSE, *compress((Transpose.FLIP_LEFT_RIGHT, Transpose.FLIP_TOP_BOTTOM), turn)):
+            mask = mask.transpose(step)
+    return mask
 
 
 def upright_size(image: Path) -> tuple[int, int]:
     (width, height), orientation = _header(image)
     return (height, width) if orientation in _QUARTER_TURNS else (width, height)
+
+
+def _turn_to_make(image: Path, labelled_size: Sequence[float]) -> tuple[bool, bool] | None:
+    """The size of the labels shows which way they were made. Where it cannot, they count as upright."""
+    try:
+        (width, height), orientation = _header(image)
+    except InputError:
+        return None  # scoring names the picture that it cannot read
+    as_stored = (width - height) * (labelled_size[0] - labelled_size[1]) > 0
+    return _QUARTER_TURNS.get(orientation) if as_stored else None
 
 
 def _turned(box: Box, mirrors_x: bool, mirrors_y: bool) -> Box:

@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image
 
 from npuflow.basics.errors import InputError, one_line
+from npuflow.datasets.exif import upright_mask
 from npuflow.datasets.records import Example
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.processing import Processing
@@ -22,7 +23,8 @@ def labelled_mask(example: Example, framing: Framing, processing: Processing, in
     assert path
     try:
         with Image.open(io.BytesIO(inputs.read_bytes(path))) as picture:
-            mask = np.asarray(picture.resize(framing.size, Image.Resampling.NEAREST)).astype(np.int32)
+            upright = upright_mask(picture, example.image)
+            mask = np.asarray(upright.resize(framing.size, Image.Resampling.NEAREST)).astype(np.int32)
     except Exception as error:  # Pillow's decoders raise many types
         raise InputError(f"The mask {path} cannot be read ({one_line(error, 80)}). Mend or remove it.") from error
     if mask.ndim == 3:
