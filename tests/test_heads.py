@@ -238,6 +238,17 @@ def test_a_line_of_text(class_ids, labels, text, axes):
     assert (name, shown(processing, outputs)) == ("text", {"text": text, "score": 0.89})
 
 
+def test_the_alphabet_comes_from_the_metadata_unless_labels_are_given_later():
+    outputs = {"y": line([0, 1, 0, 0, 2, 0], 4)}
+    processing = picked(outputs, (16, 40), {"character": "a\nb\nc"})[1]
+    assert shown(processing, outputs)["text"] == "ab"
+    processing.description["labels"] = ["x", "y", "z"]
+    assert shown(processing, outputs)["text"] == "xy"
+    processing.description["labels"] = list("vwxyz")
+    with pytest.raises(HostError, match="5 lines"):
+        shown(processing, outputs)
+
+
 def test_vectors_and_values():
     outputs = {"a": np.array([[150, 0.1]]), "b": np.array([[-2.0]])}
     described = shown(picked(outputs, task="values", labels=["x", "y", "z"])[1], outputs)

@@ -70,7 +70,7 @@ class Processing:
         framing = framing or Framing(self.input_size)
         if issubclass(self.result_type, Detections):
             return select(self.candidates(outputs, least), self.result_type, framing, least)
-        reading = Reading(self.description["layout"], framing, least, self._color)
+        reading = Reading(self.description["layout"], framing, least, self._color, self.description.get("labels", ()))
         name = self.description["decoder"]
         if self._decode:  # it stands in for the model's one output
             outputs = {"": np.asarray(self._call_decoder(outputs))[None]}

@@ -63,6 +63,7 @@ class Reading:
     """Rows that cannot score over this need not be decoded."""
     color: str = "rgb"
     """The order of the input's channels."""
+    labels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Sequence
+
 import numpy as np
 
 from ..arrays import Array, Feed, softmax
@@ -21,7 +23,7 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
         return None
     table = first.reshape(long_axes)
     stated = evidence.metadata.get("character", "").splitlines()
-    letters = list(evidence.labels[0] if len(evidence.labels) == 1 else evidence.labels) or stated
+    letters = evidence.labels or stated
     rows, columns = evidence.size or (0, 0)
     readings = []
     for transposed in (False, True):
@@ -31,7 +33,7 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
             winners = np.concatenate([each.argmax(axis=1) for each in tables])
             blanks, blank = max(((winners == at).mean(), -at) for at in (0, count - 1))
             shares = sum_to_one(tables[0]) or (tables[0].max() <= 1e-3 and sum_to_one(np.exp(tables[0])))
-            readings.append((shares, bool(letters) and 0 <= count - len(letters) <= 2, blanks, transposed, -blank))
+            readings.append((shares, bool(_alphabet(letters, count, 0)), blanks, transposed, -blank))
     if not readings:
         return None
     shares, has_alphabet, blanks, transposed, blank = max(readings)
@@ -41,15 +43,18 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     if not (sure or (shares and is_line)):
         return None
     layout = {"output": name, "transposed": transposed, "blank": int(blank)}
-    if has_alphabet:
-        layout["alphabet"] = _alphabet(letters, count, blank)
-    elif letters:
+    if _alphabet(stated, count, blank):
+        layout["letters"] = stated
+    if evidence.labels and not has_alphabet:
         layout["classes"] = count - 1  # so that the number of labels is refused
     return Match(layout, _PADDLE_FEEDING if stated else {}, sure=bool(sure))
 
 
-def _alphabet(letters: list[str], count: int, blank: int) -> list[str]:
-    """A list may leave out the blank, and a space at its end. An empty line is a space."""
+def _alphabet(letters: Sequence[str], count: int, blank: int) -> list[str]:
+    """A list may leave out the blank, and a space at its end. An empty line is a space. Empty if it does not fit."""
+    letters = letters[0] if len(letters) == 1 else letters
+    if not letters or not 0 <= count - len(letters) <= 2:
+        return []
     alphabet = [letter or " " for letter in letters] + [" "] * (count - len(letters) == 2)
     if len(alphabet) < count:
         alphabet.insert(blank, "")
@@ -73,7 +78,10 @@ def _decode(outputs: Feed, reading: Reading) -> Text:
     steps = np.flatnonzero((winners != layout.get("blank", 0)) & (np.diff(winners, prepend=-1) != 0))
     class_ids = winners[steps]
     shares = table[steps] if are_scores(table) else softmax(table[steps])
-    alphabet = layout.get("alphabet")
+    letters = reading.labels or layout.get("letters", ())
+    alphabet = _alphabet(letters, table.shape[1], layout.get("blank", 0))
+    if letters and not alphabet:
+        raise HostError(f"The alphabet has {len(letters)} lines, and the model has {table.shape[1] - 1} characters.")
     text = "".join(alphabet[each] for each in class_ids) if alphabet else " ".join(map(str, class_ids))
     # The padding of a short line is often read as a space.
     return Text(text.strip(), float(shares.max(axis=1).mean()) if len(steps) else 0.0, class_ids)
