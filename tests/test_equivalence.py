@@ -1,5 +1,7 @@
 """What counts as the same result, which every rewrite and simplification is held to."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -126,3 +128,21 @@ def test_an_inner_shape_that_is_declared_wrongly_is_not_verified(monkeypatch):
                  "float[1,4,9,9] x")  # fmt: skip
     with pytest.raises(npuflow.NpuflowError, match="'p' is declared as 1x4x6x6 and runs as 1x4x5x5"):
         npuflow.prepare(model, 720, "out", rewrite=False)
+
+
+def test_an_output_that_is_quiet_on_noise_is_compared_before_its_sigmoid(monkeypatch):
+    model = save(
+        "a = Conv(x, w) d = Div(a, six) h = Conv(d, v, b) y = Sigmoid(h)",
+        w=(8, 8, 1, 1),
+        six=6.0,
+        v=(1, 8, 1, 1),
+        b=[-30.0],
+    )
+    assert npuflow.prepare(model, 720, "out").preparation.verified
+
+    def spoil(graph, *_):
+        return replace(graph, constants={name: 1.1 * value for name, value in graph.constants.items()}), []
+
+    monkeypatch.setattr("npuflow.stages.prepare._rewritten", spoil)
+    with pytest.raises(npuflow.NpuflowError, match="changed its results"):
+        npuflow.prepare(model, 720, "spoiled")

@@ -1,6 +1,7 @@
 """Run the user's model and the prepared one on the same input, and compare them."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,7 @@ from npuflow.judge.catalogue.model import APPROXIMATED
 from npuflow.report import Finding
 
 _HALF_TOLERANCE = 3e-2
-
-
+_QUIET = 1e-3
 _REFERENCE_MACS = 5e7  # ONNX's own evaluator is too slow for more
 
 
@@ -32,6 +32,9 @@ def compare_with_original(original: ModelProto, legal: Legalized, prepared: Prep
     declared = Graph([], list(types), [], {}, {}, types, {})
     original_feed = {name: original_feed[name].astype(declared.dtype(name)) for name in types}
     reference, expected = _run_original(original, legal.graph, original_feed)
+    if logits := _with_quiet_outputs_as_logits(reference, expected, prepared):
+        reference, prepared = logits
+        expected = Session(reference).run(original_feed)
     tolerance = _HALF_TOLERANCE if legal.half_precision else 1e-4
     try:
         if prepared.exact:  # close forms excuse nothing else: the steps before them and the cut are each compared
@@ -51,6 +54,39 @@ def compare_with_original(original: ModelProto, legal: Legalized, prepared: Prep
     except MisdeclaredShapeError as error:
         return Comparison(str(error))
     return compare_results(reference, original_feed, expected, results, tolerance)
+
+
+def _with_quiet_outputs_as_logits(
+    reference: ModelProto, expected: Feed, prepared: Prepared
+) -> tuple[ModelProto, Prepared] | None:
+    """On noise a detector's last Sigmoid gives next to 0, which shows only its own rounding. Its input shows more."""
+    ours = prepared.whole.producers
+    quiet = [
+        name
+        for name, values in expected.items()
+        if name in ours and ours[name].op == "Sigmoid" and np.abs(values).max(initial=0) < _QUIET
+    ]
+    if not quiet:
+        return None
+    model = ModelProto()
+    model.CopyFrom(reference)
+    theirs = {node.output[0]: node for node in model.graph.node}
+    for name in quiet:
+        node = theirs[name]
+        while node.op_type == "Identity" and node.input[0] in theirs:
+            node = theirs[node.input[0]]
+        if node.op_type != "Sigmoid":
+            return None
+        node.op_type = "Identity"
+
+    def bare(graph: Any) -> Any:
+        if graph is None:
+            return None
+        last = {node for node in graph.nodes if node.op == "Sigmoid" and node.output in quiet}
+        return replace(graph, nodes=[replace(node, op="Identity") if node in last else node for node in graph.nodes])
+
+    parts = {role: bare(getattr(prepared, role)) for role in ("whole", "npu", "tail", "exact")}
+    return model, replace(prepared, **parts)
 
 
 def _run_original(original: ModelProto, graph: Graph, feed: Feed) -> tuple[ModelProto, Feed]:
