@@ -15,7 +15,10 @@ from npuflow.runtime.heads import HEAD_NAMES
 DEFAULT_IMAGE = "kneron/toolchain:v0.33.1"
 DEFAULT_AIM = 1.0
 FIRST_USER_MODEL_ID = 32768
-TASK_NAMES = ("classify", "detect", "segment")  # each is a folder in npuflow/tasks
+TASK_NAMES = (  # each is a folder in npuflow/tasks
+    *("classify", "detect", "segment", "pose", "instances", "oriented"),
+    *("keypoints", "embed", "text", "image", "values"),
+)
 PER_INPUT_KEYS = ("input_kind", "norm", "mean", "std", "color", "resize", "crop_share", "interpolation", "bit_depth")
 ONLY_INPUT = ""  # the key for a value given without an input's name
 

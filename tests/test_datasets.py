@@ -19,6 +19,7 @@ from tests.support import ROOT
 PETS = ModelClasses(3, ["dog", "cat", "guinea pig"], ["n00000002", "n00000001", "n00000003"])
 THREE = ModelClasses(3)
 ROW = "1 0.5 0.5 0.5 0.25\n"
+USUAL = ("boxes", "masks", "classes")
 CORNERS = (0.25, 0.375, 0.75, 0.625)
 
 
@@ -29,8 +30,8 @@ def write(files, root="set"):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
-def read(path="set", classes=THREE, task=None):
-    return read_dataset(Path(path), task, classes, InputLog())
+def read(path="set", classes=THREE, kind=None):
+    return read_dataset(Path(path), [kind] if kind else USUAL, classes, InputLog())
 
 
 def labels(dataset):
@@ -94,9 +95,9 @@ def test_each_layout_gives_the_val_boxes_and_a_key_that_covers_what_was_read(lay
             opened.append(path)
             return super().read_bytes(path)
 
-    dataset = read_dataset(Path(path), None, THREE, Log())
+    dataset = read_dataset(Path(path), USUAL, THREE, Log())
     (example,) = dataset.examples
-    assert (dataset.task, example.image.stem, example.boxes) == ("detect", "a", (Box(1, CORNERS),))
+    assert (example.image.stem, example.boxes) == ("a", (Box(1, CORNERS),))
     assert not example.image.parent.name.startswith("train")
     assert opened
     assert {*opened, example.image} <= set(dataset_files(Path(path), InputLog()))
@@ -311,10 +312,10 @@ def test_masks(files):
     write(files)
     dataset = read()
     (example,) = dataset.examples
-    assert (dataset.task, example.image.name, example.mask.name) == ("segment", "a.jpg", "a.png")
-    assert example.mask in dataset_files(Path("set"), InputLog())
-    with pytest.raises(InputError, match="task segment, but the task is detect"):
-        read(task="detect")
+    assert (example.image.name, example.picture.name) == ("a.jpg", "a.png")
+    assert example.picture in dataset_files(Path("set"), InputLog())
+    with pytest.raises(InputError, match="has masks as labels, and the model.s task needs boxes"):
+        read(kind="boxes")
 
 
 def test_the_reference_sets(shared):
@@ -322,7 +323,7 @@ def test_the_reference_sets(shared):
     detect = read(path, ModelClasses(80))
     rows = sum(len(file.read_text().splitlines()) for file in (path / "labels/val2017").iterdir())
     assert (len(detect.examples), sum(map(len, boxes(detect))), detect.class_names[79]) == (128, rows, "toothbrush")
-    assert len(read(path, ModelClasses(None), "segment").examples) == 100
+    assert len(read(path, ModelClasses(None), "masks").examples) == 100
     classify = read(shared / "trained/imagenet1000", ModelClasses(1000))
     assert [example.class_id for example in classify.examples] == list(range(1000))
 

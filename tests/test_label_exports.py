@@ -62,7 +62,7 @@ def test_the_list_of_another_set_is_not_taken():
 
 def test_each_of_several_exports_has_its_own_list():
     write(labelled("one") | labelled("two") | {"one/classes.txt": LIST, "two/classes.txt": WRONG})
-    assert boxes(read("set", PETS, "detect")) == [(Box(2, CORNERS),), (Box(1, CORNERS),)]
+    assert boxes(read("set", PETS, "boxes")) == [(Box(2, CORNERS),), (Box(1, CORNERS),)]
 
 
 def test_two_lists_that_differ_are_named():

@@ -11,6 +11,9 @@ from npuflow.runtime.errors import UnreadablePictureError
 from npuflow.runtime.feed import ImageFormat, open_picture
 from npuflow.store.input_log import InputLog
 
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of a picture's sides."""
+
 
 def image_format(preprocessing: Preprocessing, shape: Shape, dtype: str) -> ImageFormat:
     """For an embedded normalization this is the device's scaling alone: the model does the rest."""
@@ -42,3 +45,11 @@ def read_picture(path: Path, bit_depth: int | None, inputs: InputLog) -> Image.I
             "no such file" if isinstance(error, FileNotFoundError) else error.strerror
         ) from error
     return open_picture(data, bit_depth)
+
+
+def cropped(picture: Image.Image, region: Region | None) -> Image.Image:
+    """Beyond the picture's edges it is black."""
+    if region is None:
+        return picture
+    left, top, right, bottom = (round(share * side) for share, side in zip(region, picture.size * 2, strict=True))
+    return picture.crop((left, top, max(right, left + 1), max(bottom, top + 1)))

@@ -13,7 +13,7 @@ from npuflow.basics.parallel import map_ahead
 from npuflow.basics.text import dimensions, short_path
 from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
-from npuflow.calibration.images import image_format, read_picture
+from npuflow.calibration.images import Region, cropped, image_format, read_picture
 from npuflow.calibration.synthetic import dead_leaves
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed
@@ -35,6 +35,8 @@ class Sample:
     framing: Framing | None = None
     bits_used: int | None = None
     """For a 16-bit picture whose depth was not given."""
+    region: Region | None = None
+    """The part of the picture that was taken, if not all."""
 
 
 class SkippedSampleError(Exception):
@@ -111,7 +113,10 @@ class SampleSource:
         ((name, column),) = self._columns.items()
         path = column[row]
         assert isinstance(path, Path)
-        return load_picture(path, name, self.formats[name], self._inputs, np.random.default_rng([row, seed]))
+        random = np.random.default_rng([row, seed])
+        side = random.uniform(*_CROP_SIDES)
+        left, top = (1 - side) * random.random(2)
+        return load_picture(path, name, self.formats[name], self._inputs, (left, top, left + side, top + side))
 
     def close(self) -> None:
         for reader in self._readers.values():
@@ -166,18 +171,14 @@ def readable_samples(
 
 
 def load_picture(
-    path: Path, input_name: str, form: ImageFormat, inputs: InputLog, cropping: np.random.Generator | None = None
+    path: Path, input_name: str, form: ImageFormat, inputs: InputLog, region: Region | None = None
 ) -> Sample:
     try:
         picture = read_picture(path, form.bit_depth, inputs)
     except UnreadablePictureError as error:
         raise SkippedSampleError(f"{short_path(path)} ({error})") from error
-    if cropping:
-        size = np.ceil(np.array(picture.size) * cropping.uniform(*_CROP_SIDES))
-        corner = np.floor((picture.size - size) * cropping.random(2))
-        picture = picture.crop((*corner.tolist(), *(corner + size).tolist()))
-    pixels, framing = form.fit(picture)
-    return Sample({input_name: form.normalize(pixels)}, path, framing, picture.info.get("bits_used"))
+    pixels, framing = form.fit(cropped(picture, region))
+    return Sample({input_name: form.normalize(pixels)}, path, framing, picture.info.get("bits_used"), region)
 
 
 def _files_for(name: str, graph: Graph, options: CalibrationOptions, inputs: InputLog) -> list[Path]:

@@ -1,4 +1,4 @@
-"""A folder of images for each class."""
+"""A folder of images for each class, or for each identity."""
 
 from pathlib import Path
 
@@ -9,11 +9,11 @@ from npuflow.datasets.records import Dataset, Example, ModelClasses, Source
 from npuflow.store.input_log import InputLog
 
 
-def class_folder_source(root: Path, inputs: InputLog) -> Source | None:
+def class_folder_sources(root: Path, inputs: InputLog) -> list[Source]:
     by_label = {folder.name: images for folder in folders_in(root, inputs) if (images := images_below(folder, inputs))}
     loose = [file for file in files_in(root, inputs) if is_image(file.name)]
     if not by_label:
-        return None
+        return []
 
     def read(classes: ModelClasses) -> Dataset:
         numbering, how = number_labels({label: str(root / label) for label in by_label}, classes)
@@ -25,6 +25,14 @@ def class_folder_source(root: Path, inputs: InputLog) -> Source | None:
         if loose:
             notes.append(f"Left out {plural(len(loose), 'image')} outside the class folders.")
         examples = [Example(image, numbering[label]) for label, images in by_label.items() for image in images]
-        return Dataset("classify", examples, label_names(numbering, classes), notes)
+        return Dataset(examples, label_names(numbering, classes), notes)
 
-    return Source("classify", [image for images in by_label.values() for image in images] + loose, read)
+    def read_identities(_: ModelClasses) -> Dataset:
+        folders = enumerate(by_label.values())
+        return Dataset([Example(image, number) for number, images in folders for image in images], {}, [])
+
+    files = [image for images in by_label.values() for image in images] + loose
+    return [
+        Source("classes", files, read, lambda count: count == len(by_label)),
+        Source("identities", files, read_identities, lambda _: False),
+    ]

@@ -1,9 +1,11 @@
-"""COCO's JSON: images, categories, and annotations with boxes in pixels."""
+"""COCO's JSON: images, categories, and annotations with boxes, keypoints and outlines in pixels."""
 
 import json
 import math
 import re
 from collections import defaultdict
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from npuflow.datasets.classes import (
 )
 from npuflow.datasets.disk import find_file, shown, split_folder, text_of
 from npuflow.datasets.exif import upright_boxes
-from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.datasets.records import OBJECT_KINDS, Box, Dataset, Example, Kind, ModelClasses, Source, clipped
 from npuflow.store.input_log import InputLog
 
 MAX_JSON_BYTES = 500_000_000
@@ -29,19 +31,24 @@ MAX_JSON_BYTES = 500_000_000
 STANDARD_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 
 Record = dict[str, Any]
+_FIELDS: dict[Kind, str] = {"keypoints": "keypoints", "outlines": "segmentation"}
 
 
-def coco_source(path: Path, inputs: InputLog) -> Source:
-    document = _load(path, inputs)
+def coco_sources(path: Path, inputs: InputLog) -> list[Source]:
+    document = _load(path, inputs, "boxes")
     entries = _by_id(document, "images", path)
     names = {key: str(entry.get("file_name", "")) for key, entry in entries.items()}
     images = _find_images(path, names, inputs)
-    return Source("detect", [path, *images.values()], lambda classes: _read(path, document, entries, images, classes))
+
+    def read(kind: Kind, classes: ModelClasses) -> Dataset:
+        return _read(path, document if kind == "boxes" else _load(path, inputs, kind), entries, images, classes, kind)
+
+    return [Source(kind, [path, *images.values()], partial(read, kind)) for kind in OBJECT_KINDS]
 
 
-def _load(path: Path, inputs: InputLog) -> Record:
+def _load(path: Path, inputs: InputLog, kind: Kind) -> Record:
     try:
-        document = json.loads(text_of(path, inputs, MAX_JSON_BYTES), object_hook=_without_outlines)
+        document = json.loads(text_of(path, inputs, MAX_JSON_BYTES), object_hook=partial(_only_for, kind))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: this is not valid JSON: {error.msg}.") from error
     except (ValueError, RecursionError) as error:
@@ -55,10 +62,10 @@ def _load(path: Path, inputs: InputLog) -> Record:
     return dict(document)
 
 
-def _without_outlines(record: Record) -> Record:
-    """Outlines are most of a file's memory, and only boxes are scored."""
-    record.pop("segmentation", None)
-    record.pop("keypoints", None)
+def _only_for(kind: Kind, record: Record) -> Record:
+    """Outlines and keypoints are most of a file's memory, so they are kept only where they are scored."""
+    for other in _FIELDS.keys() - {kind}:
+        record.pop(_FIELDS[other], None)
     return record
 
 
@@ -112,7 +119,7 @@ def _splits_unless_named(base: Path, words: list[str], inputs: InputLog) -> list
 
 
 def _read(
-    path: Path, document: Record, entries: dict[str, Record], images: dict[str, Path], classes: ModelClasses
+    path: Path, document: Record, entries: dict[str, Record], images: dict[str, Path], classes: ModelClasses, kind: Kind
 ) -> Dataset:
     categories = _categories(document, path)
     used = {_key(annotation.get("category_id")) for annotation in document["annotations"]}
@@ -131,7 +138,8 @@ def _read(
         class_id = class_ids[category_id]
         if image_id in images and class_id is not None:
             crowd = _key(annotation.get("iscrowd")).lower() in ("1", "true")
-            boxes[image_id].append(Box(class_id, _corners(annotation.get("bbox"), sizes[image_id], where), crowd))
+            box = Box(class_id, _corners(annotation.get("bbox"), sizes[image_id], where), crowd)
+            boxes[image_id].append(_with(kind, box, annotation, sizes[image_id], where) if kind in _FIELDS else box)
     if not boxes:
         raise InputError(f"{path} has no boxes for the images that were found, so nothing can be scored.")
     notes = [note]
@@ -139,7 +147,7 @@ def _read(
         notes.append(f"Left out {plural(missing, 'image')} that the JSON lists and that could not be found.")
     examples = [Example(image, boxes=upright_boxes(boxes[key], image, sizes[key])) for key, image in images.items()]
     class_names = dict(enumerate(classes.names)) | {class_id: categories[key] for key, class_id in numbering.items()}
-    return Dataset("detect", examples, class_names, notes)
+    return Dataset(examples, class_names, notes)
 
 
 def _categories(document: Record, path: Path) -> dict[int, str]:
@@ -215,3 +223,19 @@ def _corners(bbox: object, size: list[float], where: str) -> tuple[float, float,
         raise InputError(f"{where}: `bbox` is {shown(bbox)}. Write [left, top, width, height] in pixels.")
     left, top, width, height = values
     return clipped(left / size[0], top / size[1], (left + width) / size[0], (top + height) / size[1])
+
+
+def _with(kind: Kind, box: Box, annotation: Record, size: list[float], where: str) -> Box:
+    """The box with its keypoints or its outlines."""
+    given = annotation.get(_FIELDS[kind])
+    area = _numbers([annotation.get("area")])
+    box = replace(box, area=area[0] / math.prod(size) if area else None)
+    if kind == "keypoints" and (values := _numbers(given)) and len(values) % 3 == 0:
+        points = zip(values[::3], values[1::3], values[2::3], strict=True)
+        return replace(box, points=tuple((x / size[0], y / size[1], seen) for x, y, seen in points))
+    if kind == "outlines" and isinstance(given, dict) and {"counts", "size"} <= given.keys():
+        return replace(box, runs=json.dumps(given))
+    lines = list(map(_numbers, given)) if kind == "outlines" and isinstance(given, list) else []
+    if lines := [line for line in lines if len(line) >= 6 and len(line) % 2 == 0]:
+        return replace(box, outlines=tuple(tuple(v / size[at % 2] for at, v in enumerate(line)) for line in lines))
+    raise InputError(f"{where}: `{_FIELDS[kind]}` is {shown(given)}. Use labels that have it, or score --task detect.")

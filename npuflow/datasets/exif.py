@@ -51,7 +51,17 @@ def _turned(box: Box, mirrors_x: bool, mirrors_y: bool) -> Box:
     top, left, bottom, right = box.corners
     left, right = (1 - right, 1 - left) if mirrors_x else (left, right)
     top, bottom = (1 - bottom, 1 - top) if mirrors_y else (top, bottom)
-    return replace(box, corners=(left, top, right, bottom))
+
+    def moved(x: float, y: float) -> tuple[float, float]:
+        return 1 - y if mirrors_x else y, 1 - x if mirrors_y else x
+
+    points = tuple((*moved(x, y), seen) for x, y, seen in box.points)
+    outlines = tuple(
+        tuple(value for pair in zip(line[::2], line[1::2], strict=True) for value in moved(*pair))
+        for line in box.outlines
+    )
+    # Run lengths hold crowds, which only excuse detections, so their box can stand for them.
+    return replace(box, corners=(left, top, right, bottom), points=points, outlines=outlines, runs=None)
 
 
 def _header(image: Path) -> tuple[tuple[int, int], int]:

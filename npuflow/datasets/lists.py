@@ -19,17 +19,39 @@ _SEPARATORS = "\t,;|"
 _QUOTES = "\"'“”‘’"
 _SUFFIX = "|".join(map(re.escape, sorted(IMAGE_SUFFIXES)))
 _PATH_END = re.compile(rf"(?:{_SUFFIX})[{_QUOTES}]?(?=[\s,;|]|$)", re.IGNORECASE)
-_LABEL_HEADINGS = ("label", "class", "classid", "labelid", "classname", "labelname", "category", "target")
+_LABEL_HEADINGS = ("label", "class", "classid", "labelid", "classname", "labelname", "category", "target", "text")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
     image: Path
-    label: str
+    cells: list[str]
+    """All but the image's."""
+    label_at: int | None
+    """The cell that the header calls the label."""
+    where: str
+
+    @property
+    def label(self) -> str:
+        if self.label_at is not None:
+            return self.cells[self.label_at]
+        if len(filled := list(filter(None, self.cells))) > 1:
+            raise InputError(
+                f"{self.where}: several columns could be the label. Add a header that calls one `label`, "
+                "or put quotes around a name that holds the separator."
+            )
+        return "".join(filled)
 
 
-def read_rows(path: Path, inputs: InputLog, root: Path | None = None) -> list[Row]:
+@dataclass(frozen=True)
+class Table:
+    rows: list[Row]
+    headings: list[str]
+    """Of all columns but the image's. Empty without a header."""
+
+
+def read_table(path: Path, inputs: InputLog, root: Path | None = None) -> Table:
     """`root` is one more folder that the paths may start from."""
     lines = list(lines_of(path, inputs))
     start = next((index for index, (_, line) in enumerate(lines[: MAX_HEADER_LINES + 1]) if _PATH_END.search(line)), -1)
@@ -46,18 +68,24 @@ def read_rows(path: Path, inputs: InputLog, root: Path | None = None) -> list[Ro
         cells = _cells(line, separator, where)
         if cells == headings:  # lists that were joined repeat their header
             continue
-        entry, label = _entry_and_label(cells, label_column if len(cells) >= len(headings) else None, where)
+        column = next((index for index, cell in enumerate(cells) if is_image(cell)), None)
+        if column is None:
+            raise InputError(f"{where}: {shown(' '.join(cells))} names no image. Write a path, then its label.")
+        label_at = None
+        if label_column is not None and label_column != column and len(cells) >= len(headings):
+            label_at = label_column - (label_column > column)
+        entry = cells.pop(column)
         # CVAT starts its paths with the `data/` that Darknet would have the export in.
         image = (
             find_file(entry, homes[:1]) or find_file(entry.removeprefix("data/"), homes[:1]) or find_file(entry, homes)
         )
         if image is None:
             raise InputError(f"{where}: the image {shown(entry)} does not exist. Write paths from the list's folder.")
-        rows.append(Row(number, image, label))
-    return rows
+        rows.append(Row(number, image, cells, label_at, where))
+    return Table(rows, [heading for index, heading in enumerate(headings) if index != column])
 
 
-def label_list_source(path: Path, rows: list[Row]) -> Source:
+def label_list_sources(path: Path, rows: list[Row]) -> list[Source]:
     def read(classes: ModelClasses) -> Dataset:
         places: dict[str, str] = {}
         for row in rows:
@@ -75,9 +103,25 @@ def label_list_source(path: Path, rows: list[Row]) -> Source:
         repeats = len(rows) - len(by_image)
         notes = [how, *([f"Left out {plural(repeats, 'repeated line')}."] if repeats else [])]
         examples = [Example(image, numbering[row.label]) for image, row in by_image.items()]
-        return Dataset("classify", examples, label_names(numbering, classes), notes)
+        return Dataset(examples, label_names(numbering, classes), notes)
 
-    return Source("classify", [path, *(row.image for row in rows)], read)
+    def read_identities(_: ModelClasses) -> Dataset:
+        numbers = {label: number for number, label in enumerate(dict.fromkeys(row.label for row in rows))}
+        return Dataset([Example(row.image, numbers[row.label]) for row in rows], {}, [])
+
+    def read_text(_: ModelClasses) -> Dataset:
+        return Dataset([Example(row.image, text=row.label) for row in rows], {}, [])
+
+    def are_classes(count: int | None) -> bool:
+        told = [row for row in rows if row.label_at is not None or sum(map(bool, row.cells)) == 1]
+        return len(told) == len(rows) and len({row.label for row in told}) == count
+
+    files = [path, *(row.image for row in rows)]
+    return [
+        Source("classes", files, read, are_classes),
+        Source("identities", files, read_identities, lambda _: False),
+        Source("text", files, read_text),
+    ]
 
 
 def _separator(line: str) -> str | None:
@@ -111,18 +155,3 @@ def _unquoted(cell: str) -> str:
 def _label_column(headings: list[str]) -> int | None:
     plain = [re.sub(r"[\W_]", "", heading.lower()) for heading in headings]
     return next((plain.index(name) for name in _LABEL_HEADINGS if name in plain and len(plain) > 1), None)
-
-
-def _entry_and_label(cells: list[str], label_column: int | None, where: str) -> tuple[str, str]:
-    column = next((index for index, cell in enumerate(cells) if is_image(cell)), None)
-    if column is None:
-        raise InputError(f"{where}: {shown(' '.join(cells))} names no image. Write a path, then its label.")
-    if label_column is not None and label_column != column:
-        return cells[column], cells[label_column]
-    others = [cell for index, cell in enumerate(cells) if cell and index != column]
-    if len(others) > 1:
-        raise InputError(
-            f"{where}: several columns could be the label. Add a header that calls one `label`, "
-            "or put quotes around a name that holds the separator."
-        )
-    return cells[column], "".join(others)

@@ -33,10 +33,10 @@ def mask_source(
     def read(classes: ModelClasses) -> Dataset:
         missing = len(images) - len(pairs)
         notes = [f"Left out {plural(missing, 'image')} without a mask."] if missing else []
-        examples = [Example(image, mask=mask) for image, mask in pairs.items()]
-        return Dataset("segment", examples, dict(enumerate(classes.names)) | dict(names or {}), notes)
+        examples = [Example(image, picture=mask) for image, mask in pairs.items()]
+        return Dataset(examples, dict(enumerate(classes.names)) | dict(names or {}), notes)
 
-    return Source("segment", [*images, *pairs.values()], read)
+    return Source("masks", [*images, *pairs.values()], read)
 
 
 def _is_mask(file: Path) -> bool:

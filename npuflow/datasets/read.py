@@ -2,45 +2,53 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from npuflow.basics.errors import InputError, file_errors
 from npuflow.basics.text import listing, printable
-from npuflow.datasets.class_folders import class_folder_source
-from npuflow.datasets.coco import coco_source
+from npuflow.datasets.class_folders import class_folder_sources
+from npuflow.datasets.coco import coco_sources
 from npuflow.datasets.disk import YAML_SUFFIXES, files_in, images_below, is_image, split_folder, subfolder, text_of
-from npuflow.datasets.lists import label_list_source, read_rows
+from npuflow.datasets.lists import label_list_sources, read_table
 from npuflow.datasets.masks import MASK_FOLDERS, mask_source
-from npuflow.datasets.records import Dataset, ModelClasses, Source
+from npuflow.datasets.numbers import numbers_source
+from npuflow.datasets.records import Dataset, Kind, ModelClasses, Source
+from npuflow.datasets.targets import target_source
 from npuflow.datasets.voc import voc_source, voc_split
-from npuflow.datasets.yolo_labels import yolo_source
+from npuflow.datasets.yolo_labels import yolo_sources
 from npuflow.datasets.yolo_yaml import read_data_yaml
 from npuflow.store.input_log import InputLog
 
-_FORMATS = {
-    "classify": "a folder for each class, or a list of `path label` lines",
-    "detect": "a YOLO data.yaml, images/ with labels/, a COCO JSON file, or a Pascal VOC folder",
-    "segment": "images/ with PNG files of the same names in masks/",
+_FORMATS: dict[Kind, str] = {
+    "classes": "a folder for each class, or a list of `path label` lines",
+    "boxes": "a YOLO data.yaml, images/ with labels/, a COCO JSON file, or a Pascal VOC folder",
+    "masks": "images/ with PNG files of the same names in masks/",
+    "keypoints": "YOLO pose rows, or a COCO JSON file with keypoints",
+    "outlines": "YOLO rows of polygons, or a COCO JSON file with segmentations",
+    "identities": "a folder for each identity",
+    "text": "a list of `path text` lines",
+    "numbers": "a CSV file with a path and its numbers in each row",
+    "pictures": "images/ with pictures of the same names in targets/",
 }
 
 
-def read_dataset(path: Path, task: str | None, classes: ModelClasses, inputs: InputLog) -> Dataset:
-    """With no task, the data decides. Boxes come before masks where it has both."""
+def read_dataset(path: Path, kinds: Sequence[Kind], classes: ModelClasses, inputs: InputLog) -> Dataset:
+    """The labels of the first of these kinds that the data has."""
     sources = _sources(path, inputs)
-    source = next((source for source in sources if task in (None, source.task)), None)
+    source = next((source for kind in kinds for source in sources if source.kind == kind), None)
     if source is None:
-        served = " and ".join(source.task for source in sources)
-        advice = f"Pass --data {_FORMATS[task]}, or change --task." if task in _FORMATS else "Change --task."
-        raise InputError(f"{path} has labels for the task {served}, but the task is {task}. {advice}")
-    dataset = source.read(classes)
-    if task is None and len(sources) > 1:
-        dataset.notes.append(f"The data was read for the task {source.task}. It also serves --task {sources[1].task}.")
-    return dataset
+        raise InputError(
+            f"{path} has {sources[0].kind} as labels, and the model's task needs {kinds[0]}. "
+            f"Pass --data {_FORMATS[kinds[0]]}, or change --task."
+        )
+    return source.read(classes)
 
 
-def tasks_of_dataset(path: Path, inputs: InputLog) -> list[str]:
-    return [source.task for source in _sources(path, inputs)]
+def shows_task(path: Path, inputs: InputLog, kinds: Sequence[Kind], count: int | None) -> bool:
+    """Whether the data is evidence of a task with these kinds of labels, for a model of `count` classes or values."""
+    return any(source.kind in kinds and source.shows(count) for source in _sources(path, inputs))
 
 
 def dataset_files(path: Path, inputs: InputLog) -> list[Path]:
@@ -59,7 +67,7 @@ def _sources(given: Path, inputs: InputLog) -> list[Source]:
             raise InputError(f"The labelled data {given} does not exist. Check --data.")
         sources = _in_folder(path, inputs) if path.is_dir() else _in_file(path, inputs)
     if not sources:
-        formats = "; ".join(f"to {task}, {formats}" for task, formats in _FORMATS.items())
+        formats = "; ".join(f"for {kind}, {formats}" for kind, formats in _FORMATS.items())
         raise InputError(f"Found no images with labels in {given}. Pass --data one of these: {formats}.")
     return sources
 
@@ -68,17 +76,18 @@ def _in_file(path: Path, inputs: InputLog) -> list[Source]:
     if is_image(path.name):
         return []
     if path.suffix.lower() == ".json":
-        return [coco_source(path, inputs)]
+        return coco_sources(path, inputs)
     if path.suffix.lower() in YAML_SUFFIXES:
         data = read_data_yaml(path, inputs)
-        boxes = yolo_source(data.images, inputs, data.names, data.pose_values)
+        boxes = yolo_sources(data.images, inputs, data.names, data.pose_shape)
         # Unless the file names its masks, its class names are those of the boxes.
         folders = [data.mask_folder] if data.mask_folder else MASK_FOLDERS
         masks = mask_source(data.images, inputs, folders, data.names if data.mask_folder or not boxes else None)
-        return _also_reading(data.files, [source for source in (boxes, masks) if source])
-    rows = read_rows(path, inputs)
-    if any(row.label for row in rows):
-        return [label_list_source(path, rows)]
+        return _also_reading(data.files, [source for source in (*boxes, masks) if source])
+    table = read_table(path, inputs)
+    rows = table.rows
+    if any(any(row.cells) for row in rows):
+        return [*label_list_sources(path, rows), numbers_source(path, table)]
     return _also_reading([path], _beside_images(list(dict.fromkeys(row.image for row in rows)), inputs))
 
 
@@ -92,7 +101,7 @@ def _in_folder(folder: Path, inputs: InputLog) -> list[Source]:
         sources = _noting_split(split, _beside_images(images, inputs))
         if (folder / "ImageSets").is_dir():
             sources = [_of_voc_split(source, folder, images, inputs) for source in sources]
-        if any(source.task == "detect" for source in sources):
+        if any(source.kind == "boxes" for source in sources):
             return sources
         return _coco_in(folder, inputs) + sources or _in_folder(image_root, inputs)
     if coco := _coco_in(folder, inputs):
@@ -101,23 +110,23 @@ def _in_folder(folder: Path, inputs: InputLog) -> list[Source]:
         return _in_folder(folder.parent, inputs)
     if (split := split_folder(folder, inputs)) and not split.samefile(folder):
         return _noting_split(split, _in_folder(split, inputs))
-    by_class = class_folder_source(folder, inputs)
-    return _beside_images(images_below(folder, inputs), inputs) + ([by_class] if by_class else [])
+    return _beside_images(images_below(folder, inputs), inputs) + class_folder_sources(folder, inputs)
 
 
 def _of_voc_split(source: Source, folder: Path, images: list[Path], inputs: InputLog) -> Source:
     """VOC lists the images of each task's splits."""
-    lists = folder / "ImageSets" / ("Main" if source.task == "detect" else "Segmentation")
+    lists = folder / "ImageSets" / ("Segmentation" if source.kind == "masks" else "Main")
     for file in filter(Path.is_file, (lists / "val.txt", lists / "test.txt")):
         chosen = _also_reading([file], _beside_images(voc_split(file, images, inputs), inputs))
-        for narrowed in (item for item in chosen if item.task == source.task):
+        for narrowed in (item for item in chosen if item.kind == source.kind):
             return _with_note(narrowed, f"The images are those of {file.relative_to(folder).as_posix()}.")
     return source
 
 
 def _beside_images(images: list[Path], inputs: InputLog) -> list[Source]:
-    boxes = yolo_source(images, inputs) or voc_source(images, inputs)
-    return [source for source in (boxes, mask_source(images, inputs)) if source]
+    boxes: list[Source | None] = [*yolo_sources(images, inputs)]
+    boxes = boxes or [voc_source(images, inputs)]
+    return [source for source in (*boxes, mask_source(images, inputs), target_source(images, inputs)) if source]
 
 
 def _data_yaml(folder: Path, inputs: InputLog) -> Path | None:
@@ -137,7 +146,7 @@ def _coco_in(folder: Path, inputs: InputLog) -> list[Source]:
     file = _only(files, folder)
     if file is None:
         return []
-    return [_with_note(coco_source(file, inputs), f"The labels are those of {printable(file.name)}.")]
+    return [_with_note(own, f"The labels are those of {printable(file.name)}.") for own in coco_sources(file, inputs)]
 
 
 def _is_json(file: Path) -> bool:

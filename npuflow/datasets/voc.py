@@ -49,9 +49,9 @@ def voc_source(images: list[Path], inputs: InputLog) -> Source | None:
             ]
             examples.append(Example(image, boxes=upright_boxes(boxes, image, annotation.size)))
         names = dict(enumerate(classes.names)) | {class_id: name for name, class_id in numbering.items()}
-        return Dataset("detect", examples, names, notes)
+        return Dataset(examples, names, notes)
 
-    return Source("detect", [*filter(None, [name_list]), *files.values(), *images], read)
+    return Source("boxes", [*filter(None, [name_list]), *files.values(), *images], read)
 
 
 def voc_split(list_file: Path, images: list[Path], inputs: InputLog) -> list[Path]:

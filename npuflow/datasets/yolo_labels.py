@@ -1,8 +1,10 @@
 """YOLO's labels: a text file for each image, with a row for each object."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from npuflow.basics.errors import InputError
@@ -10,7 +12,7 @@ from npuflow.basics.text import plural
 from npuflow.datasets.classes import number_list, whole_number
 from npuflow.datasets.disk import label_files, lines_of, number_in, shown
 from npuflow.datasets.name_lists import name_list_for, read_names
-from npuflow.datasets.records import Box, Dataset, Example, ModelClasses, Source, clipped
+from npuflow.datasets.records import OBJECT_KINDS, Box, Dataset, Example, Kind, ModelClasses, Source, clipped
 from npuflow.store.input_log import InputLog
 
 # Labelling tools round, and let a box hang a little over the edge.
@@ -18,24 +20,24 @@ OVERHANG = 0.05
 _ROW = "Write `class x y width height`, as shares of the picture."
 
 
-def yolo_source(
-    images: list[Path], inputs: InputLog, names: Mapping[int, str] | None = None, pose_values: int | None = None
-) -> Source | None:
-    """`pose_values` is how many numbers follow the box in a row of keypoints, when that is known."""
+def yolo_sources(
+    images: list[Path], inputs: InputLog, names: Mapping[int, str] | None = None, pose_shape: Sequence[int] = ()
+) -> list[Source]:
+    """`pose_shape` is the count of keypoints and of the numbers for each, when that is known."""
     files = label_files(images, ".txt", ["labels"], inputs)
     if not files:
-        return None
+        return []
     homes = dict.fromkeys(file.parent for file in files.values())
     name_lists = {home: None if names else name_list_for(home, inputs) for home in homes}
 
-    def read(classes: ModelClasses) -> Dataset:
+    def read(kind: Kind, classes: ModelClasses) -> Dataset:
         boxes: dict[Path, tuple[Box, ...]] = {}
         class_names = dict(enumerate(classes.names))
         notes = []
         for name_list in dict.fromkeys(name_lists.values()):  # a list of images may join several exports
             own_names = read_names(name_list, inputs) if name_list else dict(names or {})
             rows = {
-                image: _rows(file, inputs, own_names, pose_values)
+                image: _rows(file, inputs, own_names, pose_shape, kind)
                 for image, file in files.items()
                 if name_lists[file.parent] == name_list
             }
@@ -51,12 +53,15 @@ def yolo_source(
         if missing := len(images) - len(boxes):
             notes.append(f"Found no label file for {plural(missing, 'image')}, which is taken to mean no objects.")
         examples = [Example(image, boxes=boxes.get(image, ())) for image in images]
-        return Dataset("detect", examples, class_names, list(dict.fromkeys(notes)))
+        return Dataset(examples, class_names, list(dict.fromkeys(notes)))
 
-    return Source("detect", [*filter(None, dict.fromkeys(name_lists.values())), *files.values(), *images], read)
+    read_files = [*filter(None, dict.fromkeys(name_lists.values())), *files.values(), *images]
+    return [Source(kind, read_files, partial(read, kind)) for kind in OBJECT_KINDS]
 
 
-def _rows(file: Path, inputs: InputLog, names: Mapping[int, str], pose_values: int | None) -> dict[Box, str]:
+def _rows(
+    file: Path, inputs: InputLog, names: Mapping[int, str], pose_shape: Sequence[int], kind: Kind
+) -> dict[Box, str]:
     """Each box in the data's own numbering, and where it stands. Like Ultralytics, this drops repeated rows."""
     rows: dict[Box, str] = {}
     for number, line in lines_of(file, inputs):
@@ -65,7 +70,7 @@ def _rows(file: Path, inputs: InputLog, names: Mapping[int, str], pose_values: i
         class_id = whole_number(label)
         if class_id is None:
             raise InputError(f"{where}: the class {shown(label)} is not a whole number. {_ROW}")
-        rows.setdefault(Box(class_id, _corners(fields, pose_values, where)), where)
+        rows.setdefault(_box(class_id, fields, pose_shape, kind, where), where)
         if names and class_id >= 0 and class_id not in names:
             raise InputError(f"{where}: the class {class_id} is not among the data's class names. Add its name.")
     return rows
@@ -80,8 +85,25 @@ def _fields(line: str) -> list[str]:
     return " ".join(fields).replace(",", " ").split() or [line]
 
 
-def _corners(fields: list[str], pose_values: int | None, where: str) -> tuple[float, float, float, float]:
+def _box(class_id: int, fields: list[str], pose_shape: Sequence[int], kind: Kind, where: str) -> Box:
     values = [number_in(field, where, _ROW) for field in fields]
+    pose_values = math.prod(pose_shape) if pose_shape else None
+    box = Box(class_id, _corners(values, pose_values, where))
+    is_pose = _is_pose(values, pose_values)
+    if kind == "keypoints":
+        if not is_pose:
+            raise InputError(f"{where}: the row has no keypoints. Write the box, then x, y and a visibility for each.")
+        step = pose_shape[-1] if len(pose_shape) > 1 else 3
+        points = [(*values[at : at + step], float(any(values[at : at + 2]))) for at in range(4, len(values), step)]
+        return replace(box, points=tuple((x, y, seen) for x, y, seen, *_ in points))
+    if kind == "outlines":
+        if is_pose or len(values) == 4:
+            raise InputError(f"{where}: the row is a box, not an outline. Write the class, then x y for each corner.")
+        return replace(box, outlines=(tuple(values),))
+    return box
+
+
+def _corners(values: list[float], pose_values: int | None, where: str) -> tuple[float, float, float, float]:
     if len(values) == 4 or _is_pose(values, pose_values):
         values = values[:4]
         x, y, width, height = values

@@ -1,6 +1,5 @@
 """The data.yaml of YOLO: where the images of the val split are, and what the classes are called."""
 
-import math
 import os
 import re
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from npuflow.basics.errors import InputError, one_line
 from npuflow.basics.yaml_nodes import compose
 from npuflow.datasets.classes import whole_number
 from npuflow.datasets.disk import images_below, shown, text_of
-from npuflow.datasets.lists import read_rows
+from npuflow.datasets.lists import read_table
 from npuflow.store.input_log import InputLog
 
 _VAL_KEYS = ("val", "valid", "validation")
@@ -24,7 +23,7 @@ class DataYaml:
     images: list[Path]
     files: list[Path]
     names: dict[int, str]
-    pose_values: int | None
+    pose_shape: list[int]
     mask_folder: str
 
 
@@ -51,13 +50,13 @@ def read_data_yaml(path: Path, inputs: InputLog) -> DataYaml:
             images += images_below(place, inputs)
         else:
             files.append(place)
-            images += [row.image for row in read_rows(place, inputs, Path(os.path.abspath(home)))]
+            images += [row.image for row in read_table(place, inputs, Path(os.path.abspath(home))).rows]
     if not images:
         raise InputError(f"{_where(path, val)}: the val split holds no images. Correct `path` or `val`.")
     names = _names(settings["names"], path) if "names" in settings else {}
     shape = [_count(node, path) for node in _items(settings["kpt_shape"])] if "kpt_shape" in settings else []
     mask_folder = _path_text(settings["masks_dir"], path) if "masks_dir" in settings else ""
-    return DataYaml(list(dict.fromkeys(images)), files, names, math.prod(shape) if shape else None, mask_folder)
+    return DataYaml(list(dict.fromkeys(images)), files, names, shape, mask_folder)
 
 
 def names_in_yaml(path: Path, inputs: InputLog) -> dict[int, str]:

@@ -99,6 +99,8 @@ class Accuracy(Part):
     """With `drop_low`: a 95% interval, from the paired results of both models on each sample."""
     aim: float = 1
     """The points of accuracy that may be lost."""
+    unit: str | None = None
+    """What one point of the aim is."""
     per_point: float = 1
     """How many points of this metric stand for one point of the aim."""
     samples_needed: int | None = None

@@ -17,10 +17,9 @@ from npuflow.scoring.float_results import FloatResult
 from npuflow.scoring.intervals import Estimate, estimate_loss
 from npuflow.scoring.samples import ScoringSet
 from npuflow.tasks import task_named
-from npuflow.tasks.record import Measure
+from npuflow.tasks.record import OUTPUTS_PER_POINT, Measure
 from npuflow.tasks.tallies import Tally, Truth
 
-OUTPUTS_PER_POINT = 4.0
 _PICTURES_SHOWN = 4
 _BESIDE_LABELS = 2  # labels are the better judge, so agreement then has this much more room
 
@@ -53,6 +52,7 @@ class Comparison:
         if task and samples.truth:
             self._main = task.labelled, task.labelled.tally(processing)
             self._exact = task.labelled.tally(processing)
+            self._main[1].compare_with(self._exact)
             if task.agreement:
                 checks.append(replace(task.agreement, per_point=_BESIDE_LABELS * task.agreement.per_point))
         elif task and task.agreement:
@@ -68,11 +68,13 @@ class Comparison:
 
     def add(self, row: int, framing: Framing, exact: FloatResult, result: Any, tables: Feed) -> None:
         self._scenes.append(exact.scene)
-        is_crop = row in self._samples.crop_rows
-        self._crops += is_crop
+        self._crops += row in self._samples.crop_rows
         for name in self._outputs.keys() & exact.tables.keys():
             self._outputs[name].add(tables.get(name, np.zeros(0)), Truth(exact.tables[name]))
         if self._task is None:
+            return
+        if not (self._main or self._checks):  # the outputs alone are judged
+            self._note_difference(row, exact, result, self._output_difference(exact.tables, tables))
             return
         believed = Truth(self._task.in_picture(exact.result, framing))
         laid_out = self._task.in_picture(result, framing)
@@ -83,23 +85,27 @@ class Comparison:
             self._main[1].add(laid_out, truth)
         for _, tally in self._checks:
             tally.add(laid_out, believed)
-        if not is_crop and (amount := self._difference(laid_out, believed, exact.tables, tables)) > 1e-6:
-            self.differing = heapq.nlargest(
-                _PICTURES_SHOWN, [*self.differing, Differing(amount, row, exact.result, result)]
-            )
-
-    def _difference(self, result: Any, believed: Truth, exact: Feed, tables: Feed) -> float:
-        if self._task and self._task.agreement:
+        if self._task.agreement:
             alone = self._task.agreement.tally(self._processing)
-            alone.add(result, believed)
-            return 100 - alone.score()
+            alone.add(laid_out, believed)
+            self._note_difference(row, exact, result, 100 - alone.score())
+        else:
+            self._note_difference(row, exact, result, self._output_difference(exact.tables, tables))
+
+    def _note_difference(self, row: int, exact: FloatResult, result: Any, amount: float) -> None:
+        if amount > 1e-6 and row not in self._samples.crop_rows:
+            item = Differing(amount, row, exact.result, result)
+            self.differing = heapq.nlargest(_PICTURES_SHOWN, [*self.differing, item])
+
+    def _output_difference(self, exact: Feed, tables: Feed) -> float:
         shared = self._outputs.keys() & exact.keys() & tables.keys()
         return sum(float(self._outputs[name].errors(tables[name], exact[name]).mean()) for name in shared)
 
     def accuracy(self, source: AccuracySource, aim: float) -> Accuracy | None:
         """None when the model has no task, and no output that can be compared."""
+        per_point = self._task.outputs_per_point if self._task else OUTPUTS_PER_POINT
         of_outputs = {
-            name: estimate_loss(tally, None, self._scenes, OUTPUTS_PER_POINT)
+            name: estimate_loss(tally, None, self._scenes, per_point)
             for name, tally in self._outputs.items()
             if len(tally)
         }
@@ -120,6 +126,7 @@ class Comparison:
             crops=self._crops,
             source=source,
             aim=aim,
+            unit=self._task.unit if self._task else None,
             float=main.reference,
             **_figures(main),
             checks=[self._check(*entry) for entry in self._checks if entry[1].telling().any()],

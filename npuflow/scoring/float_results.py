@@ -40,7 +40,7 @@ class FloatResults:
         return row in self._places
 
     def add(self, row: int, item: FloatResult) -> None:
-        columns = {"task": item.result.task, **vars(item.result)} if item.result else {}
+        columns = {"task": item.result.task, **item.result.to_arrays()} if item.result else {}
         # Masks shrink a great deal, and tables of floats hardly at all.
         result = zlib.compress(_packed(columns), 1)
         tables = _packed({f"_{name}": table for name, table in item.tables.items()})
@@ -54,7 +54,9 @@ class FloatResults:
             _, scene, result_size, tables_size = _HEADER.unpack(file.read(_HEADER.size))
             columns = _unpacked(zlib.decompress(file.read(result_size)))
             tables = {name[1:]: table for name, table in _unpacked(file.read(tables_size)).items()}
-        return FloatResult(scene, result_type(columns.pop("task"))(**columns) if columns else None, tables)
+        return FloatResult(
+            scene, result_type(str(columns.pop("task"))).from_arrays(columns) if columns else None, tables
+        )
 
     def distinct(self) -> Iterator[FloatResult]:
         return (self[row] for row, scene in self.scenes.items() if row == scene)
@@ -62,10 +64,10 @@ class FloatResults:
 
 def _packed(arrays: dict[str, Any]) -> bytes:
     file = io.BytesIO()
-    np.savez(file, **{name: value for name, value in arrays.items() if value is not None})
+    np.savez(file, **arrays)
     return file.getvalue()
 
 
 def _unpacked(data: bytes) -> dict[str, Any]:
     with np.load(io.BytesIO(data)) as arrays:
-        return {name: array if array.ndim else array.item() for name, array in arrays.items()}
+        return dict(arrays)

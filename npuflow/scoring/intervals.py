@@ -33,17 +33,25 @@ class Estimate:
 
     def margin(self, growth: float = 1) -> float:
         """With `growth` times as many samples."""
-        return math.hypot(self.noise / math.sqrt(growth), self.reference * _unseen_share(self.telling * growth))
+        return math.hypot(self.noise / math.sqrt(growth), self._unseen(self.telling * growth))
 
     def high(self, growth: float = 1) -> float:
+        if self.labelled:
+            return min(100.0, self.drop + self.margin(growth))
         # Agreement allows more points than accuracy, but a sample that is wholly lost costs as much in both.
-        unseen = 100 * _unseen_share(self.scenes * growth) * self.per_point * _USUAL_ACCURACY
-        return min(100.0, max(self.drop + self.margin(growth), 0 if self.labelled else unseen))
+        lost_samples = self._unseen(self.scenes * growth) * self.per_point * _USUAL_ACCURACY
+        measured = self.drop + self.noise / math.sqrt(growth)
+        return min(100.0, max(measured, self._unseen(self.telling * growth), lost_samples))
+
+    def _unseen(self, count: float) -> float:
+        """What samples may lose that fail wholly, though none of `count` did."""
+        share = 1 - 0.05 ** (1 / count) if count else 1
+        return float(share * abs(self.reference) * min(1, self.per_point))
 
     @property
     def low(self) -> float:
         """A loss of agreement cannot be negative, so its interval is even in ratio and not in points."""
-        return self.drop - self.margin() if self.labelled else self.drop**2 / (abs(self.drop) + self.margin())
+        return self.drop - self.margin() if self.labelled else self.drop**2 / (abs(self.drop) + self.margin() or 1)
 
     def scenes_to_rule_out(self, limit: float) -> int | None:
         """How many scenes like these would bring the interval under the limit."""
@@ -53,11 +61,6 @@ class Estimate:
                 return count
             count += max(1, count // 50)
         return None
-
-
-def _unseen_share(count: float) -> float:
-    """The share of samples that may fail though none of `count` did."""
-    return float(1 - 0.05 ** (1 / count)) if count else 1.0
 
 
 def estimate_loss(tally: Tally, exact: Tally | None, scenes: Sequence[int], per_point: float = 1) -> Estimate:

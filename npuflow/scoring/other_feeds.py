@@ -168,7 +168,7 @@ class FloatDoubts:
             for row, sample in self._samples.samples(rows)
         )
         for row, sample, outputs in run_samples(self._processing, self._float_model, samples):
-            yield row, *decoded(self._processing, sample, outputs), outputs
+            yield row, *decoded(self._processing, sample, outputs, labelled=bool(self._samples.truth)), outputs
 
     def _as_if(self, rival: Preprocessing, fed: Array) -> Array:
         """The tensor that gives the user's model the rival's values, even through an embedded normalization."""

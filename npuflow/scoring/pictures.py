@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from npuflow.basics.text import short_path
-from npuflow.calibration.images import read_picture
+from npuflow.calibration.images import cropped, read_picture
 from npuflow.report import Comparison
 from npuflow.runtime.draw import draw
 from npuflow.scoring.comparison import Differing
@@ -22,6 +22,7 @@ def draw_comparisons(scorer: Scorer, differing: list[Differing], folder: Path, i
         if not sample.path or not sample.framing:
             continue
         picture = read_picture(sample.path, next(iter(scorer.processing.formats.values())).bit_depth, inputs)
+        picture = cropped(picture, sample.region)
         files = [f"{PICTURES}/{name}-{number}-{side}.jpg" for side in ("float", "fixed")]
         (folder / PICTURES).mkdir(exist_ok=True)
         for file, result in zip(files, (item.exact, item.quantized), strict=True):

@@ -13,6 +13,7 @@ from npuflow.runtime.results import Result
 from npuflow.tasks.tallies import Truth
 
 _LEAST_SCORE = 0.001  # as COCO results are made
+_LEAST_SHARE = 0.25  # of the threshold. Agreement gives no credit under it
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,9 @@ def run_samples(
         yield row, sample, processing.after_npu(sample.feed, npu_outputs)
 
 
-def decoded(processing: Processing, sample: Sample, outputs: Feed) -> tuple[Framing, Result | None]:
+def decoded(processing: Processing, sample: Sample, outputs: Feed, *, labelled: bool) -> tuple[Framing, Result | None]:
     """A model of unknown task has no result."""
     framing = sample.framing or Framing(processing.input_size)
+    least = _LEAST_SCORE if labelled else _LEAST_SHARE * processing.threshold
     with host_errors():
-        return framing, processing.result_of(outputs, framing, _LEAST_SCORE) if processing.task else None
+        return framing, processing.result_of(outputs, framing, least) if processing.task else None

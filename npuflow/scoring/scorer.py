@@ -132,8 +132,9 @@ class Scorer:
             run_samples(self.processing, self._float_model(), samples()) if missing else ()
         ):
             self._progress(Event("score", "the float model", done, len(missing)))
+            _, result = decoded(self.processing, sample, outputs, labelled=bool(self.samples.truth))
             tables = self.tables_of(outputs) if row in self._with_tables else {}
-            self.float_results.add(row, FloatResult(scenes[row], decoded(self.processing, sample, outputs)[1], tables))
+            self.float_results.add(row, FloatResult(scenes[row], result, tables))
 
     def _compare(
         self, comparison: Comparison, processing: Processing, runner: Runner, source: str, rows: Sequence[int]
@@ -143,7 +144,7 @@ class Scorer:
             if row not in self.float_results:
                 raise InputError("The images changed while they were being scored. Run it again.")
             exact = self.float_results[row]
-            framing, result = decoded(processing, sample, outputs)
+            framing, result = decoded(processing, sample, outputs, labelled=bool(self.samples.truth))
             comparison.add(row, framing, exact, result, self.tables_of(outputs) if exact.tables else {})
 
 

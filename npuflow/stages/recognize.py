@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from npuflow.basics.errors import InputError, file_errors, host_errors
 from npuflow.calibration.samples import spread_over
 from npuflow.calibration.source import SampleSource, readable_samples
-from npuflow.datasets.read import tasks_of_dataset
+from npuflow.datasets.read import shows_task
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.runtime import CannotRunError, Feed, Session
 from npuflow.judge.catalogue.accuracy import UNKNOWN_TASK
@@ -76,11 +76,15 @@ def learn_host_side(
                 more = cache(lambda: outputs_for(_SAMPLES_AS_EVIDENCE))
                 evidence = Evidence(outputs, size, prepared.metadata, labels, None, more, not source.is_synthetic)
                 recognition = recognize(
-                    evidence, options, tasks_of_dataset(options.data, inputs) if options.data else ()
+                    evidence, options, partial(shows_task, options.data, inputs) if options.data else None
                 )
                 description = describe_model(
                     name, source.graph, prepared.npu, source.formats, recognition, labels, options.threshold
                 )
+                if decode and recognition.task and options.task == "auto":  # its third item may show another task
+                    with host_errors():
+                        shown = map(Processing(description, decode=decode).own_decoder_task, more())
+                        description["task"] = recognition.task.name = next(filter(None, shown), recognition.task.name)
                 unread = recognition.task and unread_outputs(description, decode, outputs, prepared.whole)
                 description["unread_outputs"] = list(outputs) if recognition.partial else unread or []
                 description["reorders"] = reorders(prepared.whole)

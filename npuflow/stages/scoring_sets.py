@@ -1,7 +1,7 @@
 """Which samples a model is scored on: labelled data, or those that were given to calibrate on."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from npuflow.basics.errors import InputError
@@ -76,26 +76,35 @@ def read_labelled(host: HostSide, data: Path, most: int | None, inputs: InputLog
         raise InputError(
             "--data holds pictures, so it needs a model with one input, an image. Leave it out to measure agreement."
         )
-    classes = ModelClasses(description["classes"], description["labels"], host.aliases)
-    dataset = read_dataset(data, processing.task, classes, inputs)
+    classes = ModelClasses(
+        description["classes"], description["labels"] or description["layout"].get("labels", ()), host.aliases
+    )
+    task = task_named(processing.task)
+    dataset = read_dataset(data, task.labels, classes, inputs)
+    dataset = replace(dataset, examples=[own for item in dataset.examples for own in task.examples(item, processing)])
+    if not dataset.examples:
+        raise InputError(f"{data} has no labels that the task {processing.task} can be scored on.")
     if not description["labels"] and dataset.class_names:
         description["labels"] = [
             dataset.class_names.get(index, str(index)) for index in range(max(dataset.class_names) + 1)
         ]
-    task = task_named(processing.task)
     ((name, form),) = processing.formats.items()
     rows = spread_over(len(dataset.examples), most or len(dataset.examples))
     chosen = [dataset.examples[row] for row in rows]
-    inputs.watch(path for example in chosen for path in (example.image, example.mask) if path)
+    inputs.watch(path for example in chosen for path in (example.image, example.picture) if path)
     digest = value_digest(
         [
-            (inputs.digest(item.image), item.mask and inputs.digest(item.mask), item.class_id, repr(item.boxes))
+            (
+                inputs.digest(item.image),
+                item.picture and inputs.digest(item.picture),
+                repr(replace(item, image=Path(), picture=None)),
+            )
             for item in chosen
         ]
     )
     samples = ScoringSet(
         rows,
-        lambda row: load_picture(dataset.examples[row].image, name, form, inputs),
+        lambda row: load_picture(dataset.examples[row].image, name, form, inputs, dataset.examples[row].region),
         lambda row, framing: task.truth(dataset.examples[row], framing, processing, inputs),
         digest,
     )

@@ -1,6 +1,6 @@
 """Tell a model's task and head from its metadata, and from the shapes and values of its outputs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,13 +8,18 @@ import numpy as np
 
 from npuflow.basics.errors import InputError
 from npuflow.basics.text import dimensions, listing
+from npuflow.datasets.records import Kind
 from npuflow.judge.catalogue.accuracy import UNKNOWN_TASK
 from npuflow.options import TASK_NAMES, TaskOptions
 from npuflow.report import Finding, ModelTask
 from npuflow.runtime.heads import HEAD_NAMES, head_named
 from npuflow.runtime.heads.base import Evidence, Layout, Match
+from npuflow.runtime.results import result_type
+from npuflow.tasks import task_named
 
 TASK_OF_A_DECODER = "detect"  # for the user's own, unless --task names another
+DataShows = Callable[[Sequence[Kind], int | None], bool]
+"""Whether the labelled data is evidence of a task with such labels, for a model of so many classes."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,8 @@ class Recognition:
     """The outputs that the head reads hold more than it uses."""
 
 
-def recognize(evidence: Evidence, options: TaskOptions, labelled_for: Collection[str] = ()) -> Recognition:
-    """A task is taken only from evidence. Labelled data is evidence for the tasks that it can be `labelled_for`."""
+def recognize(evidence: Evidence, options: TaskOptions, data_shows: DataShows | None = None) -> Recognition:
+    """A task is taken only from evidence."""
     if options.task == "none":
         return Recognition(None)
     asked = None if options.task == "auto" else options.task
@@ -43,7 +48,7 @@ def recognize(evidence: Evidence, options: TaskOptions, labelled_for: Collection
     origin = "given" if asked or options.decode else "metadata" if stated else "shapes"
     for name, match in matches:
         if match.sure or origin == "given":
-            return _taken(name, match, origin, evidence)
+            return _taken(name, match, origin, evidence, asked)
     shapes = listing((f"{name} is {dimensions(np.shape(value))}" for name, value in evidence.outputs.items()), 4)
     if origin == "given":
         flag = f"--decode {options.decode}" if options.decode else f"--task {asked}"
@@ -52,7 +57,9 @@ def recognize(evidence: Evidence, options: TaskOptions, labelled_for: Collection
             "and name it with --decode FILE.py:FUNCTION."
         )
     fitting = {task: found[0] for task in TASK_NAMES if (found := _matches(replace(evidence, task=task), None, task))}
-    if len(by_labels := [task for task in fitting if task in labelled_for]) == 1:
+    counts = {task: match.layout.get("classes") for task, (_, match) in fitting.items()}
+    by_labels = [task for task in fitting if data_shows and data_shows(task_named(task).labels, counts[task])]
+    if len(by_labels) == 1:
         return _taken(*fitting[by_labels[0]], "data", evidence)
     flags = " or ".join(f"--task {task}" for task in by_labels or fitting)
     fix = f"The outputs would fit {flags}. Add the one that is true, or --decode FILE.py:FUNCTION." if flags else None
@@ -61,17 +68,22 @@ def recognize(evidence: Evidence, options: TaskOptions, labelled_for: Collection
 
 def _matches(evidence: Evidence, decoder: str | None, task: str | None) -> list[tuple[str, Match]]:
     heads = {name: head_named(name) for name in ([decoder] if decoder else HEAD_NAMES)}
-    wanted = {name: head for name, head in heads.items() if head.task in TASK_NAMES and task in (None, head.task)}
+    wanted = {name: head for name, head in heads.items() if _serves(head.task, task)}
     return [(name, match) for name, head in wanted.items() if (match := head.recognize(evidence, bool(decoder)))]
 
 
-def _taken(head: str, match: Match, origin: Any, evidence: Evidence) -> Recognition:
-    name = head_named(head).task
+def _serves(gives: str, wanted: str | None) -> bool:
+    """A pose is a detection too, so its head can serve a task that wants less."""
+    return wanted is None or issubclass(result_type(gives), result_type(wanted))
+
+
+def _taken(head: str, match: Match, origin: Any, evidence: Evidence, asked: str | None = None) -> Recognition:
+    name = asked or head_named(head).task
     task = ModelTask(
         name=name,
         decoder=None if head == name else head,
         classes=match.layout.get("classes") or len(evidence.labels) or None,
         origin=origin,
-        note="Its outputs hold more than this decoder reads." if match.partial else None,
+        note=match.note or ("Its outputs hold more than this decoder reads." if match.partial else None),
     )
     return Recognition(task, match.layout, feeding=match.feeding, partial=match.partial)

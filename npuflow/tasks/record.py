@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from npuflow.datasets.records import Example
+from npuflow.datasets.records import Example, Kind
 from npuflow.ir.runtime import Feed
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.processing import Processing
 from npuflow.store.input_log import InputLog
 from npuflow.tasks.tallies import Tally, Truth
+
+OUTPUTS_PER_POINT = 4.0
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,16 @@ class Measure:
 
 @dataclass(frozen=True)
 class Task:
+    labels: Sequence[Kind]
+    unit: str
+    """What one point of the aim is."""
     labelled: Measure
     truth: Callable[[Example, Framing, Processing, InputLog], Truth]
     """One example's labels, in the form of a result."""
     agreement: Measure | None = None
     """Against the float model's results. Without one, the task-free measure judges the outputs."""
+    outputs_per_point: float = OUTPUTS_PER_POINT
+    """As `Measure.per_point`, for the task-free measure."""
     checks: Sequence[Measure] = ()
     """Also against the float model, for what the main measures miss. Each counts only where it shows a loss."""
     lifeless: Callable[[Iterable[Any], Processing], str | None] = lambda results, processing: None
@@ -36,6 +43,8 @@ class Task:
     """The labelled score up to which a model is no better than guessing."""
     samples_to_tell: int = 4
     """How many labelled samples tell a very wrong feed from the right one."""
+    examples: Callable[[Example, Processing], Sequence[Example]] = lambda example, processing: [example]
+    """The samples that one labelled image gives."""
     in_picture: Callable[[Any, Framing], Any] = lambda result, framing: result
     """The result in the form of the labels."""
     distance: Callable[[Processing, Feed, Feed], float] | None = None

@@ -17,6 +17,8 @@ class Truth:
 
     result: Any
     crowd: Array | None = None
+    ignored: Array | None = None
+    """Objects that count neither way. Unlike a crowd, each excuses one detection only."""
     areas: Array | None = None
     """Of the objects, where the labels give them."""
 
@@ -41,6 +43,9 @@ class Tally:
         """For each sample, whether it could have shown a loss."""
         return np.ones(len(self), bool)
 
+    def compare_with(self, exact: Any) -> None:
+        """For a tally that needs the float model's, on the same labels."""
+
     def other_metrics(self) -> dict[str, float]:
         return {}
 
@@ -63,7 +68,7 @@ class Share(Tally):
         self._credits.append(self._credit(result, truth.result))
 
     def points(self, weights: Array) -> Array:
-        return _percent(weights, np.array(self._credits))
+        return percent(weights, np.array(self._credits))
 
     def telling(self) -> Array:
         return np.asarray(np.array(self._credits)[:, 1] > 0)
@@ -90,7 +95,7 @@ class WeakestClass(Tally):
         self._count += 1
 
     def points(self, weights: Array) -> Array:
-        return _percent(weights, self._weakest())
+        return percent(weights, self._weakest())
 
     def telling(self) -> Array:
         return np.asarray(self._weakest()[:, 1] > 0)
@@ -109,6 +114,6 @@ class WeakestClass(Tally):
         return credits
 
 
-def _percent(weights: Array, credits: Array) -> Array:
+def percent(weights: Array, credits: Array) -> Array:
     earned, possible = (weights @ credits).T
     return np.asarray(100 * np.where(possible > 0, earned / np.maximum(possible, 1e-12), 1))

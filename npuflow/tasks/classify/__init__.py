@@ -31,6 +31,8 @@ def _lifeless(results: Iterable[Classes], processing: Processing) -> str | None:
 
 
 TASK = Task(
+    labels=["classes"],
+    unit="a point of top-1",
     labelled=Measure(lambda _: TopOne()),
     truth=lambda example, *_: Truth(Classes(np.ones(1), np.array([example.class_id]))),
     agreement=Measure(lambda _: TopOneAgreement(), per_point=1.5),

@@ -19,6 +19,8 @@ def labelled_boxes(example: Example, framing: Framing, *_: object) -> Truth:
 
 
 TASK = Task(
+    labels=["boxes"],
+    unit="a point of mAP",
     labelled=Measure(lambda _: AveragePrecision()),
     truth=labelled_boxes,
     agreement=agreement("box agreement", box_likeness),

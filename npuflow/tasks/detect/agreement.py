@@ -55,23 +55,25 @@ def _both_ways(metric: str, likeness: Likeness, overlap: Ramp, score: Ramp, proc
     return Share(metric, credit)
 
 
-def _recalled(quantized: Detections, exact: Detections, threshold: float) -> tuple[Detections, Array]:
+def _recalled(
+    quantized: Detections, exact: Detections, threshold: float, likeness: Likeness
+) -> tuple[Detections, Array]:
     shown = exact.above(threshold)
-    return shown, _kept(shown, quantized, threshold, box_likeness, _SAME_OBJECT, _STILL_SHOWN)
+    return shown, _kept(shown, quantized, threshold, likeness, _SAME_OBJECT, _STILL_SHOWN)
 
 
-def _weakest_class(processing: Processing) -> Tally:
+def _weakest_class(likeness: Likeness, processing: Processing) -> Tally:
     def credits(quantized: Detections, exact: Detections) -> dict[int, tuple[float, float]]:
-        shown, kept = _recalled(quantized, exact, processing.threshold)
+        shown, kept = _recalled(quantized, exact, processing.threshold, likeness)
         rows = {int(class_id): shown.class_ids == class_id for class_id in shown.class_ids}
         return {class_id: (float(kept[own].sum()), int(own.sum())) for class_id, own in rows.items()}
 
     return WeakestClass(processing.label, credits)
 
 
-def _small_objects(processing: Processing) -> Tally:
+def _small_objects(likeness: Likeness, processing: Processing) -> Tally:
     def credit(quantized: Detections, exact: Detections) -> tuple[float, float]:
-        shown, kept = _recalled(quantized, exact, processing.threshold)
+        shown, kept = _recalled(quantized, exact, processing.threshold, likeness)
         sides = np.sqrt(np.abs(np.prod(shown.boxes[:, 2:] - shown.boxes[:, :2], axis=1)))
         small = sides < max(_SMALL_PIXELS, _SMALL_SHARE * sides.max(initial=0))
         return float(kept[small].sum()), int(small.sum())
@@ -80,8 +82,8 @@ def _small_objects(processing: Processing) -> Tally:
 
 
 class _Ranking(AveragePrecision):
-    def __init__(self, processing: Processing) -> None:
-        super().__init__("the ranking of detections", thresholds=np.array([0.5]), pooled=True)
+    def __init__(self, likeness: Likeness, processing: Processing) -> None:
+        super().__init__("the ranking of detections", likeness, thresholds=np.array([0.5]), pooled=True)
         self._threshold = processing.threshold
 
     def add(self, result: Detections, truth: Truth) -> None:
@@ -92,12 +94,12 @@ def agreement(metric: str, likeness: Likeness, per_point: float = 6.5) -> Measur
     return Measure(partial(_both_ways, metric, likeness, _CLOSE_BOX, _STILL_RANKED), per_point)
 
 
-def checks() -> list[Measure]:
+def checks(likeness: Likeness = box_likeness) -> list[Measure]:
     return [
-        Measure(partial(_both_ways, "detections at the threshold", box_likeness, _SAME_OBJECT, _STILL_SHOWN), 6),
-        Measure(_Ranking, 6),
-        Measure(_small_objects, 20, partial=True),
-        Measure(_weakest_class, 30, partial=True),
+        Measure(partial(_both_ways, "detections at the threshold", likeness, _SAME_OBJECT, _STILL_SHOWN), 6),
+        Measure(partial(_Ranking, likeness), 6),
+        Measure(partial(_small_objects, likeness), 20, partial=True),
+        Measure(partial(_weakest_class, likeness), 30, partial=True),
     ]
 
 

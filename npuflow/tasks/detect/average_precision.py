@@ -25,6 +25,11 @@ def crowd_of(truth: Truth) -> Array:
     return np.zeros(len(truth.result.class_ids), bool) if truth.crowd is None else truth.crowd
 
 
+def own_likeness(result: Detections, truth: Truth) -> Array:
+    """The IoU in the results' own terms: of masks, or of turned boxes."""
+    return np.asarray(result.overlaps(truth.result, crowd_of(truth)))
+
+
 def box_likeness(result: Detections, truth: Truth) -> Array:
     return np.asarray(overlaps(result.boxes.astype(float), truth.result.boxes.astype(float), crowd_of(truth)))
 
@@ -47,9 +52,14 @@ class AveragePrecision(Tally):
         thresholds: Array = _IOU_THRESHOLDS,
         *,
         pooled: bool = False,
+        most: int | None = None,
     ) -> None:
-        """With `pooled`, all classes share one curve, which is far steadier on a few pictures."""
+        """With `pooled`, all classes share one curve, which is far steadier on a few pictures.
+
+        Of each picture, only the `most` surest detections count.
+        """
         self._pooled = pooled
+        self._most = most
         self.metric = metric
         self._likeness = likeness
         self._thresholds = thresholds
@@ -71,22 +81,23 @@ class AveragePrecision(Tally):
     def add(self, result: Detections, truth: Truth) -> None:
         objects = truth.result
         crowd = crowd_of(truth)
+        ignored = crowd if truth.ignored is None else crowd | truth.ignored
+        result = result.rows(slice(self._most))
         ious = self._likeness(result, truth) * (result.class_ids[:, None] == objects.class_ids)
         taken = np.zeros((len(self._thresholds), len(crowd)), bool)
         levels = np.arange(len(self._thresholds))
         for index in np.flatnonzero(ious.max(axis=1, initial=0) >= self._thresholds[0]):
-            free = np.where(taken | crowd, 0, ious[index])
-            best = free.argmax(axis=1)
-            hit = free[levels, best] >= self._thresholds
-            taken[levels[hit], best[hit]] = True
-            in_a_crowd = ious[index][crowd].max(initial=0) >= self._thresholds
+            free = ~taken & (ious[index] >= self._thresholds[:, None])
+            best = np.where(free, ious[index] + ~ignored, 0).argmax(axis=1)  # an object that counts comes first
+            matched = free[levels, best]
+            taken[levels[matched], best[matched]] = ~crowd[best[matched]]
             self._near.append(len(self._scores) + int(index))
-            self._near_outcomes.extend(np.where(hit, _HIT, np.where(in_a_crowd, _IN_A_CROWD, 0)).tolist())
+            self._near_outcomes.extend((matched * np.where(ignored[best], _IN_A_CROWD, _HIT)).tolist())
         apart = not self._pooled
         self._scores.extend(result.scores.tolist())
         self._classes.extend((result.class_ids.astype(int) * apart).tolist())
         self._detection_counts.append(len(result.scores))
-        self._objects.append(objects.class_ids[~crowd] * apart)
+        self._objects.append(objects.class_ids[~ignored] * apart)
         self._rankings = None
 
     def points(self, weights: Array) -> Array:

@@ -21,6 +21,8 @@ def _lifeless(results: Iterable[ClassMap], processing: Processing) -> str | None
 
 
 TASK = Task(
+    labels=["masks"],
+    unit="a point of mIoU",
     labelled=Measure(lambda _: MeanIou()),
     truth=labelled_mask,
     agreement=Measure(lambda _: MaskAgreement(), per_point=4),

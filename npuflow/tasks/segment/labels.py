@@ -18,7 +18,7 @@ _IGNORED = 255
 
 
 def labelled_mask(example: Example, framing: Framing, processing: Processing, inputs: InputLog) -> Truth:
-    path = example.mask
+    path = example.picture
     classes = processing.description["classes"]
     assert path
     try:
