@@ -1,10 +1,29 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import npuflow
-from tests.support import cli, cli_json, feed_for, finding, ids, ops_of, run_model, save, small_net, toolchain_calls
+from npuflow.backends.simulator.bits import BitPlan
+from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to
+from npuflow.backends.simulator.fixed_point.ranges import Grid
+from npuflow.chips.widths import Widths
+from npuflow.ir.graph import Graph
+from npuflow.ir.runtime import Session
+from tests.support import (
+    build_model,
+    cli,
+    cli_json,
+    feed_for,
+    finding,
+    ids,
+    ops_of,
+    run_model,
+    save,
+    small_net,
+    toolchain_calls,
+)
 
 
 def simulate(model, target=720, **options):
@@ -80,7 +99,24 @@ def test_the_simulated_model_gives_the_reported_snr_on_one_grid():
 def test_fused_groups_are_rounded_once():
     report = simulate(small_net())
     assert [layer.name for layer in report.layers if layer.snr_db] == ["act", "pool", "fc"]
-    assert ops_of("out/net.simulated.onnx").count("Round") == 4  # and the input
+    ops = ops_of("out/net.simulated.onnx")
+    assert ops.count("Round") + ops.count("QuantizeLinear") == 4  # and the input
+
+
+@pytest.mark.parametrize("opset", [11, 13, 18])
+@pytest.mark.parametrize("limit", [127, 2**14 - 1])
+@pytest.mark.parametrize("steps", [[0.013], 0.013 / 2 ** (np.arange(8) % 4)])
+@pytest.mark.parametrize("op", ["Sigmoid", "Relu", "MaxPool<kernel_shape=[1,1]>"])
+def test_the_simulated_model_rounds_by_the_rule_whether_or_not_it_is_optimized(opset, limit, steps, op):
+    exact = build_model(f"y = {op}(x)", outputs="float[1,8,16,16] y", opset=opset)
+    grid = Grid(np.array(steps), limit)
+    rounding = quantized_graph(Graph.from_model(exact), {"x": grid, "y": grid}, BitPlan(Widths()))[0].to_model()
+    onnx.checker.check_model(rounding)
+    x, step = np.random.default_rng(0).standard_normal((1, 8, 16, 16), np.float32), grid.steps.reshape(-1, 1, 1)
+    expected = round_to(Session(exact).run({"x": round_to(x, step, limit)})["y"], step, limit)
+    for optimized in (False, True):
+        off = np.abs(Session(rounding, optimized=optimized).run({"x": x})["y"] - expected) / step
+        assert off.max() < 1.01 and (off > 0.01).mean() < 0.002  # ties
 
 
 def test_a_layers_own_error_is_told_from_what_it_inherits(detector):

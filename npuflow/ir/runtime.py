@@ -26,7 +26,8 @@ class Runner(Protocol):
 
 
 class Session:
-    def __init__(self, model: ModelProto | bytes) -> None:
+    def __init__(self, model: ModelProto | bytes, *, optimized: bool = False) -> None:
+        """`optimized` lets onnxruntime rewrite the graph, which is faster, but could hide a fault from a check."""
         import onnxruntime  # `check` often runs nothing, and saves this import
 
         options = onnxruntime.SessionOptions()
@@ -36,8 +37,8 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # In the graph's own order a tensor is probed and freed at once; the default would keep them all.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
-        # Its rewrites could hide a difference, and its blocked layouts cost more than they gain once probed.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if not optimized:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:
             self._session = onnxruntime.InferenceSession(
                 model if isinstance(model, bytes) else model.SerializeToString(),

@@ -31,10 +31,7 @@ class OnnxModel:
             import onnxruntime
         except ImportError as error:
             raise HostError("This model needs onnxruntime on the host. Install it: pip install onnxruntime") from error
-        options = onnxruntime.SessionOptions()
-        # Its optimizer could change how a simulated model rounds.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        self._session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
         self.inputs = [value.name for value in self._session.get_inputs()]
 
     def run(self, feed: Feed) -> Feed:

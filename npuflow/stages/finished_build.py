@@ -151,7 +151,7 @@ def _stored_host_side(files: _Files, report: Report, labels: Path | None, inputs
     why_not = next(iter(UNKNOWN_TASK.among(report.findings)), None)
     return HostSide(
         Processing(description, head, tail, decode),
-        cache(lambda: Session(parts["exact"] or parts["model"] or b"")),
+        cache(lambda: Session(parts["exact"] or parts["model"] or b"", optimized=True)),
         lambda: value_digest(description, digests),
         Recognition(report.task, description["layout"], why_not),
         report.preprocessing,

@@ -56,7 +56,7 @@ def learn_host_side(
     name: str, prepared: Prepared, source: SampleSource, options: ScoreOptions, inputs: InputLog
 ) -> HostSide:
     labels = read_labels(options.labels, inputs) if options.labels else names_in_metadata(prepared.metadata)
-    float_model = cache(lambda: Session(prepared.float_reference.to_model()))
+    float_model = cache(lambda: Session(prepared.float_reference.to_model(), optimized=True))
     recognition = Recognition(None)
     description = describe_model(name, source.graph, prepared.npu, source.formats, recognition, labels)
     processing = Processing(description)

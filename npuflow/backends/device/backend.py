@@ -53,7 +53,7 @@ class _DeviceRunner:
     def run_all(self, feeds: Iterable[Feed]) -> Iterator[Feed]:
         """The first samples go through the simulator too, to show how well the two agree."""
         file = self.model.file("simulated")
-        simulator = Session(file.read_bytes()) if file else None
+        simulator = Session(file.read_bytes(), optimized=True) if file else None
         names = [item["name"] for item in self.model.processing.description["npu_inputs"]]
         agreements: dict[str, Agreement] = defaultdict(Agreement)
         self.progress(Event("device", "connecting"))

@@ -20,7 +20,7 @@ class SimulatorBackend:
 
     def runner(self, model: FinishedModel, progress: Progress) -> Runner | None:
         file = model.file("simulated")
-        return Session(file.read_bytes()) if file else None
+        return Session(file.read_bytes(), optimized=True) if file else None
 
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
         report = combine_reports(request, [_simulate(model, folder) for model in models])

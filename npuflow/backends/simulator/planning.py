@@ -141,7 +141,7 @@ def _layers_to_blame(plan: PrecisionPlan, simulation: Simulation, staged: Staged
     estimate = plan.estimate
     processing = staged.processing
     samples = staged.samples
-    exact = Session(estimate.graph.to_model())
+    exact = Session(estimate.graph.to_model(), optimized=True)
     feeds = map(samples.feed, spread_over(len(samples), _SAMPLES_TO_SEE_THE_SPREAD))
     outputs = [processing.after_npu(feed, exact.run(feed)) for feed in feeds] if not processing.head else []
     between = distance_for(processing, outputs, real=not samples.summary.synthetic)

@@ -87,7 +87,7 @@ def read_trial(staged: Staged, waived: Collection[str], *, scored: bool, by_snr:
 
 
 def _session(model: StagedModel, estimate: Estimate) -> Session:
-    return Session(model.simulation().quantized(estimate.bits).to_model())
+    return Session(model.simulation().quantized(estimate.bits).to_model(), optimized=True)
 
 
 def _worst_output(staged: Staged, quantized: Session) -> Agreement:

@@ -1,9 +1,10 @@
-"""Build the graph that rounds where the chip would. It is plain ONNX: Mul, Round, Clip and Mul again."""
+"""Build the graph that rounds where the chip would. It is plain ONNX, at the model's own opset."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from onnx import TensorProto
 
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.fixed_point.ranges import Grid, limit_of
@@ -11,6 +12,8 @@ from npuflow.backends.simulator.fusion import Group
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
+
+_CHANNEL_SCALES_OPSET = 13
 
 
 def quantized_graph(graph: Graph, grids: Mapping[str, Grid], bits: BitPlan) -> tuple[Graph, dict[str, str]]:
@@ -56,6 +59,11 @@ def round_to(values: Array, steps: Array, limit: int) -> Array:
 def _round(build: Builder, graph: Graph, source: str, like: str, grid: Grid) -> str:
     rank = len(graph.static_shape(like))
     steps = grid.steps.reshape((-1,) + (1,) * (rank - 2) if grid.steps.size > 1 else ())
+    if grid.limit == limit_of(8) and not grid.device_steps and (not steps.ndim or build.opset >= _CHANNEL_SCALES_OPSET):
+        scale = steps.ravel() if steps.ndim else steps
+        rounded = build.add("QuantizeLinear", source, build.constant(scale), build.constant(0 * scale, np.int8))
+        # Not DequantizeLinear: onnxruntime would swap the layers between two of them for integer ones that differ.
+        return build.add("Mul", build.add("Cast", rounded, to=TensorProto.FLOAT), build.constant(steps))
     factor, addend = grid.device_steps or (1 / steps, 0)
     scaled = build.add("Mul", source, build.constant(factor))
     whole = build.add("Round", build.add("Add", scaled, build.constant(addend)) if addend else scaled)
