@@ -1,4 +1,6 @@
 import os
+import pickle
+import pkgutil
 import shutil
 import signal
 import subprocess
@@ -41,6 +43,25 @@ def isolated(tmp_path, monkeypatch):
     ):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
+
+
+class JobInThisProcess:
+    def __init__(self, **_):
+        pass
+
+    def call(self, function, *arguments):
+        made = pkgutil.resolve_name(function)(*pickle.loads(pickle.dumps(arguments)))
+        return pickle.loads(pickle.dumps(made))
+
+    def stop(self):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def jobs_in_this_process(request, monkeypatch):
+    """A build's job takes over a second to start in a child. Mark a test `job_processes` to have real ones."""
+    if not request.node.get_closest_marker("job_processes"):
+        monkeypatch.setattr("npuflow.nightly.local.ChildProcess", JobInThisProcess)
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,13 @@
 """Small models, and ways to run the product and look at what it did."""
 
 import importlib.util
+import io
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,8 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper, parser
+
+from npuflow.cli import run
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -109,8 +113,20 @@ def finding(report, wanted):
     return next(item for item in report.findings if item.id == wanted)
 
 
-def cli(*arguments, code=0, **keywords):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, encoding="utf-8", **keywords)
+def run_here(words):
+    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", write_through=True) for _ in range(2)]
+    with redirect_stdout(streams[0]), redirect_stderr(streams[1]), pytest.raises(SystemExit) as ending:
+        run(words)
+    return subprocess.CompletedProcess(words, ending.value.code, *(each.buffer.getvalue().decode() for each in streams))
+
+
+def cli(*arguments, code=0, process=False, **keywords):
+    """In this process, which saves a second, unless the test is about the `process` or sets something of it."""
+    words = list(map(str, arguments))
+    if process or keywords or "--debug" in words:
+        done = subprocess.run([*COMMAND, *words], capture_output=True, encoding="utf-8", **keywords)
+    else:
+        done = run_here(words)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stdout + done.stderr
     return done

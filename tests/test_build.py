@@ -121,6 +121,7 @@ def test_a_build_never_silently_simulates():
     assert not Path("dist").exists()
 
 
+@pytest.mark.job_processes
 def test_one_failing_job_does_not_stop_the_others(monkeypatch):
     small_net()
     Path("broken.onnx").write_text("junk")
@@ -147,6 +148,7 @@ def test_one_failing_job_does_not_stop_the_others(monkeypatch):
     assert [run.status for run in npuflow.read_report("dist").runs] == ["failed", "failed", "simulated"]
 
 
+@pytest.mark.job_processes
 def test_an_unchanged_rebuild_starts_no_container(engine):
     small_net()
     path = config(REAL.replace("kdp720", "kdp720, kdp730") + "models: [{path: net.onnx}]")

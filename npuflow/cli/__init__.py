@@ -22,16 +22,23 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    unwind_on_signals()
     try:
-        unwind_on_signals()
-        _start_simplifier_early(sys.argv[1:])
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()  # otherwise Python walks every object several times more on its way out
+
+
+def run(words: list[str]) -> None:
+    """One command, without the set-up of the process. It ends in SystemExit."""
+    try:
+        _start_simplifier_early(words)
         from npuflow.cli.app import make_app
         from npuflow.cli.wildcards import expand_file_names
 
-        app = make_app(*sys.argv[1:2])
+        app = make_app(*words[:1])
         # Click leaves alone the words that it is handed.
-        words = expand_file_names(app, sys.argv[1:]) if is_windows() else sys.argv[1:]
-        app(words, prog_name="npuflow")
+        app(expand_file_names(app, words) if is_windows() else words, prog_name="npuflow")
     except NpuflowError as error:
         logging.getLogger(__name__).debug("The command failed", exc_info=True)
         sys.stderr.write("Error: " + "\n  ".join(map(printable, str(error).split("\n"))) + "\n")
@@ -39,8 +46,6 @@ def main() -> None:
     except Interrupted as interrupt:
         sys.stderr.write("Interrupted.\n")
         sys.exit(128 + interrupt.number)
-    finally:
-        gc.freeze()  # otherwise Python walks every object several times more on its way out
 
 
 def _start_simplifier_early(arguments: list[str]) -> None:
