@@ -1,13 +1,19 @@
 #!/usr/bin/env python3
-"""Write the docs and schemas that come from the code. A test fails when they are out of date."""
+"""Write the docs and schemas that come from the code. With --check, only name those that are out of date."""
 
 import json
 import re
 import statistics
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
+
+from pydantic import BaseModel
+
+# The schemas need the text under each field. Reading it takes time, so the documents' classes do so only here.
+BaseModel.model_config["use_attribute_docstrings"] = True
 
 from npuflow import options
 from npuflow.chips import CHIPS, DEFAULT_CHIP, Chip
@@ -101,12 +107,11 @@ def settings() -> str:
         options.RunOptions,
     )
     fields = {name: field for group in order for name, field in group.model_fields.items()}.items()
-    docs = {name: text for group in order for name, text in group.field_docs().items()}
     rows = (
         (
             f"`{name}`",
             field.default if field.default_factory is None and field.default is not None else "",
-            docs[name],
+            field.description,
         )
         for name, field in fields
     )
@@ -182,5 +187,8 @@ def generated() -> dict[Path, str]:
 
 
 if __name__ == "__main__":
-    for path, content in generated().items():
+    stale = {path: content for path, content in generated().items() if path.read_text(encoding="utf-8") != content}
+    if stale and "--check" in sys.argv:
+        sys.exit(f"Out of date: {', '.join(path.name for path in stale)}. Run scripts/generate_docs.py.")
+    for path, content in stale.items():
         path.write_text(content, encoding="utf-8")

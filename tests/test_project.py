@@ -1,6 +1,5 @@
 """The package, its docs and its examples."""
 
-import importlib.util
 import json
 import os
 import re
@@ -49,11 +48,7 @@ def test_the_docs_commands_and_code_run():
 
 
 def test_generated_docs_are_current():
-    spec = importlib.util.spec_from_file_location("generate_docs", ROOT / "scripts/generate_docs.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    stale = [path.name for path, content in module.generated().items() if path.read_text() != content]
-    assert not stale, "run scripts/generate_docs.py"
+    subprocess.run([sys.executable, ROOT / "scripts/generate_docs.py", "--check"], check=True)
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -19,8 +19,7 @@ from npuflow.options import Options
 from npuflow.readers.stored import load_stored
 from npuflow.report.build import Manifest
 from npuflow.request.models import make_request
-from npuflow.stages.cache_key import fingerprint_of
-from npuflow.stages.declarations import NOT_IN_THE_KEY
+from npuflow.stages.cache_key import NOT_IN_THE_KEY, fingerprint_of
 from npuflow.store.files import file_digest
 from npuflow.store.input_log import InputLog
 from tests.support import COMMAND, ROOT, cli, finding, need_module, save, small_net
@@ -39,7 +38,7 @@ OTHER_VALUES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("setting", sorted(Options.model_fields.keys() - NOT_IN_THE_KEY.keys()))
+@pytest.mark.parametrize("setting", sorted(Options.model_fields.keys() - NOT_IN_THE_KEY))
 def test_every_setting_changes_the_key_or_is_declared_not_to_matter(setting):
     def key(**settings):
         request = make_request([small_net()], CHIPS["kdp730"], settings)

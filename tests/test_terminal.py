@@ -129,10 +129,14 @@ def test_help_shows_every_flag_whole_at_80_columns(name):
     assert not re.search(r"<\w|VALUE|None|…", text)
     flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts if flag.startswith("-")}
     assert flags <= set(re.findall(r"[\w-]+", text))
+    headings = re.findall(r"(?m)^(\w.*):\n  \S", text)
+    everyday = re.findall(r"(?m)^  --([\w-]+)", text.partition("Everyday options:")[2].partition("\n\n")[0])
+    assert len(everyday) <= 6
+    assert not everyday or next(heading for heading in headings if heading != "Arguments") == "Everyday options"
+    assert everyday or len(flags) < 12
     if name == "compile":
         assert "--precision int8|int16|mix-light|mix-balance|mixbw" in text
-        everyday = text.partition("Everyday options:")[2].partition("\n\n")[0]
-        assert set(re.findall(r"(?m)^  --(\w+)", everyday)) == {"target", "out", "calib", "auto", "data", "cut"}
+        assert set(everyday) == {"target", "out", "calib", "auto", "data", "cut"}
 
 
 def test_findings_with_one_fix_show_it_once():

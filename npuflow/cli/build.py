@@ -4,14 +4,16 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
-from npuflow.cli.flags import Json, given, parse_size_flag, take_gates, with_gates, with_settings
+from npuflow.cli.flags import Json, parse_size_flag, with_gates, with_settings
 from npuflow.cli.output import finish, progress_display
+from npuflow.judge.gates import Gates
 from npuflow.options import RunOptions
 
 
 @with_gates
 @with_settings(RunOptions)
 def command(
+    gates: Gates,
     config: Annotated[
         Path, typer.Argument(metavar="CONFIG", help="A YAML file that lists the models, chips and gates.")
     ],
@@ -38,7 +40,6 @@ def command(
     """Build the models of a config for each chip, and check them against its limits."""
     from npuflow.render.terminal import show_build
 
-    gates = take_gates(flags).model_dump(exclude_unset=True)
     with progress_display() as progress:
         manifest = npuflow.build(
             config,
@@ -49,9 +50,9 @@ def command(
             jobs=jobs,
             memory_budget=parse_size_flag("--memory-budget", memory_budget) if memory_budget else None,
             scheduler=scheduler,
-            gates=gates,
+            gates=gates.model_dump(exclude_unset=True),
             progress=progress,
-            **given(flags),
+            **flags,
         )
     finish(
         manifest,

@@ -26,12 +26,7 @@ def command(
     ] = Action.SHOW,
     max_size: Annotated[
         str | None,
-        typer.Option(
-            "--max-size",
-            "--prune",
-            metavar="SIZE",
-            help="Drop the least recently used entries down to this, such as 5G.",
-        ),
+        typer.Option(metavar="SIZE", help="Drop the least recently used entries down to this, such as 5G."),
     ] = None,
     as_json: Json = False,
 ) -> None:

@@ -1,29 +1,22 @@
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import npuflow
-from npuflow.cli.flags import (
-    Json,
-    Model,
-    Verbose,
-    given,
-    take_formats,
-    take_gates,
-    with_formats,
-    with_gates,
-    with_settings,
-)
+from npuflow.cli.flags import Json, Model, Verbose, with_formats, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display, write_report_formats
-from npuflow.judge.gates import apply_gates
-from npuflow.options import CheckOptions, RunOptions
+from npuflow.judge.gates import Gates, apply_gates
+from npuflow.options import TOOLCHAIN_SETTINGS, CheckOptions, RunOptions
 
 
 @with_formats("html", "markdown", "csv", "pipedream")
 @with_gates
-@with_settings(RunOptions, only=("image", "toolchain_python", "pull", "timeout", "memory"))
+@with_settings(RunOptions, only=(*TOOLCHAIN_SETTINGS, "pull"))
 @with_settings(CheckOptions)
 def command(
+    gates: Gates,
+    formats: dict[str, Path],
     model: Model,
     target: Annotated[
         str,
@@ -40,9 +33,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Predict how fast a model would run, and which nodes the NPU would leave to the slow CPU."""
-    gates = take_gates(flags)
-    files = take_formats(flags)
     with progress_display(quiet=backend == "simulator") as progress:
-        report = apply_gates(npuflow.check(model, target, progress=progress, backend=backend, **given(flags)), gates)
-    piped = write_report_formats(report, files, [model], as_json)
+        report = apply_gates(npuflow.check(model, target, progress=progress, backend=backend, **flags), gates)
+    piped = write_report_formats(report, formats, [model], as_json)
     finish_report(report, as_json, verbose, report.passed, piped=piped)

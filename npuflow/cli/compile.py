@@ -5,14 +5,16 @@ from typing import Annotated, Any
 import typer
 
 from npuflow.basics.errors import InputError, suggest
-from npuflow.cli.flags import Json, Out, Target, Verbose, given, take_gates, with_gates, with_settings
+from npuflow.cli.flags import Json, Out, Target, Verbose, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display
+from npuflow.judge.gates import Gates
 from npuflow.options import ONLY_INPUT, Options
 
 
 @with_gates
 @with_settings(Options)
 def command(
+    gates: Gates,
     models: Annotated[
         list[str],
         typer.Argument(
@@ -40,9 +42,8 @@ def command(
     from npuflow.request.models import make_request
     from npuflow.store.output import default_folder
 
-    gates = take_gates(flags)
     chip = find_chip(target)
-    shared = given(flags | {"max_drop": gates.max_drop})
+    shared: dict[str, Any] = flags | {"max_drop": gates.max_drop}
     entries: list[dict[str, Any]] = [{"path": model} for model in models]
     fresh = [entry for entry in entries if not entry["path"].lower().endswith(".nef")]
     _deal_out(shared.pop("model_id", []), "model_id", fresh)

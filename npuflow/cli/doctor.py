@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from npuflow.cli.flags import Json, given, with_settings
+from npuflow.cli.flags import Json, with_settings
 from npuflow.cli.output import finish, progress_display
 from npuflow.options import DeviceOptions, RunOptions, parse_options
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @with_settings(DeviceOptions, only=("device_python",))
 @with_settings(RunOptions, only=("image", "toolchain_python", "pull"))
 def command(
-    clean: Annotated[bool, typer.Option("--clean", "--fix", help="Remove containers that killed runs left.")] = False,
+    clean: Annotated[bool, typer.Option("--clean", help="Remove containers that killed runs left.")] = False,
     require: Annotated[bool, typer.Option("--require", help="Exit 3 unless a NEF can be made here.")] = False,
     trial: Annotated[
         bool, typer.Option("--try", help="Build the example with the toolchain, and write an archive for a bug report.")
@@ -28,8 +28,8 @@ def command(
     """Check the set-up, and say how to mend it."""
     from npuflow.commands.doctor import diagnose
 
-    device = parse_options(DeviceOptions, {"device_python": flags.pop("device_python")})
-    options = parse_options(RunOptions, given(flags))
+    device = parse_options(DeviceOptions, {"device_python": flags.pop("device_python", None)})
+    options = parse_options(RunOptions, flags)
     with progress_display(quiet=not trial) as progress:
         diagnosis = diagnose(options, device, clean, progress)
         failure_code = 1 if diagnosis.ready else 3

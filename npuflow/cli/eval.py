@@ -4,9 +4,9 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
-from npuflow.cli.flags import Build, BuildModel, Json, On, Verbose, given, take_gates, with_gates, with_settings
+from npuflow.cli.flags import Build, BuildModel, Json, On, Verbose, with_gates, with_settings
 from npuflow.cli.output import finish_report, gates_hold, progress_display
-from npuflow.judge.gates import apply_gates
+from npuflow.judge.gates import Gates, apply_gates
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
 
 
@@ -14,6 +14,7 @@ from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
 @with_settings(DeviceOptions)
 @with_settings(Options, only=(*BUILD_USER_SETTINGS, "score_samples", "cache", "threshold"))
 def command(
+    gates: Gates,
     build: Build,
     data: Annotated[
         Path, typer.Option(metavar="PATH", help="Labelled data: a data.yaml, COCO JSON, list file or folder.")
@@ -28,7 +29,6 @@ def command(
     **flags: Any,
 ) -> None:
     """Measure a finished build's accuracy on labelled data."""
-    gates = take_gates(flags)
     with progress_display() as progress:
         report = npuflow.eval(
             build,
@@ -37,6 +37,6 @@ def command(
             model=model,
             html=html,
             progress=progress,
-            **given(flags | {"max_drop": gates.max_drop}),
+            **flags | {"max_drop": gates.max_drop},
         )
     finish_report(report, as_json, verbose, gates_hold(apply_gates(report, gates)))

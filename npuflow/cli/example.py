@@ -11,12 +11,10 @@ from npuflow.cli.output import to_stdout
 
 def command(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path("npuflow-example"),
-    out: Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="The same as the argument.")] = None,
 ) -> None:
     """Write a small trained detector, with pictures and a build config to try."""
     from npuflow.commands.example import FOUND, IMAGES, draw_found, write_example
 
-    folder = out or folder
     write_example(folder)
     draw_found(folder)
     build = folder / "build"

@@ -5,7 +5,7 @@ import typer
 
 import npuflow
 from npuflow.basics.progress import Event
-from npuflow.cli.flags import Json, given, with_settings
+from npuflow.cli.flags import Json, with_settings
 from npuflow.cli.output import finish, progress_display
 from npuflow.options import SourceOptions
 from npuflow.report import Document
@@ -37,7 +37,7 @@ def command(
             events.append(event)
             show(event)
 
-        path = npuflow.export(source, out, progress=progress, **given(flags))
+        path = npuflow.export(source, out, progress=progress, **flags)
     with_caveat = any(event.stage == "export" and event.notice for event in events)
     message = f"Wrote {path}." if with_caveat else f"Wrote {path}. Its results match the framework's."
     finish(Exported(model=str(path)), lambda screen: screen.paragraph("", message), as_json, passed=True)

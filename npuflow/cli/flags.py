@@ -3,11 +3,12 @@
 import inspect
 from collections.abc import Callable, Collection
 from enum import StrEnum
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
+from pydantic.fields import FieldInfo
 
 from npuflow import options as settings
 from npuflow.basics.errors import InputError
@@ -16,7 +17,8 @@ from npuflow.cli.debug import DEBUG_OPTION
 from npuflow.judge.gates import Gates, unknown_waivers
 from npuflow.options import Settings, parse_options
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 Target = Annotated[
     str, typer.Option("--target", "-t", metavar="CHIP", help="The chip: kdp520, kdp720, kdp530, kdp630 or kdp730.")
@@ -43,6 +45,9 @@ On = Annotated[
 ]
 Build = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder that `compile` wrote.")]
 BuildModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which model, when the build has several.")]
+SnpeRuntime = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON. Everything else goes to stderr.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and every CPU node.")]
 
@@ -59,7 +64,8 @@ _PANELS: dict[type[Settings], str] = {
     settings.RunOptions: "Toolchain (Kneron's compiler)",
     settings.DeviceOptions: "Device",
 }
-_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "pin")
+_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "pin", "waive")
+_GATES = ("min_fps", "max_drop", "fail_on", "waive")
 _METAVARS = {
     "input_shape": "SHAPE",
     "calib": "PATH",
@@ -81,6 +87,9 @@ _METAVARS = {
     "model_id": "ID",
     "model_version": "HEX",
     "input_format": "LAYOUT",
+    "min_fps": "FPS",
+    "max_drop": "POINTS",
+    "waive": "ID",
     "optimize": "0|1|2|3|4",
 }
 _FORMATS = {
@@ -91,11 +100,26 @@ _FORMATS = {
 }
 
 
-def _add(command: Command, name: str, kind: Any, option: Any) -> None:
-    signature = inspect.signature(command)
-    kept = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
-    added = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
-    command.__signature__ = signature.replace(parameters=[*kept, added])  # type: ignore[attr-defined]
+def _with_flags(flags: dict[str, tuple[Any, Any]], read: Callable[[dict[str, Any]], dict[str, Any]]) -> Decorator:
+    """Add flags, each with its type and option. `read` makes the command's keywords from those that were given."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def wrapped(**arguments: Any) -> None:
+            given = {name: value for name in flags if (value := arguments.pop(name)) not in (None, [])}
+            command(**arguments, **read(given))
+
+        signature = inspect.signature(command)
+        kept = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
+            for name, (kind, option) in flags.items()
+        ]
+        parameters = [item for item in kept if item.name not in ("gates", "formats")] + added
+        wrapped.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return wrapped
+
+    return decorate
 
 
 def _choices(annotation: Any) -> list[str]:
@@ -108,90 +132,53 @@ def _metavar(annotation: Any) -> str:
     return "|".join(_choices(annotation)) or ("PATH" if "Path" in str(annotation) else "NUMBER")
 
 
-def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Add a flag for each setting. Values stay text, for the settings class to check; the command takes **flags."""
+def _flag(name: str, field: FieldInfo, panel: str, show_default: bool = True) -> tuple[Any, Any]:
+    """A value stays text, for its settings class to check."""
+    flag = name.replace("_", "-")
+    option = partial(typer.Option, help=field.description, rich_help_panel=panel)
+    if field.annotation in (bool, bool | None):
+        return bool | None, option(f"--{flag}" if field.default is False else f"--{flag}/--no-{flag}")
+    if show_default and isinstance(field.default, str | int | float):
+        option = partial(option, help=f"{field.description} Default: {field.default}.")
+    metavar = _METAVARS.get(name) or _metavar(field.annotation)
+    return list[str] | None if name in _REPEATABLE else str | None, option(f"--{flag}", metavar=metavar)
 
-    def decorate(command: Command) -> Command:
-        docs = kind.field_docs()
-        for name, field in kind.model_fields.items():
-            if (only and name not in only) or name == "max_drop":  # that one is among the gates
-                continue
-            flag = name.replace("_", "-")
-            panel = next(title for group, title in _PANELS.items() if name in group.model_fields)
-            common: dict[str, Any] = {
-                "help": docs.get(name),
-                "rich_help_panel": panel,
-                "show_default": False,
-            }
-            if field.annotation in (bool, bool | None):
-                _add(
-                    command,
-                    name,
-                    bool | None,
-                    typer.Option(f"--{flag}/--no-{flag}" if field.default is not False else f"--{flag}", **common),
-                )
-                continue
-            if isinstance(field.default, str | int | float):
-                common["help"] = f"{docs.get(name)} Default: {field.default}."
-            metavar = _METAVARS.get(name) or _metavar(field.annotation)
-            _add(
-                command,
-                name,
-                list[str] | None if name in _REPEATABLE else str | None,
-                typer.Option(f"--{flag}", metavar=metavar, **common),
-            )
-        return command
 
-    return decorate
+def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Decorator:
+    """Add a flag for each setting. The command takes those that were given as **flags."""
+    flags = {
+        name: _flag(name, field, next(title for group, title in _PANELS.items() if name in group.model_fields))
+        for name, field in kind.model_fields.items()
+        if (name in only or not only) and name not in _GATES
+    }
+    return _with_flags(flags, dict)
 
 
 def with_gates(command: Command) -> Command:
-    panel: dict[str, Any] = {
-        "rich_help_panel": "Gates (limits that make the command exit with 1)",
-        "show_default": False,
+    """The command takes them as `gates`."""
+
+    def read(given: dict[str, Any]) -> dict[str, Any]:
+        for _, warning in unknown_waivers(given.get("waive", ())):
+            typer.echo(printable(f"Warning: {warning}"), err=True)
+        given["max_cpu_nodes"] = 0 if given.pop("fail_on_cpu", False) else None
+        return {"gates": parse_options(Gates, given)}
+
+    panel = "Gates (limits that make the command exit with 1)"
+    on_cpu = typer.Option("--fail-on-cpu", help="Fail if any node is off the NPU.", rich_help_panel=panel)
+    flags = {name: _flag(name, Gates.model_fields[name], panel, show_default=False) for name in _GATES}
+    return _with_flags({"fail_on_cpu": (bool | None, on_cpu), **flags}, read)(command)
+
+
+def with_formats(*names: str) -> Decorator:
+    """The command takes the file for each as `formats`."""
+    option = partial(typer.Option, metavar="FILE", rich_help_panel="Files")
+    flags = {
+        name: (Path | None, option(help=f"Write {_FORMATS[name]} to this file, or with - to stdout.")) for name in names
     }
-    _add(
-        command,
-        "fail_on_cpu",
-        bool | None,
-        typer.Option("--fail-on-cpu", help="Fail if any node is off the NPU.", **panel),
-    )
-    for name, kind, metavar in (
-        ("min_fps", str, "FPS"),
-        ("max_drop", str, "POINTS"),
-        ("fail_on", str, _metavar(Gates.model_fields["fail_on"].annotation)),
-        ("waive", list[str], "ID"),
-    ):
-        option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=Gates.field_docs()[name], **panel)
-        _add(command, name, kind | None, option)
-    return command
+    return _with_flags(flags, lambda given: {"formats": given})
 
 
-def with_formats(*names: str) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        for name in names:
-            text = f"Write {_FORMATS[name]} to this file, or with - to stdout."
-            _add(
-                command,
-                name,
-                Path | None,
-                typer.Option(f"--{name}", metavar="FILE", help=text, rich_help_panel="Files"),
-            )
-        return command
-
-    return decorate
-
-
-def take_gates(flags: dict[str, Any]) -> Gates:
-    """Remove the gates from a command's flags."""
-    values = {name: flags.pop(name) or None for name in ("min_fps", "max_drop", "fail_on", "waive")}
-    for _, warning in unknown_waivers(values["waive"] or ()):
-        typer.echo(printable(f"Warning: {warning}"), err=True)
-    return parse_options(Gates, values | {"max_cpu_nodes": 0 if flags.pop("fail_on_cpu") else None})
-
-
-def take_formats(flags: dict[str, Any]) -> dict[str, Path]:
-    return {name: path for name in _FORMATS if (path := flags.pop(name, None))}
+with_debug = _with_flags({"debug": (bool | None, DEBUG_OPTION)}, lambda _: {})  # its callback does all the work
 
 
 def parse_size_flag(flag: str, text: str) -> int:
@@ -199,19 +186,3 @@ def parse_size_flag(flag: str, text: str) -> int:
         return parse_size(text)
     except ValueError as error:
         raise InputError(f"Bad {flag}: {error}.") from None
-
-
-def given(flags: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value is not None and value != []}
-
-
-def with_debug(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --debug, whose callback does all the work, so the command itself is not given it."""
-
-    @wraps(command)
-    def without_debug(**arguments: Any) -> None:
-        del arguments["debug"]
-        command(**arguments)
-
-    _add(without_debug, "debug", bool | None, DEBUG_OPTION)
-    return without_debug

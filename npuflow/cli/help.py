@@ -14,11 +14,15 @@ _LAST = "Other options"
 # A command's own flags stand first, joined by these from the groups further down.
 _EVERYDAY = {
     "compile": ("calib", "auto", "data", "cut"),
-    "check": ("cut", "input_shape", "html"),
-    "prepare": ("cut", "input_shape"),
+    "check": ("cut", "input_shape", "precision", "html"),
+    "prepare": ("cut", "input_shape", "approximate", "embed_norm"),
+    "reduce": ("cut", "input_shape", "image", "timeout"),
+    "rerun": ("image", "timeout", "memory"),
+    "build": ("backend",),
+    "package": ("labels",),
     "export": ("input_shape", "weights"),
-    "eval": ("max_drop",),
-    "report": ("html",),
+    "eval": ("max_drop", "score_samples"),
+    "report": ("html", "markdown"),
     "diff": ("html", "markdown"),
 }
 _RARE = ("as_json", "verbose", "debug", "help", "version", "set_", "scheduler", "memory_budget", "new_runtime")

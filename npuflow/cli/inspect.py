@@ -1,22 +1,21 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import npuflow
-from npuflow.cli.flags import Json, Verbose, take_gates, with_gates
+from npuflow.cli.flags import Json, Verbose, with_gates
 from npuflow.cli.output import finish_report, gates_hold
-from npuflow.judge.gates import apply_gates
+from npuflow.judge.gates import Gates, apply_gates
 
 
 @with_gates
 def command(
+    gates: Gates,
     nef: Annotated[Path, typer.Argument(metavar="NEF", help="A .nef file, which is a model compiled for the device.")],
     as_json: Json = False,
     verbose: Verbose = False,
-    **flags: Any,
 ) -> None:
     """Show what is in a NEF, and whether it will load."""
-    gates = take_gates(flags)
     report = apply_gates(npuflow.inspect(nef), gates)
     finish_report(report, as_json, verbose, gates_hold(report))

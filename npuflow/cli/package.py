@@ -4,12 +4,12 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
-from npuflow.cli.flags import Build, BuildModel, Json, given, with_settings
+from npuflow.cli.flags import Build, BuildModel, Json, with_settings
 from npuflow.cli.output import finish
-from npuflow.options import Options
+from npuflow.options import READING_SETTINGS, Options
 
 
-@with_settings(Options, only=("task", "decode", "labels", "resize", "crop_share", "bit_depth"))
+@with_settings(Options, only=READING_SETTINGS)
 def command(
     build: Build,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder to write.")],
@@ -21,5 +21,5 @@ def command(
     """Write a folder that runs a finished build without npuflow."""
     from npuflow.render.results import show_package
 
-    package = npuflow.package(build, out, model=model, force=force, **given(flags))
+    package = npuflow.package(build, out, model=model, force=force, **flags)
     finish(package, lambda screen: show_package(screen, package), as_json, passed=True)

@@ -2,15 +2,15 @@ from typing import TYPE_CHECKING, Any
 
 import npuflow
 from npuflow.basics.text import plural
-from npuflow.cli.flags import Json, Model, Out, Target, given, with_settings
+from npuflow.cli.flags import Json, Model, Out, Target, with_settings
 from npuflow.cli.output import finish, progress_display
-from npuflow.options import CheckOptions, RunOptions
+from npuflow.options import TOOLCHAIN_SETTINGS, CheckOptions, RunOptions
 
 if TYPE_CHECKING:
     from npuflow.render.screen import Screen
 
 
-@with_settings(RunOptions, only=("image", "toolchain_python", "pull", "timeout", "memory"))
+@with_settings(RunOptions, only=(*TOOLCHAIN_SETTINGS, "pull"))
 @with_settings(CheckOptions)
 def command(model: Model, target: Target, out: Out = None, as_json: Json = False, **flags: Any) -> None:
     """Find the few nodes on which the toolchain fails, and write them as a small model."""
@@ -18,7 +18,7 @@ def command(model: Model, target: Target, out: Out = None, as_json: Json = False
     from npuflow.commands.reduce import reduced_folder
 
     with progress_display() as progress:
-        report = npuflow.reduce(model, target, out, progress=progress, **given(flags))
+        report = npuflow.reduce(model, target, out, progress=progress, **flags)
 
     def draw(screen: "Screen") -> None:
         for finding in report.findings:

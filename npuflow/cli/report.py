@@ -1,20 +1,12 @@
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import npuflow
-from npuflow.cli.flags import (
-    Json,
-    Verbose,
-    given,
-    take_formats,
-    take_gates,
-    with_formats,
-    with_gates,
-    with_settings,
-)
+from npuflow.cli.flags import Json, SnpeRuntime, Verbose, with_formats, with_gates, with_settings
 from npuflow.cli.output import finish_report, gates_hold, write_report_formats
-from npuflow.judge.gates import apply_gates
+from npuflow.judge.gates import Gates, apply_gates
 from npuflow.options import GraphOptions
 
 
@@ -22,6 +14,8 @@ from npuflow.options import GraphOptions
 @with_gates
 @with_settings(GraphOptions, only=("input_shape",))
 def command(
+    gates: Gates,
+    formats: dict[str, Path],
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="Logs, reports, profiles or folders; - for stdin.")
     ],
@@ -31,16 +25,12 @@ def command(
     target: Annotated[
         str | None, typer.Option("--target", "-t", metavar="CHIP", help="The chip, if the log does not say.")
     ] = None,
-    runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
-    ] = None,
+    runtime: SnpeRuntime = None,
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,
 ) -> None:
     """Explain a Kneron log, an SNPE or PipeDream profile, or a build."""
-    gates = take_gates(flags)
-    outputs = take_formats(flags)
-    report = apply_gates(npuflow.read_report(files, model=model, target=target, runtime=runtime, **given(flags)), gates)
-    piped = write_report_formats(report, outputs, [*files, model or ""], as_json)
+    report = apply_gates(npuflow.read_report(files, model=model, target=target, runtime=runtime, **flags), gates)
+    piped = write_report_formats(report, formats, [*files, model or ""], as_json)
     finish_report(report, as_json, verbose, gates_hold(report), piped=piped)

@@ -3,12 +3,12 @@ from typing import Annotated, Any
 
 import typer
 
-from npuflow.cli.flags import Json, Out, Verbose, given, with_settings
+from npuflow.cli.flags import Json, Out, Verbose, with_settings
 from npuflow.cli.output import finish_report, progress_display
-from npuflow.options import Options, parse_options
+from npuflow.options import TOOLCHAIN_SETTINGS, Options, parse_options
 
 
-@with_settings(Options, only=("image", "toolchain_python", "timeout", "memory", "threads", "key_file", "key_material"))
+@with_settings(Options, only=(*TOOLCHAIN_SETTINGS, "threads", "key_file", "key_material"))
 def command(
     job: Annotated[Path, typer.Argument(metavar="JOB", help="The `job` folder that a failed compile left.")],
     out: Out = None,
@@ -19,7 +19,7 @@ def command(
     """Run a failed compile's job again, as it was."""
     from npuflow.commands.rerun import rerun
 
-    options = parse_options(Options, given(flags))
+    options = parse_options(Options, flags)
     folder = out or job.absolute().parent / "rerun"
     with progress_display() as progress:
         report = rerun(job, folder, options, progress)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
-from npuflow.cli.flags import Build, BuildModel, Json, On, given, with_settings
+from npuflow.cli.flags import Build, BuildModel, Json, On, with_settings
 from npuflow.cli.output import finish, progress_display
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
 
@@ -28,6 +28,6 @@ def command(
 
     with progress_display(quiet=True) as progress:
         results = npuflow.run(
-            build, inputs, out, on=on and on.value, model=model, threshold=threshold, progress=progress, **given(flags)
+            build, inputs, out, on=on and on.value, model=model, threshold=threshold, progress=progress, **flags
         )
     finish(results, lambda screen: show_results(screen, results, out), as_json, passed=True)

@@ -2,10 +2,10 @@ from typing import Annotated, Any
 
 import typer
 
-from npuflow.cli.flags import Json, Out, given, take_gates, with_gates, with_settings
+from npuflow.cli.flags import Json, Out, SnpeRuntime, with_gates, with_settings
 from npuflow.cli.output import finish, gates_hold, progress_display
 from npuflow.judge.catalogue.model import MEMORY_OVER_LIMIT
-from npuflow.judge.gates import apply_gates
+from npuflow.judge.gates import Gates, apply_gates
 from npuflow.options import CheckOptions
 from npuflow.report import Performance
 from npuflow.report.split import DEFAULT_LINK_GBPS
@@ -14,6 +14,7 @@ from npuflow.report.split import DEFAULT_LINK_GBPS
 @with_gates
 @with_settings(CheckOptions, only=("input_shape", "cut", "rewrite", "approximate", "channels_first", "precision"))
 def command(
+    gates: Gates,
     source: Annotated[
         str,
         typer.Argument(metavar="MODEL|PROFILE", help="An ONNX model, or a profile or log with layer times."),
@@ -27,9 +28,7 @@ def command(
         float, typer.Option(metavar="GBPS", help="The speed of the link between devices, in gigabits a second.")
     ] = DEFAULT_LINK_GBPS,
     out: Out = None,
-    runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
-    ] = None,
+    runtime: SnpeRuntime = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -38,9 +37,8 @@ def command(
     from npuflow.partition.goal import default_split_folder
     from npuflow.render.terminal import show_split
 
-    gates = take_gates(flags)
     with progress_display(quiet=True) as progress:
-        split, report = split_with_report(source, devices, target, link_gbps, out, progress, given(flags), runtime)
+        split, report = split_with_report(source, devices, target, link_gbps, out, progress, flags, runtime)
     # The gates judge the pipeline, which has its own speed and already fits.
     fps = 1000 / split.bottleneck_ms if split.bottleneck_ms else None
     report.performance = Performance(fps=fps, estimated=split.estimated)

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from npuflow.basics.errors import InputError, suggest
-from npuflow.chips import find_chip
+from npuflow.chips import CHIPS, find_chip
 from npuflow.judge.gates import Gates
 from npuflow.nightly.yaml_file import Location, YamlFile
 from npuflow.options import Options, Settings, Word, explain
+from npuflow.options.base import as_list
 
 CONFIG_VERSION = 1
 MOST_PROBLEMS = 10
@@ -18,16 +19,12 @@ MOST_PROBLEMS = 10
 def _chip_name(value: str | int) -> str:
     try:
         return find_chip(value).name
-    except InputError as error:
-        raise ValueError(str(error).rstrip(".")) from None
-
-
-def _as_list(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    except InputError:
+        raise ValueError(f"choose one of {', '.join(CHIPS)}, not {value!r}") from None
 
 
 Target = Annotated[str | int, AfterValidator(_chip_name)]
-Targets = Annotated[list[Target], BeforeValidator(_as_list, json_schema_input_type=str | list[str | int])]
+Targets = Annotated[list[Target], BeforeValidator(as_list, json_schema_input_type=str | list[str | int])]
 
 
 class Layer(Options):

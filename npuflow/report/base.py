@@ -2,14 +2,12 @@
 
 from typing import Any, Final
 
-from pydantic import ConfigDict
-
-from npuflow.basics.field_docs import DocumentedModel
+from pydantic import BaseModel, ConfigDict
 
 SCHEMA_VERSION: Final = 1
 
 
-class Part(DocumentedModel):
+class Part(BaseModel):
     """A value that is not known is null, never 0."""
 
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)

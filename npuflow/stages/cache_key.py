@@ -7,15 +7,20 @@ from pathlib import Path
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.basics.text import short_path
 from npuflow.calibration.files import sample_files
-from npuflow.options import PER_INPUT_KEYS, ScoreOptions, SourceOptions
+from npuflow.options import PER_INPUT_KEYS, NefOptions, RunOptions, ScoreOptions, SourceOptions
 from npuflow.report import InputFile
 from npuflow.request.models import ModelRequest, Request
 from npuflow.request.sources import Source
-from npuflow.stages.declarations import settings_read
 from npuflow.stages.decoder_files import decoder_modules
 from npuflow.stages.provenance import input_files, model_files, versions
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
+
+NOT_IN_THE_KEY = {
+    *RunOptions.model_fields,  # the toolchain counts by its digest, and its limits can only fail a run
+    "max_drop",  # a gate judges a cached result afresh; as the aim it counts under that name
+    *("key_file", "key_material"),  # an encrypted NEF is never stored
+}
 
 
 @dataclass
@@ -37,10 +42,9 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
     """With a new log this describes the files as they are now; with a run's log, as that run read them."""
     fingerprint = Fingerprint(input_files("nef", request.nefs, inputs), list(request.nefs))
     parts: list[object] = [request.name, request.chip.name, [item.sha256 for item in fingerprint.inputs]]
+    unread = NOT_IN_THE_KEY if identity else NOT_IN_THE_KEY | NefOptions.model_fields.keys()
     for model in request.models:
-        settings = model.options.model_dump(
-            mode="json", include=settings_read("toolchain" if identity else "simulator")
-        )
+        settings = model.options.model_dump(mode="json", exclude=unread)
         # Files count by their content, wherever they lie.
         settings["weights"] = _model_digests(model, inputs, fingerprint)
         settings["calib"] = {

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from npuflow.options import CheckOptions, Options, parse_options
+from npuflow.options import TOOLCHAIN_SETTINGS, CheckOptions, Options, parse_options
 
-TOOLCHAIN_KEYS = ("backend", "image", "toolchain_python", "pull", "timeout", "memory")
+TOOLCHAIN_KEYS = (*TOOLCHAIN_SETTINGS, "backend", "pull")
 
 
 def split_toolchain_settings(options: Mapping[str, Any]) -> tuple[CheckOptions, Options]:
