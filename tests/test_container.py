@@ -187,7 +187,7 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
             "out/fine",
         ):
             archive.addfile(tarfile.TarInfo(name), io.BytesIO())
-    unpack([stream.getvalue()], tmp_path / "a" / "results")
+    unpack(io.BytesIO(stream.getvalue()), tmp_path / "a" / "results")
     assert set(snapshot(tmp_path)) == {Path("a/results/fine"), Path("a/results/up/through-link")}
 
 
@@ -197,7 +197,7 @@ def test_a_job_is_packed_in_bounded_chunks():
     Path("job/empty").touch()
     chunks = list(pack(Path("job"), "home", {}))
     assert 0 < min(map(len, chunks)) <= max(map(len, chunks)) <= 2**20
-    unpack(chunks, Path("copy"))
+    unpack(io.BytesIO(b"".join(chunks)), Path("copy"))
     assert snapshot("copy") == snapshot("job")
 
 

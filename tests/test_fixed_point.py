@@ -66,7 +66,7 @@ def test_range_collapse_on_either_backend(name, cut, collapses, backend, referen
     report = npuflow.compile(reference(name), 720, "out", backend=backend, cut=cut, calib=picture, cache=False)
     assert report.passed
     assert ("range-collapse" in ids(report)) == collapses
-    assert not collapses or finding(report, "range-collapse").fix.endswith("--cut auto")
+    assert not collapses or finding(report, "range-collapse").command.endswith("--cut auto")
 
 
 @pytest.mark.parametrize("axis", [1, 2, 3])

@@ -133,7 +133,7 @@ def test_the_cache_goes_by_content(example, few_pictures):
     Path("a").rename("b")
     again = simulate("b/detector.onnx", "again", calib="b/images", max_samples=2)
     assert (first.provenance.cached, again.provenance.cached, again.snr_db) == (False, True, first.snr_db)
-    assert "compile b/detector.onnx" in finding(again, "cpu-fallback").fix
+    assert "compile b/detector.onnx" in finding(again, "cpu-fallback").command
     assert not simulate("b/detector.onnx", calib="b/images", max_samples=3).provenance.cached
     shutil.copy("b/images/000.jpg", "b/images/001.jpg")
     assert not simulate("b/detector.onnx", calib="b/images", max_samples=2).provenance.cached

@@ -138,7 +138,7 @@ def test_yolov5s_has_exactly_the_logs_cpu_nodes(reference, shared):
     assert all("5-D" in node.reason for node in logged.cpu_nodes)
     assert ids(report).count("cpu-fallback") == 1
     assert {"memory-over-limit", "firmware-missing-op"} <= set(ids(report))
-    assert finding(report, "cpu-fallback").fix.endswith("--target kdp720 --cut auto")
+    assert finding(report, "cpu-fallback").command.endswith("--target kdp720 --cut auto")
     assert [segment.placement for segment in report.placement.segments] == ["npu", "cpu", "npu"]
     assert (report.placement.crossing_bytes, report.placement.npu_mac_share) == (2 * 25200 * 85, 1)
 

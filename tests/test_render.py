@@ -146,7 +146,7 @@ def test_chips_are_compared_in_one_table_and_the_advice_on_the_cut_agrees(browse
     on_cpu = sum(layer.placement in ("cpu", "mixed") for layer in oldest.layers)
     assert texts(browser, "#runs [data-label='CPU nodes']")[:2] == [str(on_cpu), "11"]
     assert texts(browser, "#runs [data-label^=Unsupported]")[0] == str(len(oldest.cpu_nodes) - on_cpu)
-    assert not any("--cut" in (item.fix or "") for item in oldest.findings)
+    assert not any("--cut" in f"{item.fix} {item.command}" for item in oldest.findings)
     assert finding(next_oldest, "firmware-missing-op").settings == {"cut": "auto"}
     assert find("#answer code")[0].text == report.verdict.command
     assert not find("[title]")

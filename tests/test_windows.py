@@ -1,6 +1,7 @@
 """What differs on Windows, as far as Linux can show it. scripts/wine-smoke runs a Windows Python."""
 
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -14,7 +15,7 @@ from npuflow.chips import CHIPS
 from npuflow.cli.app import make_app
 from npuflow.cli.wildcards import expand_file_names
 from npuflow.nightly import cluster
-from npuflow.nightly.portable import from_portable, to_portable
+from npuflow.nightly.portable import to_portable
 from npuflow.request.models import make_request
 from npuflow.store.input_log import InputLog
 from tests.support import ROOT, small_net
@@ -53,14 +54,14 @@ def test_patterns_name_files_unless_they_are_a_flags_value():
 
 
 def test_a_windows_path_arrives_as_a_local_one():
-    assert from_portable(to_portable({"calib": [PureWindowsPath(r"0\calib\1")]})) == {"calib": [Path("0/calib/1")]}
+    assert pickle.loads(to_portable({"calib": [PureWindowsPath(r"0\calib\1")]})) == {"calib": [Path("0/calib/1")]}
 
 
 def test_a_parcel_names_no_systems_path_class():
     small_net("a.onnx")
     parcel = cluster._pack(make_request(["a.onnx"], CHIPS["kdp720"], {}), InputLog())
     assert b"PosixPath" not in parcel.request
-    assert from_portable(parcel.request).models[0].source.path.as_posix() in parcel.files
+    assert pickle.loads(parcel.request).models[0].source.path.as_posix() in parcel.files
 
 
 def test_jobs_are_awaited_in_short_steps(monkeypatch):

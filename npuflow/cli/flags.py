@@ -90,6 +90,7 @@ _METAVARS = {
     "min_fps": "FPS",
     "max_drop": "POINTS",
     "waive": "ID",
+    "task": "TASK",
     "optimize": "0|1|2|3|4",
 }
 _FORMATS = {

@@ -23,7 +23,7 @@ def command(model: Model, target: Target, out: Out = None, as_json: Json = False
     def draw(screen: "Screen") -> None:
         for finding in report.findings:
             screen.paragraph("", finding.message)
-            screen.paragraph("  Next: ", finding.advice, "bold", indent=4, command=finding.command)
+            screen.paragraph("  Next: ", finding.fix or "", "bold", indent=4, command=finding.command)
         if (found := report.reduction) and found.nodes:
             path = (out or reduced_folder(str(report.name), find_chip(target))) / report.artifacts["model"]
             screen.gap()

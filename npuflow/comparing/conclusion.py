@@ -26,6 +26,11 @@ class _Reason(NamedTuple):
 
 
 def conclude(diff: Diff) -> Conclusion:
+    outcome, why = _weigh(diff)
+    return Conclusion(outcome=outcome, summary=f"{_OPENINGS[outcome]}: {why}")
+
+
+def _weigh(diff: Diff) -> tuple[Outcome, str]:
     """A change of verdict decides alone, because speed is worth nothing in a build that does not work."""
     decisive = _fitness(diff)
     reasons = ([decisive] if decisive else []) + list(_figures(diff))
@@ -39,9 +44,7 @@ def conclude(diff: Diff) -> Conclusion:
         outcome = "mixed" if gains and losses and not decisive else "better" if mostly_good else "worse"
         why = ", but ".join(map(_joined, filter(None, (gains, losses) if mostly_good else (losses, gains))))
     both_broken = all(side.verdict and side.verdict.state == "broken" for side in (diff.old, diff.new))
-    return Conclusion(
-        outcome=outcome, summary=f"{_OPENINGS[outcome]}: {why}." + " Neither is fit to deploy." * both_broken
-    )
+    return outcome, f"{why}." + " Neither is fit to deploy." * both_broken
 
 
 def conclude_runs(pairs: list[Diff], worst: Diff) -> Conclusion:
@@ -51,10 +54,8 @@ def conclude_runs(pairs: list[Diff], worst: Diff) -> Conclusion:
         outcome = "mixed" if counts["worse"] or counts["mixed"] else "better"
     tally = _joined([f"{count} {'is' if count == 1 else 'are'} {_RUNS[key]}" for key, count in counts.items()])
     telling = next((pair for pair in (worst, *pairs) if pair.conclusion.outcome == outcome), worst)
-    why = telling.conclusion.summary.partition(": ")[2]
-    return Conclusion(
-        outcome=outcome, summary=f"{_OPENINGS[outcome]}: of the runs, {tally}. For {telling.new.title}, {why}"
-    )
+    summary = f"{_OPENINGS[outcome]}: of the runs, {tally}. For {telling.new.title}, {_weigh(telling)[1]}"
+    return Conclusion(outcome=outcome, summary=summary)
 
 
 def _joined(texts: list[str]) -> str:

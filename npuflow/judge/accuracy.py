@@ -53,7 +53,7 @@ def accuracy_findings(report: Report) -> list[Finding]:
 def more_exact(report: Report) -> Fix:
     """The next thing to try for a quantized model that is too far from the float one."""
     if cut := next((finding for finding in RANGE_COLLAPSE.among(report.findings) if finding.settings), None):
-        return Fix(cut.advice, cut.settings)
+        return Fix(str(cut.fix), cut.settings)
     if report.search is None:
         return TRY_AUTO
     if report.search.mode == "advise" and report.search.settings:

@@ -120,4 +120,3 @@ def attach_commands(report: Report, line: CommandLine) -> None:
             if finding.settings and finding.fix and not finding.command:
                 target = run.target or str(finding.run)
                 finding.command = line.changed(target, finding.run or run.name, finding.settings)
-                finding.fix = f"{finding.fix.removesuffix('.')}: {finding.command}"

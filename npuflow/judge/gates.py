@@ -113,7 +113,7 @@ def _within_aim(report: Report, aim: float) -> GateResult:
     message = _marked(describe_loss(accuracy), accuracy.source == "simulator")
     unsure = [item for entry in (FLOAT_LIFELESS, UNKNOWN_TASK, THIN_EVIDENCE) for item in entry.among(report.findings)]
     unsure = [finding for finding in unsure if not finding.waived]
-    message += "".join(f". {item.message} {item.advice} Or waive {item.id}" for item in unsure[:1])
+    message += "".join(f". {item.message} {item.fix} Or waive {item.id}" for item in unsure[:1])
     return GateResult(gate="max_drop", passed=not judge_accuracy(accuracy).misses and not unsure, message=message)
 
 

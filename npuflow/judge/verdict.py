@@ -159,7 +159,7 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
         state=state,
         reasons=reasons,
         summary=f"{opening}: {causes[0].message}",
-        next_step=step.advice or None,
+        next_step=step.fix,
         command=step.command,
     )
 

@@ -11,9 +11,9 @@ from npuflow.comparing.likeness import snr_tensors
 from npuflow.judge.loss import judge_loss
 from npuflow.nightly.config import Tolerance
 from npuflow.readers.stored import MANIFEST, load_stored
-from npuflow.report import Accuracy, GateResult, Preprocessing, Report
+from npuflow.report import Accuracy, GateResult, Report
 from npuflow.report.accuracy import Check
-from npuflow.report.build import EdgeTensor, Figures, JobResult, Manifest
+from npuflow.report.build import EdgeTensor, Figures, Manifest
 from npuflow.request.preprocessing import describe_values
 
 Baseline = dict[tuple[str, str], dict[str, Figures]]
@@ -24,19 +24,7 @@ def load_baseline(path: Path) -> Baseline:
     if not file.is_file():
         raise InputError(f"The baseline {path} has no {MANIFEST}. Name an earlier build's output folder.")
     jobs = load_stored(Manifest, file).jobs
-    return {(job.name, job.target): good_figures(job) for job in jobs}
-
-
-def good_figures(job: JobResult) -> dict[str, Figures]:
-    if job.status == "failed":
-        return job.last_good
-    settings = job.provenance.settings if job.provenance and len(job.models) == 1 else {}
-    for figures in job.models.values():
-        if figures.preprocessing is None and "norm" in settings:  # the first release kept it only among the settings
-            figures.preprocessing = [
-                Preprocessing(input="", **{key: settings[key] for key in ("norm", "mean", "std", "color")})
-            ]
-    return job.models
+    return {(job.name, job.target): job.good_figures for job in jobs}
 
 
 def figures_of(report: Report) -> Figures:

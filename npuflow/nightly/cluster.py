@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import shutil
 import tempfile
 import time
@@ -18,7 +19,7 @@ from npuflow.basics.text import megabytes_beside, short_path
 from npuflow.calibration.files import sample_files
 from npuflow.datasets.read import dataset_files
 from npuflow.nightly.local import CancelledError, LocalRunner, identify
-from npuflow.nightly.portable import from_portable, to_portable
+from npuflow.nightly.portable import to_portable
 from npuflow.options import RunOptions
 from npuflow.report import Report
 from npuflow.request.models import ModelRequest, Request
@@ -120,7 +121,7 @@ def _version() -> str:
 
 
 def _identify_on_worker(options: bytes) -> Identity | None:
-    return identify(from_portable(options))
+    return identify(pickle.loads(options))
 
 
 def _pack(request: Request, inputs: InputLog) -> Parcel:
@@ -194,7 +195,7 @@ def _make_on_worker(parcel: Parcel, identity: Identity | None) -> tuple[Report, 
         _unpack(parcel.files, home / "in")
         (home / "out").mkdir()
         with closing(LocalRunner(None)) as runner:
-            report, _ = runner.make(_rooted(from_portable(parcel.request), home / "in"), identity, home / "out")
+            report, _ = runner.make(_rooted(pickle.loads(parcel.request), home / "in"), identity, home / "out")
         rename_data_files(report, {short_path(home / "in" / name): shown for name, shown in parcel.shown.items()})
         return report, {name: path.read_bytes() for name, path in named_files(home / "out").items()}
     finally:

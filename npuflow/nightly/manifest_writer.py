@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Self
 
 from npuflow.basics.errors import InputError
-from npuflow.nightly.baseline import Baseline, good_figures
+from npuflow.nightly.baseline import Baseline
 from npuflow.nightly.plan import PlannedJob
 from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.render.html import INDEX, build_page
@@ -92,5 +92,5 @@ def _note_checksums(out: Path, job: JobResult) -> None:
 def _unfinished(job: PlannedJob, earlier: dict[tuple[str, str], JobResult], baseline: Baseline | None) -> JobResult:
     """It carries the last good figures, because this folder may be the next build's baseline."""
     key = job.name, job.chip.name
-    last_good = baseline.get(key, {}) if baseline else good_figures(earlier[key]) if key in earlier else {}
+    last_good = baseline.get(key, {}) if baseline else earlier[key].good_figures if key in earlier else {}
     return JobResult(name=job.name, target=job.chip.name, status="failed", message=_UNFINISHED, last_good=last_good)

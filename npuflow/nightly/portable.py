@@ -20,8 +20,3 @@ def to_portable(value: object) -> bytes:
     file = io.BytesIO()
     _Pickler(file).dump(value)
     return file.getvalue()
-
-
-def from_portable(data: bytes) -> Any:
-    """The value, with each path of this system's kind."""
-    return pickle.loads(data)

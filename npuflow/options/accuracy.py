@@ -29,8 +29,10 @@ def _decoder(value: str | None) -> str | None:
 
 
 class TaskOptions(Settings):
-    task: Annotated[TaskChoice, Word] = "auto"
-    """What the outputs mean, for measuring accuracy. auto works it out, and none measures nothing."""
+    task: Annotated[TaskChoice, Word] = Field(
+        default="auto",
+        description=f"What the outputs mean: {', '.join(TASK_NAMES)}. auto works it out, and none measures nothing.",
+    )
     decode: Annotated[str | None, AfterValidator(_decoder)] = Field(
         default=None, description=f"How outputs become results: {', '.join(HEAD_NAMES)}, or FILE.py:FUNCTION."
     )

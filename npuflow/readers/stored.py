@@ -11,6 +11,7 @@ from npuflow.basics.errors import InputError, one_line
 from npuflow.basics.text import read_text
 from npuflow.report import SCHEMA_VERSION, Document, Report, Stage
 from npuflow.report.build import Manifest
+from npuflow.store.migrations import migrate
 from npuflow.store.output import REPORT
 
 MANIFEST = "manifest.json"
@@ -26,24 +27,11 @@ def read_stored(kind: type[DocumentT], document: Any, label: object) -> Document
     if version > SCHEMA_VERSION:
         raise InputError(f"{label} has format version {version}, from a newer npuflow. Upgrade npuflow to read it.")
     try:
-        return kind.model_validate(_with_scales(document))
+        migrate(opened := kind.model_validate(document))
+        return opened
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{label} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from error
-
-
-def _with_scales(value: Any) -> Any:
-    """Before 0.3, an agreement did not say how many of its points stand for one of accuracy."""
-    if isinstance(value, dict):
-        if value.get("labelled") is False and "per_point" not in value:
-            value["per_point"] = 1.5 if value.get("metric") == "top-1 agreement" else 2.5
-        for key in value.keys() & {"accuracy", "runs", "jobs"}:
-            _with_scales(value[key])
-        for key in value.keys() & {"models", "last_good"}:
-            _with_scales(list(value[key].values()) if isinstance(value[key], dict) else None)
-    for item in value if isinstance(value, list) else ():
-        _with_scales(item)
-    return value
 
 
 def load_stored(kind: type[DocumentT], path: Path) -> DocumentT:

@@ -55,7 +55,10 @@ def report_markdown(report: Report) -> str:
         _table(("Run", "Status", "FPS", "CPU nodes"), runs),
         _table(
             ("Severity", "Finding", "What", "Fix"),
-            ((item.severity, item.id, item.message, item.fix or "") for item in report.findings),
+            (
+                (item.severity, item.id, item.message, " ".join(filter(None, (item.fix, item.command))))
+                for item in report.findings
+            ),
         ),
         _gates(report.gates),
         _table(

@@ -228,10 +228,10 @@ def _findings(screen: Screen, report: Report, verbose: bool) -> None:
             _finding(screen, finding, repeats, quoted=finding.message in failure or finding.message[1:] in answer)
         label = "  Fix: " if len(alike) == 1 else f"  Fix for these {len(alike)}: "
         first = alike[0][0]
-        if first.fix and (first.command or first.advice) == (next_command or next_step):
+        if first.fix and (first.command or first.fix) == (next_command or next_step):
             screen.paragraph(label, "the next step, at the top.", "dim")
         elif first.fix and not (mend_first and first.command):
-            screen.paragraph(label, first.advice, "dim", indent=4, most=4, command=first.command)
+            screen.paragraph(label, first.fix, "dim", indent=4, most=4, command=first.command)
     if rest := [item for group in groups if group not in shown for item in group]:
         screen.paragraph(
             "",
@@ -251,7 +251,7 @@ def _folded(findings: list[Finding]) -> list[list[Finding]]:
     """Findings of one kind with one fix. Those without a fix are alike only when they say the same."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
-        gist = finding.advice or finding.message.removeprefix(f"{finding.run}: ")
+        gist = finding.fix or finding.message.removeprefix(f"{finding.run}: ")
         groups.setdefault((finding.id, finding.severity, gist), []).append(finding)
     return list(groups.values())
 

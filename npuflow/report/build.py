@@ -60,6 +60,10 @@ class JobResult(Part):
     """SHA-256 of each file. Both hold paths relative to the output folder."""
     provenance: Provenance | None = None
 
+    @property
+    def good_figures(self) -> dict[str, Figures]:
+        return self.last_good if self.status == "failed" else self.models
+
 
 class Manifest(Document):
     jobs: list[JobResult]

@@ -79,16 +79,10 @@ class Finding(Part):
     settings: dict[str, Any] = Field(default_factory=dict)
     """The settings to change, where that is all the fix takes."""
     command: str | None = None
-    """The whole command with those settings changed. `fix` ends with it."""
+    """The whole command with those settings changed."""
     run: str | None = None
     """In a report of several runs: the model or chip that this is about."""
     waived: bool = False
-
-    @property
-    def advice(self) -> str:
-        """The fix without its command."""
-        fix = self.fix or ""
-        return fix.removesuffix(f": {self.command}") + "." if self.command else fix
 
 
 class GateResult(Part):

@@ -19,7 +19,6 @@ from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import Session
 from npuflow.judge.catalogue.accuracy import UNKNOWN_TASK
 from npuflow.judge.command_line import CommandLine
-from npuflow.judge.verdict import add_verdicts
 from npuflow.options import PER_INPUT_KEYS, CalibrationOptions, Options, TaskOptions, parse_options
 from npuflow.readers.stored import load_stored
 from npuflow.report import Preparation, Report
@@ -59,8 +58,6 @@ def open_build(folder: Path, model_name: str | None, options: Options, inputs: I
 
 
 def open_reported(folder: Path, whole: Report, model_name: str | None, options: Options, inputs: InputLog) -> OpenBuild:
-    if whole.verdict is None:  # from the first release
-        add_verdicts(whole)
     report = _choose_model(whole, model_name)
     if report.quantization is None or report.quantization.calibration is None:
         raise InputError(
@@ -162,7 +159,7 @@ def _stored_host_side(files: _Files, report: Report, labels: Path | None, inputs
 
 
 def _host_side_from_models(files: _Files, report: Report, options: Options, inputs: InputLog) -> HostSide:
-    """The first release wrote no description, and a new --task or --decode needs another look at the outputs."""
+    """For a build with no description, and for a new --task or --decode, which needs another look at the outputs."""
     npu, head, tail = map(files.graph, ("model", "head", "tail"))
     if npu is None:
         raise InputError(f"{files.folder} has no prepared model. Compile again.")

@@ -6,8 +6,9 @@ import os
 import secrets
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
+from typing import Any
 
 
 def file_digest(path: Path) -> str:
@@ -44,3 +45,15 @@ def file_digests(files: Mapping[str, Path]) -> dict[str, str]:
     """Several at once: hashing frees the interpreter's lock."""
     with ThreadPoolExecutor(4) as pool:
         return dict(zip(files, pool.map(file_digest, files.values()), strict=True))
+
+
+def read_object(path: Path) -> dict[str, Any]:
+    """Empty unless the file holds a JSON object."""
+    with suppress(OSError, ValueError, RecursionError):
+        if path.is_file() and isinstance(stored := json.loads(path.read_bytes()), dict):
+            return stored
+    return {}
+
+
+def stays_inside(name: str) -> bool:
+    return bool(PurePath(name).parts) and not PurePath(name).anchor and ".." not in PurePath(name).parts

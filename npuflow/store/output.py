@@ -17,8 +17,8 @@ from npuflow.chips import Chip
 from npuflow.judge.catalogue.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
 from npuflow.report import GateResult, Report
 from npuflow.store.digests import current_digest
-from npuflow.store.files import named_files
-from npuflow.store.ownership import RESULT_LEDGER, OwnFiles, keep_as, ledger_text, read_object
+from npuflow.store.files import named_files, read_object
+from npuflow.store.ownership import RESULT_LEDGER, OwnFiles, keep_as, ledger_text
 
 DEFAULT_ROOT = Path("npuflow-out")
 REPORT = "report.json"

@@ -6,26 +6,24 @@ A ledger beside the files holds the digest of each. Anything else that is in the
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePath
-from typing import Any
 
 from npuflow.basics.errors import InputError, file_errors
 from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import short_path
 from npuflow.store.cache import cache_dir
 from npuflow.store.digests import current_digest
-from npuflow.store.files import files_below, replacing, value_digest
+from npuflow.store.files import files_below, read_object, replacing, stays_inside, value_digest
+from npuflow.store.migrations import UNPROVEN, digests_before_ledgers
 
 # Each kind of output has its own ledger, so that they can share a folder.
 RESULT_LEDGER = ".npuflow.json"
 BUILD_LEDGER = ".npuflow-build.json"
 DRAWN_LEDGER = ".npuflow-drawn.json"
 _VERSION = 2
-_UNPROVEN = ""  # in place of the digest of a file that an earlier release wrote without recording one
-_PACKAGE_TEXTS = ("model.json", "model.h", "labels.txt", "README.md", "infer.py")
 
 
 class OwnFiles:
@@ -39,13 +37,14 @@ class OwnFiles:
         """A sentence for each file that was in the way."""
         stored = read_object(self._ledger)
         self.is_current = isinstance(stored.get("files"), dict)
-        digests = stored["files"] if self.is_current else _migrated(folder) if ledger == RESULT_LEDGER else {}
-        self.digests: dict[str, str] = {name: digest for name, digest in digests.items() if _stays_inside(name)}
+        is_old = not self.is_current and ledger == RESULT_LEDGER
+        digests = digests_before_ledgers(folder) if is_old else stored["files"] if self.is_current else {}
+        self.digests: dict[str, str] = {name: digest for name, digest in digests.items() if stays_inside(name)}
 
     @property
     def unproven(self) -> list[str]:
         """Files that an earlier release wrote, and that the user may have changed since."""
-        named = (name for name, digest in self.digests.items() if digest == _UNPROVEN)
+        named = (name for name, digest in self.digests.items() if digest == UNPROVEN)
         return [name for name in named if (self.folder / name).is_file() and not self.is_input(name)]
 
     def is_ours(self, name: str) -> bool:
@@ -136,45 +135,9 @@ def without_our_output(files: list[Path]) -> list[Path]:
                 ours |= {
                     folder / name
                     for name, digest in own.digests.items()
-                    if folder / name in listed and (digest == _UNPROVEN or own.is_ours(name))
+                    if folder / name in listed and (digest == UNPROVEN or own.is_ours(name))
                 }
     return [file for file in files if file not in ours] or files
-
-
-def read_object(path: Path) -> dict[str, Any]:
-    """Empty unless the file holds a JSON object."""
-    with suppress(OSError, ValueError, RecursionError):
-        if path.is_file() and isinstance(stored := json.loads(path.read_bytes()), dict):
-            return stored
-    return {}
-
-
-def _migrated(folder: Path) -> dict[str, str]:
-    """Up to 0.2 a ledger held no digests. The checksums in a report and in a package's model.json stand in."""
-    digests: dict[str, str] = {}
-    with suppress(AttributeError, KeyError, TypeError):  # they are somebody else's files of the same names
-        digests.update(_recorded_by_report(read_object(folder / "report.json")))
-    packages = [folder, folder / "package", *(folder / "package").glob("*/")] if digests else [folder]
-    for package in packages:
-        description = read_object(package / "model.json")
-        if "npu_inputs" in description and isinstance(description.get("checksums"), dict):
-            listed = dict.fromkeys(_PACKAGE_TEXTS, _UNPROVEN) | description["checksums"]
-            digests |= {
-                (package / name).relative_to(folder).as_posix(): listed[name] for name in filter(_stays_inside, listed)
-            }
-    return digests
-
-
-def _recorded_by_report(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for role, name in report["artifacts"].items():
-        yield str(name), report.get("checksums", {}).get(role, _UNPROVEN)
-    for run in (report, *report.get("runs", ())):
-        for comparison in (run.get("accuracy") or {}).get("comparisons", ()):
-            yield from ((str(comparison[side]), _UNPROVEN) for side in ("float_picture", "fixed_picture"))
-
-
-def _stays_inside(name: str) -> bool:
-    return bool(PurePath(name).parts) and not PurePath(name).anchor and ".." not in PurePath(name).parts
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

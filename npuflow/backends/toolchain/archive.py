@@ -1,15 +1,11 @@
 """Tar streams to and from a container, with nothing held in memory."""
 
-import io
 import os
 import shutil
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
+from typing import IO
 
 MAX_RESULT_BYTES = 8 * 2**30
 MAX_RESULT_FILES = 10_000
@@ -51,28 +47,11 @@ def _padding(size: int) -> Iterator[bytes]:
         yield bytes(-size % tarfile.BLOCKSIZE)
 
 
-class _Stream(io.RawIOBase):
-    def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._chunks = iter(chunks)
-        self._held = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: "WriteableBuffer") -> int:
-        self._held = self._held or memoryview(next(self._chunks, b""))
-        target = memoryview(buffer)
-        count = min(len(target), len(self._held))
-        target[:count] = self._held[:count]
-        self._held = self._held[count:]
-        return count
-
-
-def unpack(chunks: Iterable[bytes], folder: Path) -> None:
+def unpack(stream: IO[bytes], folder: Path) -> None:
     """Write an archive's plain files below `folder`, less their first component. No link is ever made."""
     room = MAX_RESULT_BYTES
     try:
-        with tarfile.open(fileobj=io.BufferedReader(_Stream(chunks)), mode="r|") as archive:
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=_CHUNK) as archive:
             for count, member in enumerate(archive):
                 path = PurePosixPath(member.name)
                 if path.is_absolute() or ".." in path.parts or any(mark in member.name for mark in "\\:\0"):

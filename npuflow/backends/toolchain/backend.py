@@ -15,7 +15,7 @@ from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.backends.toolchain.nef_check import check_nef
 from npuflow.backends.toolchain.results import add_nef, model_report
 from npuflow.backends.toolchain.running import Outcome, run_job
-from npuflow.backends.toolchain.secret import MODES, Secret, load_secret
+from npuflow.backends.toolchain.secret import MODES, load_secret
 from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import megabytes_beside
 from npuflow.ir.runtime import Runner
@@ -51,61 +51,53 @@ class ToolchainBackend:
         return BieRunner(self.toolchain, model, bie, self._options, progress) if bie else None
 
     def build(self, request: Request, models: list[StagedModel], folder: Path, progress: Progress) -> Report:
-        return _build(request, models, self.toolchain, self._secret, folder, progress)
-
-
-def _build(
-    request: Request,
-    staged: list[StagedModel],
-    toolchain: Toolchain,
-    secret: Secret | None,
-    folder: Path,
-    progress: Progress,
-) -> Report:
-    if refusal := _beyond_the_chip(request, staged, progress):
-        return refusal
-    home = folder / JOB_FOLDER
-    options = request.options
-    (home / "models").mkdir(parents=True)
-    plans = [plan_precision(item, measure=False) for item in staged]
-    for item, plan in zip(staged, plans, strict=True):
-        item.artifacts |= write_simulated(plan, folder, item.request.name)
-        _warn_if_already_broken(item, plan, progress)
-    job = Job(
-        platform=str(request.chip.number),
-        timeout=options.timeout,
-        models=[_job_model(index, item, plans[index], folder) for index, item in enumerate(staged)],
-        compile=jobs.compile_keywords(options),
-        encrypt=MODES.get(options.encrypt or ""),
-        combine=[f"models/combine{index}.nef" for index in range(len(request.nefs))],
-    )
-    for source, name in zip(request.nefs, job.combine, strict=True):
-        shutil.copyfile(source, home / name)
-    keys = [
-        _quantize_key(job, index, item, home, toolchain) if options.cache else None for index, item in enumerate(staged)
-    ]
-    for model in job.models:
-        model.analysis["threads"] = options.threads  # after the keys: it does not change the result
-    for index, key in enumerate(keys):
-        if Cache().restore(key, home / "cached" / f"model{index}"):
-            job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
-            (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
-    outcome = run_job(toolchain, job, home, folder / LOG, options.memory, secret, progress)
-    nef = None if outcome.failure else check_nef(outcome, job, home, request.waived)
-    quantized = [index for index in range(len(staged)) if _has_sound_bie(job, index, outcome)]
-    for index in quantized:
-        _share_quantization(keys[index], job, index, outcome, home)
-    runs = [model_report(index, item, plans[index], job, outcome, nef) for index, item in enumerate(staged)]
-    for index in quantized:
-        runs[index].artifacts["bie"] = name = f"{runs[index].name}.{request.chip.name}.scaled.bie"
-        (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / name)
-    for run, plan in zip(runs, plans, strict=True) if options.cache else ():
-        remember_figure(run, plan.estimate, toolchain.identity)
-    report = combine_reports(request, runs)
-    finish(report, job, outcome, nef, folder)
-    if nef and not report.memory.ddr_bytes and not request.nefs:  # a 730 NEF may not say; the estimate is marked as one
-        report.memory = _estimated(staged).model_copy(update={"flash_bytes": report.memory.flash_bytes})
-    return report
+        if refusal := _beyond_the_chip(request, models, progress):
+            return refusal
+        home = folder / JOB_FOLDER
+        options, toolchain = request.options, self.toolchain
+        (home / "models").mkdir(parents=True)
+        plans = [plan_precision(item, measure=False) for item in models]
+        for item, plan in zip(models, plans, strict=True):
+            item.artifacts |= write_simulated(plan, folder, item.request.name)
+            _warn_if_already_broken(item, plan, progress)
+        job = Job(
+            platform=str(request.chip.number),
+            timeout=options.timeout,
+            models=[_job_model(index, item, plans[index], folder) for index, item in enumerate(models)],
+            compile=jobs.compile_keywords(options),
+            encrypt=MODES.get(options.encrypt or ""),
+            combine=[f"models/combine{index}.nef" for index in range(len(request.nefs))],
+        )
+        for source, name in zip(request.nefs, job.combine, strict=True):
+            shutil.copyfile(source, home / name)
+        keys = [
+            _quantize_key(job, index, item, home, toolchain) if options.cache else None
+            for index, item in enumerate(models)
+        ]
+        for model in job.models:
+            model.analysis["threads"] = options.threads  # after the keys: it does not change the result
+        for index, key in enumerate(keys):
+            if Cache().restore(key, home / "cached" / f"model{index}"):
+                job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
+                (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
+        outcome = run_job(toolchain, job, home, folder / LOG, options.memory, self._secret, progress)
+        nef = None if outcome.failure else check_nef(outcome, job, home, request.waived)
+        quantized = [index for index in range(len(models)) if _has_sound_bie(job, index, outcome)]
+        for index in quantized:
+            _share_quantization(keys[index], job, index, outcome, home)
+        runs = [model_report(index, item, plans[index], job, outcome, nef) for index, item in enumerate(models)]
+        for index in quantized:
+            runs[index].artifacts["bie"] = name = f"{runs[index].name}.{request.chip.name}.scaled.bie"
+            (outcome.results / f"model{index}" / job.bie_name(index)).rename(folder / name)
+        for run, plan in zip(runs, plans, strict=True) if options.cache else ():
+            remember_figure(run, plan.estimate, toolchain.identity)
+        report = combine_reports(request, runs)
+        finish(report, job, outcome, nef, folder)
+        if (
+            nef and not report.memory.ddr_bytes and not request.nefs
+        ):  # a 730 NEF may not say; the estimate is marked as one
+            report.memory = _estimated(models).model_copy(update={"flash_bytes": report.memory.flash_bytes})
+        return report
 
 
 def _estimated(staged: list[StagedModel]) -> Memory:

@@ -83,21 +83,9 @@ class BieRunner:
                 np.save(folder / "samples" / f"{count:06d}_{position}.npy", self._as_the_device_feeds(name, feed[name]))
             count += 1
         shutil.copyfile(self._bie, folder / "models/model0.bie")
+        outputs = [item["name"] for item in description["npu_outputs"]]
         entry = JobModel(
-            name=description["name"],
-            id=0,
-            version="0000",
-            onnx="",
-            calibration="samples",
-            samples=count,
-            inputs=names,
-            outputs=[item["name"] for item in description["npu_outputs"]],
-            input_shapes=[],
-            output_shapes=[],
-            config={},
-            evaluate={},
-            analysis={},
-            bie="models/model0.bie",
+            name=description["name"], samples=count, inputs=names, outputs=outputs, bie="models/model0.bie"
         )
         platform = str(find_chip(str(self._model.report.target)).number)
         return Job(action="infer", platform=platform, timeout=self._options.timeout, models=[entry])

@@ -48,8 +48,10 @@ class Container:
                 with suppress(docker.errors.APIError):
                     self._api.kill(name)
             code = self._api.wait(name, timeout=60)["StatusCode"]
-            with suppress(docker.errors.NotFound):
-                unpack(self._api.get_archive(name, f"/{_HOME}/{RESULTS}")[0], job / RESULTS)
+            with self._file("GET", name, f"/{_HOME}/{RESULTS}") as results:
+                if results.status_code != HTTPStatus.NOT_FOUND:
+                    results.raise_for_status()
+                    unpack(results.raw, job / RESULTS)
             return Ending(code, timed_out=not ended)
         except BadArchiveError as error:
             return Ending(None, trouble=f"The results could not be copied out: {error}.")
@@ -78,15 +80,16 @@ class Container:
                 host_config=host,
                 use_config_proxy=False,
             )
-            # The client has no call that only asks whether a file exists, and fetching this one takes a second.
-            files = f"{self._api.base_url}/v{self._api.api_version}/containers/{name}/archive"
-            if (
-                self._api.head(files, params={"path": python}, timeout=self._api.timeout).status_code
-                != HTTPStatus.NOT_FOUND
-            ):
+            if self._file("HEAD", name, python).status_code != HTTPStatus.NOT_FOUND:
                 return True
             engine.remove(self._api, name)
         return False
+
+    def _file(self, method: str, name: str, path: str) -> Any:
+        """The client has no call that gives an archive as a file, nor one that only asks whether a path exists."""
+        url = f"{self._api.base_url}/v{self._api.api_version}/containers/{name}/archive"
+        plain = {"Accept-Encoding": "identity"}
+        return self._api.request(method, url, {"path": path}, headers=plain, timeout=self._api.timeout, stream=True)
 
     def _clean_up(self, name: str, creator: ThreadPoolExecutor) -> None:
         try:

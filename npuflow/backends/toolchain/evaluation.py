@@ -27,21 +27,8 @@ def write_job_model(graph: Graph, index: int, estimate: Estimate, options: Optio
     path = f"models/model{index}.onnx"
     (folder / "models").mkdir(parents=True, exist_ok=True)
     onnx.save(graph.to_model(), folder / path)
-    return JobModel(
-        name="the model",
-        id=32768,
-        version="0001",
-        onnx=path,
-        calibration="samples",
-        samples=1,
-        inputs=list(graph.inputs),
-        outputs=list(graph.outputs),
-        input_shapes=[],
-        output_shapes=[],
-        config={},
-        evaluate=evaluate_keywords(options, estimate.bits.widths),
-        analysis={},
-    )
+    keywords = evaluate_keywords(options, estimate.bits.widths)
+    return JobModel(onnx=path, inputs=list(graph.inputs), outputs=list(graph.outputs), evaluate=keywords)
 
 
 def evaluate_in_toolchain(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from npuflow.chips.widths import Widths
-from npuflow.options import Options
+from npuflow.options import FIRST_USER_MODEL_ID, Options
 from npuflow.report import Document, Part
 
 JOB_FILE = "job.json"
@@ -36,19 +36,19 @@ _ANALYSIS_KEYWORDS = {
 
 
 class JobModel(Part):
-    name: str
-    id: int
-    version: str
-    onnx: str
-    calibration: str
-    samples: int
+    name: str = "the model"
+    id: int = FIRST_USER_MODEL_ID
+    version: str = "0001"
+    onnx: str = ""
+    calibration: str = "samples"
+    samples: int = 1
     inputs: list[str]
     outputs: list[str]
-    input_shapes: list[list[int]]
-    output_shapes: list[list[int]]
-    config: dict[str, Any]
-    evaluate: dict[str, Any]
-    analysis: dict[str, Any]
+    input_shapes: list[list[int]] = Field(default_factory=list)
+    output_shapes: list[list[int]] = Field(default_factory=list)
+    config: dict[str, Any] = Field(default_factory=dict)
+    evaluate: dict[str, Any] = Field(default_factory=dict)
+    analysis: dict[str, Any] = Field(default_factory=dict)
     """With the two before it: keywords for the toolchain's calls, as its newest release names them."""
     verify: int = 0
     bie: str | None = None

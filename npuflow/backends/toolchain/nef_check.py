@@ -19,13 +19,13 @@ def check_nef(outcome: Outcome, job: Job, folder: Path, waived: Collection[str] 
     path = outcome.results / job.nef_name
     combined = [model.id for name in job.combine for model in read_nef(folder / name).models]
     try:
-        nef = read_nef(path)
+        nef = read_nef(path, "The NEF")
     except UnknownLayoutError:
         outcome.findings.append(NEF_NOT_CHECKED.finding(cause="its checksum holds, but its layout is unknown"))
         return _unread(path, whole=True)
     except InputError as error:
         nef = _unread(path, whole=False)
-        fault: str | None = str(error).replace(str(path), "The NEF")
+        fault: str | None = str(error)
     else:
         nef.findings = [finding for finding in nef.findings if finding.id != NEF_CHECKSUM.id]  # judged below
         if cause := _not_understood(nef):
@@ -75,9 +75,7 @@ def _mismatch(nef: Report, job: Job, combined: list[int | None]) -> str | None:
     found = {model.id: model for model in nef.models}
     wanted = {*(model.id for model in job.models), *combined}
     if found and found.keys() != wanted:  # with no model list and no readable body, there are no ids to check
-        return f"The NEF holds the model ids {sorted(map(str, found))}, not {sorted(map(str, wanted))}.".replace(
-            "'", ""
-        )
+        return f"The NEF holds the model ids {sorted(found, key=str)}, not {sorted(wanted, key=str)}."
     faults = (
         _shape_mismatch(model, found[model.id])
         for model in job.models

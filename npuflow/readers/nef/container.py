@@ -25,21 +25,22 @@ class UnknownLayoutError(InputError):
     """The file is whole, by its checksum, but this reader cannot make sense of it."""
 
 
-def read_nef(path: Path) -> Report:
+def read_nef(path: Path, label: object = None) -> Report:
+    label = label or path
     with file_errors("read", path):
         if path.stat().st_size > MAX_NEF_BYTES or not path.is_file():
-            raise InputError(f"{path} is not a NEF: that is a file of at most {megabytes(MAX_NEF_BYTES)}.")
+            raise InputError(f"{label} is not a NEF: that is a file of at most {megabytes(MAX_NEF_BYTES)}.")
         data = memoryview(path.read_bytes())
     if bytes(data[:4]) in (b"II*\0", b"MM\0*"):
-        raise InputError(f"{path} is a Nikon raw photo, not a Kneron NEF; they only share the extension.")
+        raise InputError(f"{label} is a Nikon raw photo, not a Kneron NEF; they only share the extension.")
     if bytes(data[:23]) == b"version https://git-lfs":
-        raise InputError(f"{path} is a Git LFS pointer, not a NEF. Fetch the real file with `git lfs pull`.")
+        raise InputError(f"{label} is a Git LFS pointer, not a NEF. Fetch the real file with `git lfs pull`.")
     if len(data) < 24 or zlib.crc32(data[:-4]) != int.from_bytes(data[-4:], "little"):
-        raise InputError(f"{path} {_why_not(data)} The device would refuse it; copy or compile it again.")
+        raise InputError(f"{label} {_why_not(data)} The device would refuse it; copy or compile it again.")
     try:
         report = _read(data)
     except MalformedError as error:
-        raise UnknownLayoutError(f"{path} has a valid checksum but is not laid out as a NEF: {error}.") from error
+        raise UnknownLayoutError(f"{label} has a valid checksum but is not laid out as a NEF: {error}.") from error
     report.name = path.stem
     return report
 

@@ -1,0 +1,73 @@
+"""What earlier releases stored, brought to today's form as it is opened."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from npuflow.judge.verdict import add_verdicts
+from npuflow.report import Accuracy, Document, Preprocessing, Report
+from npuflow.report.build import JobResult, Manifest
+from npuflow.store.files import read_object, stays_inside
+
+UNPROVEN = ""  # in place of the digest of a file that an earlier release wrote without recording one
+_PACKAGE_TEXTS = ("model.json", "model.h", "labels.txt", "README.md", "infer.py")
+
+
+def migrate(document: Document) -> None:
+    if isinstance(document, Report):
+        _migrate_report(document)
+    elif isinstance(document, Manifest):
+        for job in document.jobs:
+            _migrate_job(job)
+
+
+def _migrate_report(report: Report) -> None:
+    for run in report.runs:
+        _migrate_report(run)
+    _add_scale(report.accuracy)
+    for finding in report.findings:
+        if finding.fix and finding.fix.endswith(ending := f": {finding.command}"):  # 0.2 had the command in both
+            finding.fix = finding.fix.removesuffix(ending) + "."
+    if "verdict" not in report.model_fields_set:  # 0.1 gave none
+        add_verdicts(report)
+
+
+def _migrate_job(job: JobResult) -> None:
+    for figures in (*job.models.values(), *job.last_good.values()):
+        _add_scale(figures.accuracy)
+    settings = job.provenance.settings if job.provenance and len(job.models) == 1 else {}
+    for figures in job.models.values():
+        if figures.preprocessing is None and "norm" in settings:  # 0.1 kept it only among the settings
+            pixels = {key: settings.get(key) for key in ("norm", "mean", "std", "color")}
+            figures.preprocessing = [Preprocessing.model_validate({"input": ""} | pixels)]
+
+
+def _add_scale(accuracy: Accuracy | None) -> None:
+    """Up to 0.2, an agreement did not say how many of its points stand for one of accuracy."""
+    if accuracy and not accuracy.labelled and "per_point" not in accuracy.model_fields_set:
+        accuracy.per_point = 1.5 if accuracy.metric == "top-1 agreement" else 2.5
+
+
+def digests_before_ledgers(folder: Path) -> dict[str, str]:
+    """Up to 0.2 a ledger held no digests. The checksums in a report and in a package's model.json stand in."""
+    digests: dict[str, str] = {}
+    with suppress(AttributeError, KeyError, TypeError):  # they are somebody else's files of the same names
+        digests.update(_recorded_by_report(read_object(folder / "report.json")))
+    packages = [folder, folder / "package", *(folder / "package").glob("*/")] if digests else [folder]
+    for package in packages:
+        description = read_object(package / "model.json")
+        if "npu_inputs" in description and isinstance(description.get("checksums"), dict):
+            listed = dict.fromkeys(_PACKAGE_TEXTS, UNPROVEN) | description["checksums"]
+            digests |= {
+                (package / name).relative_to(folder).as_posix(): listed[name] for name in filter(stays_inside, listed)
+            }
+    return digests
+
+
+def _recorded_by_report(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for role, name in report["artifacts"].items():
+        yield str(name), report.get("checksums", {}).get(role, UNPROVEN)
+    for run in (report, *report.get("runs", ())):
+        for comparison in (run.get("accuracy") or {}).get("comparisons", ()):
+            yield from ((str(comparison[side]), UNPROVEN) for side in ("float_picture", "fixed_picture"))
