@@ -155,6 +155,11 @@ def test_a_box_and_its_further_columns_reach_the_picture(case):
     assert shown(as_detector, outputs)["detections"][0].keys() == {"box", "score", "class_id", "label"}
 
 
+def test_a_crowd_of_turned_boxes_is_not_cut_at_a_hundred():
+    outputs = {"y": np.array([[[9 + row % 50, 9 + row // 5, 4, 2, 0.9, 0, 0.5] for row in range(250)]])}
+    assert len(shown(picked(outputs)[1], outputs)["detections"]) == 250
+
+
 def test_anchors_are_not_guessed():
     assert picked(yolov5_maps())[0] is None
 

@@ -30,6 +30,7 @@ class Session:
         """`optimized` lets onnxruntime rewrite the graph, which is faster, but could hide a fault from a check."""
         import onnxruntime  # `check` often runs nothing, and saves this import
 
+        onnxruntime.set_default_logger_severity(3)  # some of its warnings pass by the session's own level
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.enable_mem_pattern = False  # planning it doubles the memory of the first runs

@@ -107,7 +107,7 @@ def _input_constants(name: str, description: Mapping[str, Any], radixes: Mapping
 
 def package_readme(description: Mapping[str, Any], report: Report) -> str:
     files = description["files"]
-    needs = "numpy pillow" + (" onnxruntime" if files.keys() & {"head", "tail", "simulated"} else "")
+    needs = "numpy pillow" + (' "onnxruntime>=1.14"' if files.keys() & {"head", "tail", "simulated"} else "")
     on_device = (
         f"It needs a {description['target']} on USB, and the `kp` wheel from Kneron's PLUS download, "
         "which is not on PyPI. "

@@ -13,7 +13,6 @@ from .errors import HostError
 from .feed import Framing
 from .results import Detections, OrientedBoxes
 
-MOST_DETECTIONS = 100
 NMS_IOU = 0.6
 _MOST_CANDIDATES = 5000
 
@@ -41,22 +40,26 @@ def select(found: Candidates, kind: type[Detections], framing: Framing, least: f
     rows, class_ids, scores = rows[order], class_ids[order], scores[order]
     boxes = np.nan_to_num(found.boxes[rows].astype(np.float32), posinf=0, neginf=0)
     if found.overlap >= 1 or not len(rows):
-        kept = list(range(len(rows)))[:MOST_DETECTIONS]
+        kept = list(range(len(rows)))[: kind.most]
     elif kind is OrientedBoxes:
-        kept = _suppress(turned(boxes, found.columns["angles"][rows]), polygon_overlaps, class_ids, found.overlap)
+        kept = _suppress(
+            turned(boxes, found.columns["angles"][rows]), polygon_overlaps, class_ids, found.overlap, kind.most
+        )
     else:
-        kept = _suppress(boxes, overlaps, class_ids, found.overlap)
+        kept = _suppress(boxes, overlaps, class_ids, found.overlap, kind.most)
     column = np.zeros(kind.empty_column)
     if kind.column in found.columns:
         column = np.nan_to_num(found.complete(found.columns[kind.column][rows[kept]]), posinf=0, neginf=0)
     return kind.placed(scores[kept], class_ids[kept], boxes[kept], column, framing)
 
 
-def _suppress(shapes: Array, measure: Callable[[Array, Array], Array], class_ids: Array, overlap: float) -> list[int]:
+def _suppress(
+    shapes: Array, measure: Callable[[Array, Array], Array], class_ids: Array, overlap: float, most: int
+) -> list[int]:
     """Non-maximum suppression within each class, for shapes that are sorted by score."""
     alive = np.ones(len(shapes), bool)
     kept: list[int] = []
-    while len(kept) < MOST_DETECTIONS and alive.any():
+    while len(kept) < most and alive.any():
         best = int(alive.argmax())
         kept.append(best)
         alive[best] = False

@@ -25,6 +25,7 @@ class Detections(Result, task="detect"):
     column: ClassVar[str] = ""
     """The name of the further column that this type needs of a decoder."""
     empty_column: ClassVar[tuple[int, ...]] = (0,)
+    most: ClassVar[int] = 100  # for one picture, as COCO counts
 
     @classmethod
     def placed(cls, scores: Array, class_ids: Array, boxes: Array, column: Array, framing: Framing) -> Detections:
@@ -72,6 +73,7 @@ class OrientedBoxes(Detections, task="oriented"):
     angles: Array
     """In radians, clockwise. Each box is given as it was before it was turned about its centre."""
     column = "angles"
+    most = 300  # aerial pictures are crowded; Ultralytics keeps as many
 
     @classmethod
     def placed(cls, scores: Array, class_ids: Array, boxes: Array, column: Array, framing: Framing) -> OrientedBoxes:
