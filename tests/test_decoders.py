@@ -54,7 +54,7 @@ DETECTORS = {
     "yolov8": ("yolov8", {"y": yolo(84, objectness=False).transpose(0, 2, 1)}),
     "yolov8, transposed": ("yolov8", {"y": yolo(84, objectness=False)}),
     "yolov8 with masks": (
-        "yolov8",
+        "yolo-masks",
         {"y": yolo(84, objectness=False, extra=32).transpose(0, 2, 1), "p": np.ones((1, 32, 16, 16))},
     ),
     "end to end": ("nms", {"y": np.array([[[*BOX, 0.9, CLASS], [0] * 6]])}),
