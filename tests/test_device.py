@@ -150,7 +150,7 @@ def test_each_failure_has_its_cause_and_the_device_is_let_go(in_place, plug_in, 
         plug_in(device=device)
         assert words in cli("run", "out", RED, "--on", "device", code=3).stderr
     monkeypatch.delenv("PYTHONPATH")
-    assert "PyPI" in cli("run", "out", RED, "--on", "device", code=3).stderr
+    assert "PyPI" in cli("run", "out", RED, "--on", "device", code=3, process=True).stderr
 
 
 def test_kp_may_live_in_another_python(in_place, plug_in, monkeypatch):
@@ -241,7 +241,10 @@ def test_a_broken_build_is_packaged_only_by_force():
     from tests.test_auto import fragile_model
 
     calib = colour_pictures("calib")
-    assert npuflow.compile(fragile_model(), 720, "out", calib=calib, backend="simulator").verdict.state == "broken"
+    assert (
+        npuflow.compile(fragile_model(), 720, "out", calib=calib, backend="simulator", auto=False).verdict.state
+        == "broken"
+    )
     assert "--force" in cli("package", "out", "-o", "package", code=1).stderr and not Path("package").exists()
     assert cli_json("package", "out", "-o", "package", "--force")["verdict"]["state"] == "broken"
 
