@@ -100,8 +100,8 @@ def test_what_is_advised_for_a_collapse_cures_it(ending, advised):
         uneven=uneven,
         lopsided=np.eye(8)[..., None, None] * uneven[..., None],
     )
-    assert finding(npuflow.compile(model, 720), "range-collapse").settings == advised
-    assert "range-collapse" not in ids(npuflow.compile(model, 720, **advised))
+    assert finding(npuflow.compile(model, 720, auto=False), "range-collapse").settings == advised
+    assert "range-collapse" not in ids(npuflow.compile(model, 720, auto=False, **advised))
 
 
 def test_a_leading_cast_is_left_to_the_host_on_request(case):

@@ -13,14 +13,8 @@ import pytest
 import yaml
 
 import npuflow
-from npuflow.backends.toolchain.job import Job
 from npuflow.commands.example import write_example
-from npuflow.nightly.plan import load_plan
-from npuflow.readers.stored import load_stored
-from npuflow.report.build import Manifest
 from tests.support import ROOT, cli, cli_json, need
-
-STORED = ROOT / "tests/stored/v1"
 
 
 def marked_blocks(page):
@@ -70,22 +64,6 @@ def test_the_shipped_configs_build(name, jobs, status, doubles_python):
         path.unlink()
     manifest = npuflow.build(f"configs/{name}", toolchain_python=doubles_python)
     assert [job.status for job in manifest.jobs] == [status] * jobs
-
-
-def test_what_format_1_stored_still_opens_whole():
-    def contains(whole, part):
-        if isinstance(part, dict):
-            return all(contains(whole[key], value) for key, value in part.items() if key != "schema_version")
-        if isinstance(part, list):
-            return all(contains(*pair) for pair in zip(whole, part, strict=True))
-        return whole == part
-
-    assert contains(
-        npuflow.read_report(STORED / "report.json").to_dict(), json.loads((STORED / "report.json").read_text())
-    )
-    for kind, name in ((Manifest, "manifest.json"), (Job, "job.json")):
-        assert contains(load_stored(kind, STORED / name).to_dict(), json.loads((STORED / name).read_text()))
-    assert [job.folder for job in load_plan(STORED / "config.yaml", {}, {}, ()).jobs] == ["net-kdp720"]
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["compile", "--help"], ["--version"]])

@@ -5,6 +5,7 @@ import graphlib
 import re
 from collections import defaultdict
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 
@@ -14,6 +15,7 @@ from npuflow.chips.record import takes
 from npuflow.ir.operators import OPERATORS
 from npuflow.judge.catalogue.entry import catalogue
 from npuflow.judge.catalogue.log_causes import LOG_CAUSES, match_causes
+from npuflow.options import TASK_NAMES
 from tests.support import ROOT, finding, ids, save, small_net
 
 PACKAGE = ROOT / "npuflow"
@@ -73,6 +75,30 @@ def test_no_code_tests_a_chips_number():
         return any(isinstance(item, ast.Constant) and item.value in names for item in inner)
 
     assert not modules_where(tests_a_chip)
+
+
+def test_nothing_outside_a_task_tests_its_name():
+    """A head belongs to a task, and may ask whether that one was named."""
+
+    def names_in(nodes):
+        constants = (item for node in nodes if node for item in ast.walk(node) if isinstance(item, ast.Constant))
+        return {item.value for item in constants} & set(TASK_NAMES)
+
+    def tested(node):
+        if isinstance(node, ast.Compare | ast.Match) and re.search("(?i)task", ast.unparse(node)):
+            return names_in([case.pattern for case in node.cases] if isinstance(node, ast.Match) else [node])
+        is_table = isinstance(node, ast.Dict) and names_in(node.keys) - {"image", "keypoints", "text", "values"}
+        return names_in(node.keys) if is_table and len(names_in(node.keys)) > 1 else set()
+
+    def own(module):
+        parts = module.split(".")
+        if parts[1:3] == ["runtime", "heads"]:  # `tables` serves the detectors' heads
+            return {getattr(getattr(import_module(module), "HEAD", None), "task", "detect")}
+        return {parts[2]} if parts[1] == "tasks" else set()
+
+    found = {module: set().union(*map(tested, ast.walk(tree))) for module, tree in SOURCES.items()}
+    assert {module: names for module, names in found.items() if names and names - own(module)} == {}
+    assert tested(ast.parse('report.task.name == "pose"', mode="eval").body) == {"pose"}
 
 
 def test_every_operator_on_an_npu_has_a_row_of_traits():

@@ -118,8 +118,10 @@ def test_the_first_nightly_after_an_upgrade_runs_as_usual():
     shutil.copytree(ROOT / "tests/stored/v2/nightly", "dist")
     Path("dist/net-kdp720/package/main.c").write_text("mine")
     Path("dist/net-kdp720/net.model.json").write_text("edited")
-    for _ in range(2):
-        assert npuflow.build("build.yaml").passed
+    for night in (1, 2):  # the built-in samples have changed, so the first night has no SNR to compare
+        manifest = npuflow.build("build.yaml", baseline="dist")
+        assert manifest.passed
+        assert ("baseline_snr" in [gate.gate for gate in manifest.jobs[0].gates]) == (night == 2)
         kept = set_aside("dist")
         assert {"manifest.json.bak", "net-kdp720/net.model.json.bak", "net-kdp720/package/infer.py.bak"} <= set(kept)
         assert not [name for name in kept if "report" in name or ".onnx" in name or ".2." in name]

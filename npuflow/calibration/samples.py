@@ -14,7 +14,7 @@ from npuflow.basics.errors import InputError
 from npuflow.basics.parallel import usable_cores
 from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import listing
-from npuflow.calibration.source import Sample, SampleSource, readable_samples
+from npuflow.calibration.source import SYNTHETIC_VERSION, Sample, SampleSource, readable_samples
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Feed, Session
 from npuflow.judge.catalogue.entry import Fix
@@ -94,6 +94,7 @@ def stage_samples(
 ) -> Samples:
     """`held_out` says how many samples to keep out of calibration. They do not depend on the seed."""
     summary = Calibration(synthetic=not options.calib, samples=0)
+    summary.synthetic_version = SYNTHETIC_VERSION if summary.synthetic else None
     session = Session(head.to_model()) if head else None
     samples = Samples(folder, npu.inputs, summary, source, session, dict.fromkeys(npu.inputs, 0.0))
     samples.held_out = spread_over(len(source), held_out)

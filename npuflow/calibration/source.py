@@ -24,6 +24,7 @@ from npuflow.runtime.feed import Framing, ImageFormat
 from npuflow.store.input_log import InputLog
 
 SYNTHETIC_SAMPLES = 32
+SYNTHETIC_VERSION = 2  # raise it when they change: an SNR holds only for the samples that it was measured on
 _CROP_SIDES = (0.6, 0.9)
 
 

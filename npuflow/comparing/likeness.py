@@ -83,7 +83,8 @@ def why_snr_is_unlike(old: Report, new: Report) -> str | None:
         return f"it was measured on different tensors ({listing(before, 1)} against {listing(after, 1)})"
     if old.quantization.snr_source != new.quantization.snr_source:
         return "the simulator measured one side and the toolchain the other"
-    synthetic = {side.calibration.synthetic for side in (old.quantization, new.quantization) if side.calibration}
+    calibrations = filter(None, (old.quantization.calibration, new.quantization.calibration))
+    synthetic = {(own.synthetic, own.synthetic_version) for own in calibrations}
     if len(synthetic) > 1 or _other_files(old, new, "calibration"):
         return "it was measured on different samples"
     return None

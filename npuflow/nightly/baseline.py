@@ -11,7 +11,7 @@ from npuflow.comparing.likeness import snr_tensors
 from npuflow.judge.loss import judge_loss
 from npuflow.nightly.config import Tolerance
 from npuflow.readers.stored import MANIFEST, load_stored
-from npuflow.report import Accuracy, GateResult, Report
+from npuflow.report import Accuracy, GateResult, Quantization, Report
 from npuflow.report.accuracy import Check
 from npuflow.report.build import EdgeTensor, Figures, Manifest
 from npuflow.request.preprocessing import describe_values
@@ -28,15 +28,15 @@ def load_baseline(path: Path) -> Baseline:
 
 
 def figures_of(report: Report) -> Figures:
+    quantization = report.quantization or Quantization()
     return Figures(
         source=report.source,
         fps=report.performance.fps,
         snr_db=report.snr_db,
         snr_tensors=snr_tensors(report),
-        snr_source=report.quantization.snr_source if report.quantization else None,
-        snr_margin_db=max((output.snr_margin_db or 0 for output in report.quantization.outputs), default=None)
-        if report.quantization
-        else None,
+        snr_source=quantization.snr_source,
+        snr_margin_db=max((output.snr_margin_db or 0 for output in quantization.outputs), default=None),
+        synthetic_version=quantization.calibration.synthetic_version if quantization.calibration else None,
         accuracy=report.accuracy and report.accuracy.model_copy(update={"per_class": [], "comparisons": []}),
         preprocessing=report.preprocessing,
         inputs=_edge(report, "input"),
@@ -107,6 +107,8 @@ def compare_with_baseline(
         note("preprocessing", shown_right, True, f"preprocessing changed from {before} to {after}")
     if old.snr_tensors and new.snr_tensors and old.snr_tensors != new.snr_tensors:
         changes.append("SNR not compared: the outputs are other tensors than the baseline's")
+    elif old.snr_db is not None and old.synthetic_version != new.synthetic_version:
+        changes.append("SNR not compared: the samples are others than the baseline's")
     elif old.snr_db is not None and new.snr_db is not None and old.snr_source == new.snr_source:
         drop = old.snr_db - new.snr_db
         noise = math.hypot(old.snr_margin_db or 0, new.snr_margin_db or 0)

@@ -68,8 +68,9 @@ def request_of(job: PlannedJob) -> Request:
 def preview(job: PlannedJob, identity: Identity | None) -> JobResult:
     result = JobResult(name=job.name, target=job.chip.name, status="planned", dir=job.folder)
     try:
-        key = fingerprint_of(request_of(job), identity, InputLog()).key
-        result.cached = (identity is not None or job.members[0].options.backend == "simulator") and Cache().has(key)
+        fingerprint = fingerprint_of(request_of(job), identity, InputLog())
+        if identity or job.members[0].options.backend == "simulator":
+            result.cached = any(map(Cache().has, (fingerprint.key, fingerprint.searched_key)))
     except NpuflowError as error:
         result.status = "failed"
         result.message = str(error)

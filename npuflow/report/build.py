@@ -26,6 +26,8 @@ class Figures(Part):
     snr_margin_db: float | None = None
     snr_tensors: list[str] | None = None
     """The outputs that the SNR was measured on."""
+    synthetic_version: int | None = None
+    """The built-in samples that it was measured on, as in a report's calibration."""
     accuracy: Accuracy | None = None
     """Without its classes and pictures."""
     preprocessing: list[Preprocessing] | None = None

@@ -9,6 +9,8 @@ from npuflow.report.base import Part
 
 class Calibration(Part):
     synthetic: bool
+    synthetic_version: int | None = None
+    """Which built-in samples those were. Null for the user's own, and for those of 0.2 and before."""
     samples: int
     held_out: int = 0
     """Samples that were kept out of calibration and measured on. Files beyond `max_samples` are used for this too."""

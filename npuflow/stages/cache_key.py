@@ -31,6 +31,8 @@ class Fingerprint:
     """Images and the like, in an order that the key fixes."""
     key: str | None = None
     """None when the result must not be cached."""
+    searched_key: str | None = None
+    """For a result that a search had a say in: `compile` mends it, and a job of a build only advises."""
 
     @property
     def files(self) -> list[Path]:
@@ -57,12 +59,13 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         settings["aim"] = model.options.max_drop
         if model.options.auto is not False:  # what a search may change, and what it need not mend
             given = sorted(model.options.model_fields_set & settings.keys())
-            settings["search"] = given, sorted(request.waived), request.may_mend
+            settings["search"] = given, sorted(request.waived)
         parts.append([model.name, model.id if identity else None, settings])
     # A key's digest could be searched for, and a callable's imports cannot be hashed.
     hashable = not request.options.encrypt and all(model.source.can_be_hashed for model in request.models)
     if hashable and request.options.cache and inputs.is_consistent():
         fingerprint.key = value_digest("result", versions(), identity and identity.digest, parts)
+        fingerprint.searched_key = value_digest(fingerprint.key, request.may_mend)
     return fingerprint
 
 

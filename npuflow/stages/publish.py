@@ -79,7 +79,8 @@ def add_page(report: Report, folder: OutputFolder, index: Path | None) -> None:
 
 
 def _from_cache(fingerprint: Fingerprint, folder: OutputFolder, progress: Progress) -> Report | None:
-    if not Cache().restore(fingerprint.key, folder.staging, earlier=folder.path):
+    keys = fingerprint.key, fingerprint.searched_key
+    if not any(Cache().restore(key, folder.staging, earlier=folder.path) for key in keys):
         log.debug("nothing is cached under the key %s", fingerprint.key)
         return None
     progress(Event("cache", "nothing has changed since an earlier run"))
@@ -106,7 +107,8 @@ def _run(work: Work, staging: Path) -> Report:
         files: dict[str, Path | str] = {**named_files(staging), REPORT: report.to_json()}
         if names_data_files(report):
             files[_DATA_NAMES] = json.dumps(list(map(short_path, as_read.data_files)))
-        Cache().save(as_read.key, files, "result", f"{report.name} on {report.target}")
+        key = as_read.searched_key if any(run.search for run in (report, *report.runs)) else as_read.key
+        Cache().save(key, files, "result", f"{report.name} on {report.target}")
     return report
 
 

@@ -46,12 +46,11 @@ def load(torch: Any, source: Source, options: SourceOptions) -> tuple[Any, Descr
         names = []
     description = Description("hf", TASKS[head], shape, preprocessing, names, _wordnet_ids(names))
     resized = any(tuple(given[2:]) != (shape or ())[2:] for given in options.input_shape.values())
-    return _with_plain_outputs(torch, model, description.task, resized), description
+    return _with_plain_outputs(torch, model, resized), description
 
 
-def _with_plain_outputs(torch: Any, model: Any, task: str, resized: bool) -> Any:
+def _with_plain_outputs(torch: Any, model: Any, resized: bool) -> Any:
     """The library's models also return hidden states, which nobody wants from a device."""
-    wanted = ("logits", "pred_boxes") if task == "detect" else ("logits",)
     can_resample = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
     arguments = {"interpolate_pos_encoding": True} if resized and can_resample else {}
 
@@ -62,7 +61,7 @@ def _with_plain_outputs(torch: Any, model: Any, task: str, resized: bool) -> Any
 
         def forward(self, image: Any) -> tuple[Any, ...]:
             results = self.model(pixel_values=image, return_dict=True, **arguments)
-            return tuple(results[name] for name in wanted)
+            return tuple(results[name] for name in ("logits", "pred_boxes") if name in results)
 
     return Plain()
 
