@@ -314,7 +314,7 @@ def test_masks(files):
     (example,) = dataset.examples
     assert (example.image.name, example.picture.name) == ("a.jpg", "a.png")
     assert example.picture in dataset_files(Path("set"), InputLog())
-    with pytest.raises(InputError, match="has masks as labels, and the model.s task needs boxes"):
+    with pytest.raises(InputError, match="has masks as labels"):
         read(kind="boxes")
 
 

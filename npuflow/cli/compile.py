@@ -92,4 +92,4 @@ def _assign(assignment: str, entries: list[dict[str, Any]]) -> None:
     if sum(Path(entry["path"]).stem == name for entry in entries) > 1:
         raise InputError(f"--set {assignment}: two models are called {name!r}. Rename one, or use a build config.")
     key = key.replace("-", "_")
-    by_name[name][key] = value.split(",") if key == "wide_nodes" else value
+    by_name[name][key] = value.split(",") if key in ("wide_nodes", "planes") else value

@@ -59,12 +59,13 @@ _PANELS: dict[type[Settings], str] = {
     settings.ScoreOptions: "Accuracy",
     settings.GoalOptions: "Accuracy",
     settings.PrecisionOptions: "Precision (how many bits each number gets)",
+    settings.CureOptions: "Quantization (turning floats into integers)",
     settings.QuantizeOptions: "Quantization (turning floats into integers)",
     settings.NefOptions: "NEF (the file that the device loads)",
     settings.RunOptions: "Toolchain (Kneron's compiler)",
     settings.DeviceOptions: "Device",
 }
-_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "per_input", "pin", "waive")
+_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "planes", "per_input", "pin", "waive")
 _GATES = ("min_fps", "max_drop", "fail_on", "waive")
 _METAVARS = {
     "input_shape": "SHAPE",
@@ -81,6 +82,7 @@ _METAVARS = {
     "per_input": "NAME.KEY=SETTING",
     "decode": "NAME|FILE.py:FUNCTION",
     "wide_nodes": "NODE",
+    "planes": "NODE",
     "time_budget": "SECONDS",
     "timeout": "SECONDS",
     "min_snr": "DB",

@@ -16,11 +16,11 @@ _LARGEST_FACTOR = 64
 def scalable_pairs(graph: Graph) -> list[tuple[Node, Node]]:
     """Convolutions with constant weights, where the second alone reads the first."""
     pairs = []
-    for first in filter(partial(_is_plain_convolution, graph), graph.nodes):
+    for first in filter(partial(is_plain_convolution, graph), graph.nodes):
         second = graph.sole_consumer(first.output)
         while second and second.op in _KEEP_A_SCALE and len(graph.data_inputs(second)) == 1:
             second = graph.sole_consumer(second.output)
-        if second and _is_plain_convolution(graph, second):
+        if second and is_plain_convolution(graph, second):
             pairs.append((first, second))
     return pairs
 
@@ -28,7 +28,7 @@ def scalable_pairs(graph: Graph) -> list[tuple[Node, Node]]:
 def equalize_channels(graph: Graph) -> tuple[Graph, int]:
     """Even out the channels of each pair, judged by the weights alone. Also returns how many pairs there were."""
     pairs = scalable_pairs(graph)
-    operands = {node: _weights_and_bias(graph, node) for pair in pairs for node in pair}
+    operands = {node: weights_and_bias(graph, node) for pair in pairs for node in pair}
     for first, second in pairs:
         weights, bias = operands[first]
         later = operands[second][0]
@@ -44,7 +44,7 @@ def equalize_channels(graph: Graph) -> tuple[Graph, int]:
         factors = np.where(alive, np.clip(wanted / middle, 1 / _LARGEST_FACTOR, _LARGEST_FACTOR), 1)
         operands[first] = weights / factors.reshape(-1, *[1] * (weights.ndim - 1)), bias / factors
         operands[second] = (grouped * factors.reshape(groups, 1, -1, 1)).reshape(later.shape), operands[second][1]
-    return _with_operands(graph, operands), len(pairs)
+    return with_operands(graph, operands), len(pairs)
 
 
 def fold_normalization(graph: Graph) -> Graph:
@@ -52,7 +52,7 @@ def fold_normalization(graph: Graph) -> Graph:
     for name in graph.inputs:
         norm = graph.sole_consumer(name)
         layer = graph.sole_consumer(norm.output) if norm and norm.origin == name else None
-        if not norm or not layer or not _is_plain_convolution(graph, layer) or layer.attr("group", 1) != 1:
+        if not norm or not layer or not is_plain_convolution(graph, layer) or layer.attr("group", 1) != 1:
             continue
         if norm.op not in ("Conv", "BatchNormalization"):
             continue
@@ -60,25 +60,25 @@ def fold_normalization(graph: Graph) -> Graph:
         padded = any(layer.attr("pads", [])) or layer.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID")
         if padded and offset.any():
             continue
-        weights, bias = _weights_and_bias(graph, layer)
+        weights, bias = weights_and_bias(graph, layer)
         mixing = gain[:, :, 0, 0] if norm.op == "Conv" else np.diag(gain)
         folded = np.einsum("oihw,ij->ojhw", weights, mixing), bias + np.einsum("oihw,i->o", weights, offset)
         direct = replace(layer, inputs=(name, *layer.inputs[1:]))
         nodes = [direct if node is layer else node for node in graph.nodes if node is not norm]
-        graph = _with_operands(replace(graph, nodes=nodes), {direct: folded})
+        graph = with_operands(replace(graph, nodes=nodes), {direct: folded})
     return graph
 
 
-def _is_plain_convolution(graph: Graph, node: Node) -> bool:
+def is_plain_convolution(graph: Graph, node: Node) -> bool:
     return node.op == "Conv" and not node.domain and graph.data_inputs(node) == [node.inputs[0]]
 
 
-def _weights_and_bias(graph: Graph, node: Node) -> tuple[Array, Array]:
+def weights_and_bias(graph: Graph, node: Node) -> tuple[Array, Array]:
     weights = graph.constants[node.inputs[1]]
     return weights, graph.constants.get(node.input(2), np.zeros(len(weights), np.float32))
 
 
-def _with_operands(graph: Graph, operands: Mapping[Node, tuple[Array, Array]]) -> Graph:
+def with_operands(graph: Graph, operands: Mapping[Node, tuple[Array, Array]]) -> Graph:
     """The new weights get new names, because another node may share the old ones."""
     build = Builder(namer_for(graph), graph.opset, "scaled", "scaled")
     nodes = [

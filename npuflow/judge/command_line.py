@@ -10,7 +10,7 @@ from npuflow.options import PER_INPUT_KEYS, CheckOptions, Settings
 from npuflow.report import Report
 
 _REDUCIBLE = ("optimize", "evaluate")
-_ONE_FLAG_EACH = ("wide_nodes", "waive")
+_ONE_FLAG_EACH = ("wide_nodes", "planes", "waive")
 
 
 @dataclass(frozen=True)

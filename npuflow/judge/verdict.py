@@ -154,7 +154,7 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
     reasons = list(dict.fromkeys(finding.id for finding in causes))
     cut_may_help = {FIRMWARE_LACKS_OP.id, MEMORY_OVER_LIMIT.id} & set(reasons) and not _cut_changes_little(report)
     related = causes + (CPU_FALLBACK.among(report.findings) if cut_may_help else [])
-    step = next((finding for finding in related if finding.command), causes[0])
+    step = next((finding for finding in related if finding.command and state != "unknown"), causes[0])
     return Verdict(
         state=state,
         reasons=reasons,

@@ -5,7 +5,19 @@ import re
 import yaml
 
 _NAMES = frozenset(
-    {"name", "models", "targets", "image", "model_version", "input_format", "cut", "cut_front", "wide_nodes", "waive"}
+    {
+        "name",
+        "models",
+        "targets",
+        "image",
+        "model_version",
+        "input_format",
+        "cut",
+        "cut_front",
+        "wide_nodes",
+        "planes",
+        "waive",
+    }
 )
 _PATHS = frozenset(
     {"path", "calib", "data", "labels", "nefs", "weights", "decode", "key_file", "key_material", "toolchain_python"}

@@ -7,14 +7,16 @@ from npuflow.options.base import ONLY_INPUT, Settings, Size, Word, explain, pars
 from npuflow.options.feeding import PER_INPUT_KEYS, CalibrationOptions, PixelOptions
 from npuflow.options.hardware import DEFAULT_IMAGE, FIRST_USER_MODEL_ID, DeviceOptions, NefOptions, RunOptions
 from npuflow.options.model import GraphOptions, SourceOptions
-from npuflow.options.precision import PrecisionOptions, QuantizeOptions
+from npuflow.options.precision import CureOptions, PrecisionOptions, QuantizeOptions
 
 
 class CheckOptions(PrecisionOptions, GraphOptions):
     """The settings of `check` and `prepare`."""
 
 
-class Options(RunOptions, NefOptions, QuantizeOptions, GoalOptions, ScoreOptions, CheckOptions, CalibrationOptions):
+class Options(
+    RunOptions, NefOptions, QuantizeOptions, CureOptions, GoalOptions, ScoreOptions, CheckOptions, CalibrationOptions
+):
     """The settings of `compile`."""
 
     def values(self, *groups: type[Settings]) -> dict[str, Any]:

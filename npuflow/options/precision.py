@@ -32,6 +32,13 @@ class PrecisionOptions(Settings):
     """Estimate FPS with this fit to your own builds, from `npuflow estimates fit`."""
 
 
+class CureOptions(Settings):
+    balance: bool = False
+    """Scale the channels between two layers to one range, by the calibration samples. No float result changes."""
+    planes: list[str] = Field(default_factory=list)
+    """Carry this Conv's SiLU as a fine and a coarse 8-bit plane. Repeat it for several."""
+
+
 class QuantizeOptions(Settings):
     min_snr: float | None = None
     """Pick the fastest precision whose simulated signal-to-noise ratio (SNR) reaches this many dB."""

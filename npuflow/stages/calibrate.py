@@ -18,9 +18,10 @@ from npuflow.chips import Chip
 from npuflow.chips.widths import resolve_widths
 from npuflow.graph.native import native
 from npuflow.graph.prepared import Prepared
-from npuflow.options import CalibrationOptions, GraphOptions, Options, ScoreOptions, Settings
+from npuflow.options import CalibrationOptions, CureOptions, GraphOptions, Options, ScoreOptions, Settings
 from npuflow.request.models import ModelRequest
 from npuflow.request.preprocessing import SETTING_GROUPS
+from npuflow.stages.cure import cured
 from npuflow.stages.prepare import Preparer
 from npuflow.stages.recognize import HostSide, learn_host_side, preprocessing_of
 from npuflow.stages.score import FloatSide
@@ -121,6 +122,13 @@ class Stager:
             scored = labelled.samples if labelled else unlabelled_set(samples, options.score_samples, self._inputs)
             return FloatSide(host, scored, self._inputs, options.cache, self._open_files, self._progress)
 
+        if options.balance or options.planes:
+            plain = self.stage({**changes, "balance": False, "planes": []}).model
+            graph += repr(options.values(CureOptions))
+            cures = options.only(CureOptions)
+            prepared = self._once(
+                "cured", graph, lambda: cured(plain.prepared, cures, plain.simulation().peaks, samples)
+            )
         model = replace(self.model, options=options, widths=resolve_widths(options, self.chip))
         estimate = estimate_graph(prepared.npu, self.chip, model.widths)
         measured = compared or data or not self.slow or options.auto or options.min_snr is not None

@@ -9,6 +9,7 @@ from typing import Any
 from npuflow.backends.simulator.fixed_point.sensitivity import widening_steps
 from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import plural, rough
+from npuflow.cures.sites import find_sites, silu_sites
 from npuflow.graph.rescaling import scalable_pairs
 from npuflow.ir.runtime import CannotRunError
 from npuflow.judge.catalogue.fixed_point import OUTPUT_SATURATES, SCORES_CAPPED
@@ -25,6 +26,9 @@ from npuflow.stages.search.trials import Yardstick, clearly_smaller, read_trial
 _WIDTH_KEYS = ("precision", "datapath_width", "weight_width", "wide_nodes", "min_snr")
 _RANGE_KEYS = ("range_method", "percentage", "percentage_16b", "percentile", "outlier_factor")
 _OTHER_RANGES: tuple[dict[str, Any], ...] = ({"percentage": 0.9999}, {"percentage": 1.0}, {"range_method": "mmse"})
+_BALANCED = {"balance": True, "percentage": 1.0}  # balanced channels have no spare room, so none may be clipped
+_MOST_PLANES = 4
+_WORTH_PLANES = 0.04  # a layer's share of the damage
 _RANKING_SAMPLES = 4
 _RANKING_MEASUREMENTS = 56
 Lever = tuple[str, dict[str, Any]]
@@ -76,13 +80,18 @@ class _Search:
         if not (last.reading.judgement or last.reading.snr):
             self._follow_the_findings(last)
             return
-        tuned: list[Choice] = []
         why = last.reading.faults[0].message if last.reading.faults else "8 bits miss the aim."
-        for base in ([], *self._wide_outputs(why)):
-            if self._goes_on() and (tuned := self._tune(base)):
+        tuned = self._tune([]) if self._goes_on() else []
+        if tuned:
+            self._try(" and ".join(choice.name for choice in tuned), tuned)
+        if self._goes_on() and (wide := self._wide_outputs(why)):
+            only_a_range_is_lost = last.reading.loss <= self._shortlist.aim
+            distances = (self._yardstick.distances(self._staged(choices)) for choices in (wide, []))
+            if only_a_range_is_lost or clearly_smaller(*distances):
+                tuned = self._tune(wide)
                 self._try(" and ".join(choice.name for choice in tuned), tuned)
         if self._goes_on() or self._stager.slow:
-            self._widen(tuned or next(iter(self._wide_outputs(why)), []), why)
+            self._widen(tuned, why)
 
     def _goes_on(self) -> bool:
         return not self._shortlist.is_met and self._shortlist.has_time()
@@ -114,10 +123,10 @@ class _Search:
                 name = " ".join(setting_flags(fault.settings))
                 self._try(name, [wording.tuned(name, fault.settings, fault.message)])
 
-    def _wide_outputs(self, why: str) -> list[list[Choice]]:
+    def _wide_outputs(self, why: str) -> list[Choice]:
         narrow = self._staged().model.estimate.bits.edge("output") < 16
         can_widen = self._chip.has_int16 and narrow and self.structure.is_open("output_width")
-        return [[wording.tuned("16-bit outputs", {"output_width": "int16"}, why)]] if can_widen else []
+        return [wording.tuned("16-bit outputs", {"output_width": "int16"}, why)] if can_widen else []
 
     @cached_property
     def _yardstick(self) -> Yardstick:
@@ -129,6 +138,8 @@ class _Search:
         if self.structure.is_open(*_RANGE_KEYS):
             rounds.append([(" ".join(setting_flags(changes)), changes) for changes in _OTHER_RANGES])
         graph = self._staged().model.estimate.graph
+        if rounds and self.structure.is_open("balance") and any(site.slope is not None for site in find_sites(graph)):
+            rounds[0].append(("balanced channels", _BALANCED))
         if not self._chip.has_layer_widths and self.structure.is_open("equalize") and scalable_pairs(graph):
             rounds.append([("equalized channels", {"equalize": True})])
         kept = list(base)
@@ -157,27 +168,47 @@ class _Search:
         self._shortlist.untried = [candidate for candidate in ladder[high:] if candidate.name not in tried]
 
     def _ladder(self, tuned: list[Choice], why: str) -> list[Candidate]:
-        """Ever more of the model in 16 bits, the fastest first. mixbw and mix balance cannot be screened here."""
-        if not self._chip.has_int16 or not self.structure.is_open(*_WIDTH_KEYS):
+        """Ever more of the model in wider numbers, the fastest first. mixbw and mix balance cannot be screened here."""
+        if not self.structure.is_open(*_WIDTH_KEYS):
             return []
-        model = self._staged(tuned).model
+        model = self._staged().model
         camera = {"input_width": "int8"} if model.processing.formats and self.structure.is_open("input_width") else {}
-        levers: list[Lever] = [
-            ("mix-light", {"precision": "mix-light"} | camera),
-            ("16-bit weights", {"weight_width": "int16"}),
-            ("16-bit activations", {"datapath_width": "int16"} | camera),
-            ("16 bits", {"precision": "int16"} | camera),
-        ]
-        if self._chip.has_layer_widths and self._goes_on():
-            distance = behind_the_tail(model.processing, self._yardstick.between)
-            effects = model.simulation().effects(model.estimate, distance, _RANKING_SAMPLES, _RANKING_MEASUREMENTS)
-            steps = widening_steps(model.estimate, effects)
-            levers[:2] = [(f"{plural(len(names), 'layer')} in 16 bits", {"wide_nodes": list(names)}) for names in steps]
-            if steps and not any(choice.settings.keys() & set(_RANGE_KEYS) for choice in tuned):
-                # With the worst layers out of the way, other ranges may show a gain that they hid.
-                tuned = self._tune([wording.tuned(*levers[len(steps) // 2], why), *tuned])[1:]
-        ladder = [self._candidate(lever[0], [*tuned, wording.tuned(*lever, why)]) for lever in levers]
+        rungs: list[list[Choice]] = []
+        if self._chip.has_int16:
+            wide = self._wide_outputs(why)  # beside 16 bits they cost next to nothing
+            rungs += [
+                [*wide, wording.tuned("16-bit activations", {"datapath_width": "int16"} | camera, why)],
+                [*wide, wording.tuned("16 bits", {"precision": "int16"} | camera, why)],
+            ]
+        partly = [wording.tuned(*lever, why) for lever in (self._for_the_worst_layers() if self._goes_on() else [])]
+        if partly:  # with the worst layers out of the way, other settings may show a gain that they hid
+            middle = partly[len(partly) // 2]
+            base = [middle, *self._wide_outputs(why)] if self._chip.has_layer_widths else [middle]
+            retuned = self._tune(base)[1:]
+            rungs += [[*retuned, choice] for choice in partly]
+        if self._chip.has_int16 and not (partly and self._chip.has_layer_widths):
+            rungs.append([*tuned, wording.tuned("mix-light", {"precision": "mix-light"} | camera, why)])
+            rungs.append([*tuned, wording.tuned("16-bit weights", {"weight_width": "int16"}, why)])
+        ladder = [self._candidate(choices[-1].name, choices) for choices in rungs]
         return sorted(ladder, key=lambda candidate: -(candidate.fps or 0))
+
+    def _for_the_worst_layers(self) -> list[Lever]:
+        """Ever longer lists of the layers that do most damage: in 16 bits where the chip can, or else in planes."""
+        model = self._staged().model
+        sites = silu_sites(model.estimate.graph) if self.structure.is_open("planes") else {}
+        if not self._chip.has_layer_widths and not sites:
+            return []
+        distance = behind_the_tail(model.processing, self._yardstick.between)
+        effects = model.simulation().effects(model.estimate, distance, _RANKING_SAMPLES, _RANKING_MEASUREMENTS)
+        if self._chip.has_layer_widths:
+            steps = widening_steps(model.estimate, effects)
+            return [(f"{plural(len(names), 'layer')} in 16 bits", {"wide_nodes": list(names)}) for names in steps]
+        damage = {
+            name: sum(effects.get(node.name, 0) for node in (site.layer, *site.between)) for name, site in sites.items()
+        }
+        worst = [name for name in sorted(damage, key=lambda name: -damage[name]) if damage[name] >= _WORTH_PLANES]
+        counts = range(1, min(len(worst), _MOST_PLANES) + 1)
+        return [(f"{plural(count, 'layer')} in two planes", {"planes": worst[:count]}) for count in counts]
 
     def _staged(self, choices: Sequence[Choice] = ()) -> Staged:
         return self._stager.stage(Candidate("", [*self.structure.choices, *choices]).settings)

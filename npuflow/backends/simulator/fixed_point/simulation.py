@@ -23,7 +23,7 @@ from npuflow.calibration.samples import Samples, spread_over
 from npuflow.chips import DEVICE_MODES
 from npuflow.chips.widths import INT16
 from npuflow.graph.host_part import host_nodes
-from npuflow.ir.graph import Graph, Node
+from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
 from npuflow.ir.runtime import Feed, release_freed_memory
 from npuflow.judge.catalogue.entry import Fix
@@ -88,6 +88,11 @@ class Simulation:
         watched = self._stored | {name: graph.static_shape(name) for name in joined if self._is_real(name)}
         chosen = calibrating[:: max(1, len(calibrating) // most)][:most] if most else calibrating
         self._statistics, self._envelopes = collect(graph, watched, samples, chosen, progress)
+
+    @property
+    def peaks(self) -> dict[str, Array]:
+        """Each stored tensor's largest magnitude, by channel."""
+        return {name: own.peaks for name, own in self._statistics.items()}
 
     def range_findings(self, bits: BitPlan) -> list[Finding]:
         graph = self._estimate.graph

@@ -1,0 +1,58 @@
+"""Apply the cures that the settings name to a prepared model, and see that its float results stay."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement
+from npuflow.basics.errors import InputError, NpuflowError, suggest
+from npuflow.calibration.samples import Samples, spread_over
+from npuflow.cures.balance import balance_channels
+from npuflow.cures.planes import split_into_planes
+from npuflow.cures.sites import silu_sites
+from npuflow.graph.prepared import Prepared
+from npuflow.ir.graph import Array, Graph
+from npuflow.ir.runtime import Session
+from npuflow.options import CureOptions
+from npuflow.report import Rewrite
+
+_SAMPLES_COMPARED = 4
+_LEAST_SNR_DB = 30
+
+
+def cured(prepared: Prepared, options: CureOptions, peaks: Mapping[str, Array], samples: Samples) -> Prepared:
+    """`peaks` has each tensor's largest magnitude by channel. Scores stay against the model without the cures."""
+    graph = prepared.npu
+    rewrites = []
+    if options.balance:
+        graph, layers = balance_channels(graph, peaks)
+        rewrites.append(Rewrite(name="balance", nodes=layers, detail="Every channel is scaled to the same range"))
+    known = silu_sites(graph)
+    if wrong := [name for name in options.planes if name not in known]:
+        hint = suggest(wrong[0], known)
+        raise InputError(f"--planes: {wrong[0]!r} is no Conv with a SiLU that only other Convs read.{hint}")
+    for name in dict.fromkeys(options.planes):
+        graph = split_into_planes(graph, silu_sites(graph)[name], peaks[known[name].output])
+    if options.planes:
+        detail = "Each SiLU is carried as a fine plane and a coarse one"
+        rewrites.append(Rewrite(name="planes", nodes=list(options.planes), detail=detail, exact=False))
+    snr_db = _float_snr(prepared.npu, graph, samples)
+    if snr_db < _LEAST_SNR_DB:
+        raise NpuflowError(f"--balance or --planes changed the float results (SNR {snr_db:.0f} dB). Leave them out.")
+    return replace(
+        prepared,
+        npu=graph,
+        exact=prepared.exact or prepared.whole,
+        rewrites=[*prepared.rewrites, *(item.model_copy(update={"snr_db": snr_db}) for item in rewrites)],
+        refit=None,  # advice for another chip would be worked out without the cures
+    )
+
+
+def _float_snr(before: Graph, after: Graph, samples: Samples) -> float:
+    outputs: dict[str, Agreement] = defaultdict(Agreement)
+    old, new = Session(before.to_model()), Session(after.to_model())
+    for feed in map(samples.feed, spread_over(len(samples), _SAMPLES_COMPARED)):
+        changed = new.run(feed)
+        for name, exact in old.run(feed).items():
+            outputs[name].add(exact, changed[name])
+    return min((output.snr_db for output in outputs.values() if output.snr_db is not None), default=EXACT_DB)
