@@ -1,6 +1,4 @@
 import os
-import pickle
-import pkgutil
 import shutil
 import signal
 import subprocess
@@ -13,6 +11,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from npuflow.commands.example import write_example
+from tests.children import ForkedWithPyTorch, InThisProcess
 from tests.support import COMMAND, ROOT, SHARED, need
 
 settings.register_profile(
@@ -22,6 +21,7 @@ settings.load_profile("seeded")
 
 # The tests already run one to a core, where the threads of these libraries would only spin.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child would compile the package anew
 
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     # Under nohup, the commands that the tests hang up on would ignore it too. A handler is not inherited.
@@ -45,23 +45,12 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-class JobInThisProcess:
-    def __init__(self, **_):
-        pass
-
-    def call(self, function, *arguments):
-        made = pkgutil.resolve_name(function)(*pickle.loads(pickle.dumps(arguments)))
-        return pickle.loads(pickle.dumps(made))
-
-    def stop(self):
-        pass
-
-
 @pytest.fixture(autouse=True)
-def jobs_in_this_process(request, monkeypatch):
-    """A build's job takes over a second to start in a child. Mark a test `job_processes` to have real ones."""
-    if not request.node.get_closest_marker("job_processes"):
-        monkeypatch.setattr("npuflow.nightly.local.ChildProcess", JobInThisProcess)
+def quick_children(request, monkeypatch):
+    """A child takes seconds to start. Mark a test `real_children` to have the product's own."""
+    if not request.node.get_closest_marker("real_children"):
+        monkeypatch.setattr("npuflow.nightly.local.ChildProcess", InThisProcess)
+        monkeypatch.setattr("npuflow.stages.export.ChildProcess", ForkedWithPyTorch)
 
 
 @pytest.fixture(scope="session")

@@ -121,7 +121,7 @@ def test_a_build_never_silently_simulates():
     assert not Path("dist").exists()
 
 
-@pytest.mark.job_processes
+@pytest.mark.real_children
 def test_one_failing_job_does_not_stop_the_others(monkeypatch):
     small_net()
     Path("broken.onnx").write_text("junk")
@@ -148,7 +148,7 @@ def test_one_failing_job_does_not_stop_the_others(monkeypatch):
     assert [run.status for run in npuflow.read_report("dist").runs] == ["failed", "failed", "simulated"]
 
 
-@pytest.mark.job_processes
+@pytest.mark.real_children
 def test_an_unchanged_rebuild_starts_no_container(engine):
     small_net()
     path = config(REAL.replace("kdp720", "kdp720, kdp730") + "models: [{path: net.onnx}]")
@@ -203,16 +203,20 @@ def test_a_baseline_catches_regressions(in_place):
     small_net()
     npuflow.build(path, "last")
     assert npuflow.build(path, "last", baseline="last").jobs[0].changes == []
-    body = "a = Conv<pads=[3,3,3,3]>(x, w) [wave] y = Sin(a)"
-    save(body, "float[1,3,64,64] x", path="net.onnx", w=(8, 3, 7, 7))
+    body = "a = Conv<pads=[3,3,3,3]>(x, w) b = Mul(a, k) [wave] y = Sin(b)"
+    save(body, "float[1,3,64,64] x", path="net.onnx", w=(8, 3, 7, 7), k=20.0)
     (job,) = npuflow.build(config(SIMULATED + "models: [{path: net.onnx}]"), baseline="last").jobs
     assert [gate.gate for gate in job.gates if not gate.passed] == [
+        "verdict",
+        "baseline_inputs",
+        "baseline_outputs",
         "baseline_fps",
         "baseline_snr",
         "baseline_cpu_nodes",
     ]
     assert "new CPU nodes: wave" in job.changes
-    (real,) = npuflow.build(config(REAL + "models: [{path: net.onnx}]"), baseline="last").jobs
+    small_net()
+    (real,) = npuflow.build(config(REAL + "models: [{path: net.onnx, precision: int16}]"), baseline="last").jobs
     assert (real.status, real.changes[0].startswith("Not compared")) == ("compiled", True)
     with pytest.raises(npuflow.InputError, match="no manifest"):
         npuflow.build(path, baseline="nowhere")

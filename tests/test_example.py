@@ -5,9 +5,17 @@ import pytest
 from PIL import Image
 
 import npuflow
+from npuflow.commands.example import write_example
 from npuflow.example.detector import SIZE, WEIGHTS_FILE
 from npuflow.example.pictures import CLASS_NAMES, clear_picture
 from tests.support import run_model
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """With all its labelled pictures, which it takes to show that little is lost."""
+    write_example(folder := tmp_path_factory.mktemp("whole"))
+    return folder
 
 
 @pytest.mark.parametrize("options", [{}, {"resize": "letterbox"}], ids=["stretch", "letterbox"])
@@ -18,11 +26,13 @@ def test_the_detector_scores_well_and_survives_quantizing(example, options):
         backend="simulator",
         calib=example / "images",
         cut="auto",
+        max_samples=32,
+        auto=False,
         data=example / "data.yaml",
         **options,
     )
     (map50,) = (score for score in report.accuracy.other_metrics if score.name == "mAP50")
-    assert (report.task.decoder, report.accuracy.labelled, report.accuracy.samples) == ("yolov5", True, 32)
+    assert (report.task.decoder, report.accuracy.labelled, report.accuracy.samples) == ("yolov5", True, 128)
     assert {score.name for score in report.accuracy.per_class} == set(CLASS_NAMES)
     assert map50.float > 85
     assert report.verdict.state == "good"

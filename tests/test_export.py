@@ -84,16 +84,16 @@ def test_pytorch_routes_carry_the_weights(source, options, torch_files, tmp_path
     assert [42, 42] in [onnx.numpy_helper.to_array(tensor).tolist() for tensor in onnx.load(out).graph.initializer]
 
 
+@pytest.mark.real_children
 def test_compile_takes_an_exported_program_directly(torch_files):
     report = npuflow.compile(torch_files / "program.pt2", 720, "out", backend="simulator")
     assert (report.status, report.cpu_nodes) == ("simulated", [])
 
 
 @pytest.mark.parametrize("arguments", [["trap.pt"], ["trap.pt2"], ["network.py:make", "--weights", "trap.pt"]])
-def test_nothing_is_unpickled_without_the_flag(arguments, torch_files, tmp_path):
-    done = cli(
-        "export", *arguments, "--input-shape", "1x3x16x16", "--out", tmp_path / "net.onnx", cwd=torch_files, code=2
-    )
+def test_nothing_is_unpickled_without_the_flag(arguments, torch_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(torch_files)
+    done = cli("export", *arguments, "--input-shape", "1x3x16x16", "--out", tmp_path / "net.onnx", code=2)
     assert "--trust-pickle" in done.stderr
     assert not (torch_files / "sprung").exists()
 
@@ -125,6 +125,7 @@ def test_saved_model(tensorflow_files):
     assert "Conv" in ops_of(npuflow.export(tensorflow_files / "saved", "net.onnx"))
 
 
+@pytest.mark.real_children
 def test_a_missing_framework_names_the_install_command(monkeypatch, tmp_path):
     Path("tensorflow.py").write_text("raise ImportError('absent')")
     Path("net.tflite").write_bytes(b"\0\0\0\0TFL3")

@@ -27,7 +27,7 @@ from tests.support import (
 
 
 def simulate(model, target=720, **options):
-    return npuflow.compile(model, target, "out", backend="simulator", **options)
+    return npuflow.compile(model, target, "out", **{"backend": "simulator", "auto": False} | options)
 
 
 @pytest.fixture
@@ -63,8 +63,9 @@ def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, few_pictu
 )
 def test_range_collapse_on_either_backend(name, cut, collapses, backend, reference, example, in_place):
     picture = min((example / "images").iterdir())
-    report = npuflow.compile(reference(name), 720, "out", backend=backend, cut=cut, calib=picture, cache=False)
-    assert report.passed
+    report = simulate(reference(name), backend=backend, cut=cut, calib=picture, cache=False, task="none")
+    assert report.status == ("compiled" if backend == "toolchain" else "simulated")
+    assert report.passed == (not collapses)
     assert ("range-collapse" in ids(report)) == collapses
     assert not collapses or finding(report, "range-collapse").command.endswith("--cut auto")
 

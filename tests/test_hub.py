@@ -125,6 +125,7 @@ def test_a_models_own_code_is_never_run():
     assert not Path("sprung").exists()
 
 
+@pytest.mark.real_children
 def test_no_network_and_a_missing_package_are_named(monkeypatch, tmp_path):
     need_module("huggingface_hub")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
