@@ -14,7 +14,9 @@ from npuflow.nightly.config import Tolerance
 from npuflow.render.html import diff_page
 from npuflow.render.markdown import diff_markdown
 from npuflow.render.screen import Screen
-from npuflow.render.terminal import show_build, show_diff, show_report
+from npuflow.render.terminal.build import show_build
+from npuflow.render.terminal.diff import show_diff
+from npuflow.render.terminal.report import show_report
 from npuflow.report import Finding, Report, Verdict
 from npuflow.report.build import JobResult, Manifest
 from tests.support import cli, save, small_net

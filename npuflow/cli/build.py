@@ -38,7 +38,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Build the models of a config for each chip, and check them against its limits."""
-    from npuflow.render.terminal import show_build
+    from npuflow.render.terminal.build import show_build
 
     with progress_display() as progress:
         manifest = npuflow.build(

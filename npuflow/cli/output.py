@@ -62,7 +62,7 @@ def finish_report(
     folder: Path | None = None,
     piped: bool = False,
 ) -> NoReturn:
-    from npuflow.render.terminal import show_report
+    from npuflow.render.terminal.report import show_report
 
     finish(report, lambda screen: show_report(screen, report, folder, verbose), as_json, passed, piped=piped)
 

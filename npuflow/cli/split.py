@@ -35,7 +35,7 @@ def command(
     """Cut a model or a profile into pipeline stages for several devices."""
     from npuflow.commands.split import split_with_report
     from npuflow.partition.goal import default_split_folder
-    from npuflow.render.terminal import show_split
+    from npuflow.render.terminal.split import show_split
 
     with progress_display(quiet=True) as progress:
         split, report = split_with_report(source, devices, target, link_gbps, out, progress, flags, runtime)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuflow.basics.text import decibels, dimensions, figure, printable, rough
-from npuflow.render import charts, comparison, page_tables, search, summary
+from npuflow.render import charts, comparison, jobs, page_tables, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
@@ -38,6 +38,7 @@ def _environment() -> "Environment":
     )
     environment.globals.update(
         summary=summary,
+        jobs=jobs,
         charts=charts,
         searches=search,
         dimensions=dimensions,

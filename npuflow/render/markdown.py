@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from npuflow.basics.text import figure, printable
 from npuflow.judge.totals import has_times, slowest
-from npuflow.render import comparison, summary
+from npuflow.render import comparison, jobs, summary
 from npuflow.report import GateResult, Report, Verdict
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
@@ -101,13 +101,13 @@ def build_markdown(manifest: Manifest) -> str:
     notes = (
         (f"{job.name} on {job.target}", text)
         for job in manifest.jobs
-        for text in (job.message, *summary.mend_texts(job), *job.changes, *job.notes)
+        for text in (job.message, *jobs.mend_texts(job), *job.changes, *job.notes)
         if text
     )
     return _document(
         f"## npuflow build {'passed' if manifest.passed else 'failed'}",
-        _answer(summary.build_verdict(manifest)),
-        markdown_text(summary.build_line(manifest)),
-        _table(summary.BUILD_HEADER, map(summary.job_cells, manifest.jobs)),
+        _answer(jobs.build_verdict(manifest)),
+        markdown_text(jobs.build_line(manifest)),
+        _table(jobs.BUILD_HEADER, map(jobs.job_cells, manifest.jobs)),
         _bullets(notes),
     )

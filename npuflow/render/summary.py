@@ -6,7 +6,6 @@ from npuflow.basics.text import decibels, figure, megabytes, megabytes_beside, p
 from npuflow.judge.totals import count_by_op, describe_remainder, has_times, nodes_on_the_cpu, slowest
 from npuflow.judge.verdict import in_toolchain_simulator
 from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
-from npuflow.report.build import JobResult, Manifest
 from npuflow.report.device import DeviceRun
 from npuflow.request.preprocessing import describe_resize, describe_scaling
 
@@ -296,58 +295,3 @@ def _slowest(report: Report) -> str:
         f"{name} {share:.0%}" + (f" ({bounds[name]})" if name in bounds else f" ({figure(cost)} ms)" if unit else "")
         for name, cost, share in slowest(report, 3)
     )
-
-
-BUILD_HEADER = ("Job", "Target", "Status", "Cached", "FPS", "CPU nodes", "SNR dB")
-
-
-def job_cells(job: JobResult) -> tuple[str, ...]:
-    """For a group: its slowest and its noisiest model."""
-    models = list(job.models.values())
-    fps = min((model.fps for model in models if model.fps), default=None)
-    snr = min((model.snr_db for model in models if model.snr_db is not None), default=None)
-    estimated = any(model.source == "simulator" for model in models)
-    speed = f"~{rough(fps)}" if fps and estimated else figure(fps)
-    cpu = str(sum(len(model.cpu_nodes) for model in models)) if models else "-"
-    noise = "-" if snr is None else "~" * _has_simulated_snr(job) + decibels(snr)
-    return job.name, job.target, job.status, "yes" if job.cached else "no", speed, cpu, noise
-
-
-def _has_simulated_snr(job: JobResult) -> bool:
-    """A toolchain job has one too, when --min-snr chose its precision."""
-    return any(model.snr_source == "simulator" for model in job.models.values())
-
-
-def build_verdict(manifest: Manifest) -> Verdict | None:
-    """The verdict on the job that most needs attention. A dry run has none."""
-    jobs = manifest.jobs
-    if failed := [job for job in jobs if job.status == "failed"]:
-        job = failed[0]
-        opening = f"The build failed in {len(failed)} of {plural(len(jobs), 'job')}"
-        text = f"{opening}, first in {job.name} on {job.target}."
-        if job.verdict and job.verdict.state == "broken" and job.verdict.next_step:
-            return job.verdict.model_copy(update={"summary": f"{text} {job.verdict.summary}"})
-        step = "Mend the cause that is given below, and build again. Finished jobs come from the cache."
-        return Verdict(state="broken", summary=text, next_step=step)
-    judged = [(job, job.verdict) for job in jobs if job.verdict]
-    if not judged:
-        return None
-    job, verdict = min(judged, key=lambda pair: ("broken", "doubtful", "unknown", "good").index(pair[1].state))
-    good = sum(own.state == "good" for _, own in judged)
-    opening = f"The build passed, with a good verdict on {good} of {plural(len(jobs), 'job')}."
-    weakest = f" {job.name} on {job.target}: {verdict.summary}" * (verdict.state != "good")
-    return verdict.model_copy(update={"summary": opening + weakest})
-
-
-def mend_texts(job: JobResult) -> list[str]:
-    return [f"To mend it, add to the entry of {name}: {'; '.join(lines)}" for name, lines in job.mend.items()]
-
-
-def build_line(manifest: Manifest) -> str:
-    jobs = manifest.jobs
-    failed = sum(job.status == "failed" for job in jobs)
-    cached = sum(job.cached for job in jobs)
-    marked = any(cell.startswith("~") for job in jobs for cell in job_cells(job)[4:])
-    estimates = " Figures marked ~ are the simulator's estimates." * marked
-    estimates += " Simulated jobs made no NEF." * any(job.status == "simulated" for job in jobs)
-    return f"{plural(len(jobs), 'job')}: {failed} failed, {cached} cached.{estimates}"

@@ -1,0 +1,1 @@
+"""Each kind of document on a terminal."""

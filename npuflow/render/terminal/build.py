@@ -1,0 +1,25 @@
+"""The jobs of a build."""
+
+from pathlib import Path
+
+from npuflow.render import jobs
+from npuflow.render.screen import STYLES, Screen
+from npuflow.render.terminal.parts import show_verdict
+from npuflow.report.build import Manifest
+
+
+def show_build(screen: Screen, manifest: Manifest, folder: Path | None) -> None:
+    show_verdict(screen, jobs.build_verdict(manifest), with_next_step=True)
+    screen.gap()
+    screen.table(jobs.BUILD_HEADER, map(jobs.job_cells, manifest.jobs), left=4)
+    for job in manifest.jobs:
+        if job.message:
+            screen.paragraph(f"{job.name} on {job.target}: ", job.message, STYLES["error"], indent=2)
+        for model, lines in job.mend.items():
+            screen.paragraph("", f"To mend it, add these lines to the entry of {model} in the config:")
+            for line in lines:
+                screen.line((f"    {line}", "bold"))
+        for change in (*job.changes, *job.notes):
+            screen.paragraph(f"{job.name} on {job.target}: ", change, "dim", indent=2, most=2)
+    screen.gap()
+    screen.paragraph("", jobs.build_line(manifest) + (f" See {folder / 'index.html'}." if folder else ""))

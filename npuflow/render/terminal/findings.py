@@ -1,0 +1,66 @@
+"""Findings, with each fix given once."""
+
+from npuflow.basics.text import listing
+from npuflow.judge.catalogue.files import FILE_SET_ASIDE
+from npuflow.judge.catalogue.model import HOTSPOT
+from npuflow.judge.catalogue.toolchain import NO_NEF
+from npuflow.render.screen import STYLES, Screen
+from npuflow.report import Finding, Report
+
+_MOST_FINDINGS = 6
+
+
+def show_findings(screen: Screen, report: Report, verbose: bool) -> None:
+    def shown_elsewhere(finding: Finding) -> bool:
+        return finding.id in (NO_NEF.id, FILE_SET_ASIDE.id) or (finding.id == HOTSPOT.id and finding.severity == "info")
+
+    findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
+    failure = next((stage.message for stage in report.stages if stage.status == "failed"), None) or ""
+    next_command = report.verdict and report.verdict.command
+    next_step = report.verdict and report.verdict.next_step
+    answer = report.verdict.summary if report.verdict and not verbose else ""
+    # The other commands would still give a broken build, so they wait until the next step is taken.
+    mend_first = bool(next_command and not verbose and report.verdict and report.verdict.state == "broken")
+    groups = [[finding] for finding in findings] if verbose else _folded(findings)
+    by_fix: dict[str | None, list[list[Finding]]] = {}
+    pressing = [
+        group
+        for group in groups
+        if not mend_first or group[0].severity == "error" or group[0].command in (None, next_command)
+    ]
+    shown = groups if verbose else pressing[:_MOST_FINDINGS]
+    for group in shown:
+        by_fix.setdefault(group[0].command or group[0].fix, []).append(group)
+    if findings:
+        screen.gap()
+    for alike in by_fix.values():
+        for finding, *repeats in alike:
+            _finding(screen, finding, repeats, quoted=finding.message in failure or finding.message[1:] in answer)
+        label = "  Fix: " if len(alike) == 1 else f"  Fix for these {len(alike)}: "
+        first = alike[0][0]
+        if first.fix and (first.command or first.fix) == (next_command or next_step):
+            screen.paragraph(label, "the next step, at the top.", "dim")
+        elif first.fix and not (mend_first and first.command):
+            screen.paragraph(label, first.fix, "dim", indent=4, most=4, command=first.command)
+    if rest := [item for group in groups if group not in shown for item in group]:
+        screen.paragraph(
+            "",
+            f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all.",
+        )
+
+
+def _finding(screen: Screen, finding: Finding, repeats: list[Finding], *, quoted: bool) -> None:
+    label = f"{'waived' if finding.waived else finding.severity} {finding.id}: "
+    screen.paragraph(label, "see above." if quoted else finding.message, STYLES[finding.severity], indent=2, most=4)
+    if repeats:
+        runs = listing(dict.fromkeys(item.run for item in repeats if item.run), 5)
+        screen.paragraph("  ", f"And {len(repeats)} more like it{f', for {runs}' * bool(runs)}; --verbose shows all.")
+
+
+def _folded(findings: list[Finding]) -> list[list[Finding]]:
+    """Findings of one kind with one fix. Those without a fix are alike only when they say the same."""
+    groups: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in findings:
+        gist = finding.fix or finding.message.removeprefix(f"{finding.run}: ")
+        groups.setdefault((finding.id, finding.severity, gist), []).append(finding)
+    return list(groups.values())
