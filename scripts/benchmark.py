@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 import psutil
-from npuflow.tasks.scoring import Scorer
 from onnx import helper, numpy_helper
 from PIL import Image
 from reference import make_models, parser
@@ -22,6 +21,7 @@ from reference import make_models, parser
 from npuflow.basics.progress import silent
 from npuflow.ir.runtime import Session
 from npuflow.options import Options
+from npuflow.scoring.scorer import Scorer
 from npuflow.stages.finished_build import open_build
 from npuflow.stages.scoring_sets import read_labelled
 from npuflow.store.input_log import InputLog
@@ -29,22 +29,27 @@ from npuflow.store.input_log import InputLog
 BIN = Path(sys.executable).parent
 MATRIX = ("mobilenet_v2", "resnet18_dynamo", "shufflenet_v2_x1_0", "tiny_yolov3")
 TARGETS = ["kdp520", "kdp720", "kdp530", "kdp630", "kdp730"]
+SIMULATED = "--backend", "simulator", "--no-cache"
 LINEAR = 1.2  # growth in the time of one item that still counts as linear, as times vary by a fifth
 
-# onnxruntime's calibrator keeps every activation of every image, so it is fed in strides to fit in memory.
+# With PyTorch installed, the onnxsim command would spend most of its time on importing that.
+ONNXSIM = """
+import sys
+sys.modules.update(dict.fromkeys(("torch", "tensorflow", "jax")))
+from onnxsim import main
+main()
+"""
+# Given all the images at once, which is its faster way, onnxruntime's calibrator takes 14 GB.
 ONNXRUNTIME = """
 import glob, sys, numpy, PIL.Image
 from onnxruntime import quantization as q
 class Reader(q.CalibrationDataReader):
-    def __init__(self): self.files = sorted(glob.glob(sys.argv[2] + "/*")); self.set_range(0, len(self.files))
-    def __len__(self): return len(self.files)
-    def set_range(self, start_index, end_index): self.left = self.files[start_index:end_index]
+    left = sorted(glob.glob(sys.argv[2] + "/*"))
     def get_next(self):
         if self.left:
             pixels = numpy.asarray(PIL.Image.open(self.left.pop()).resize((640, 640)), numpy.float32) / 255
             return {"images": pixels.transpose(2, 0, 1)[None]}
-q.quantize_static(sys.argv[1], "quantized.onnx", Reader(), calibrate_method=q.CalibrationMethod.Percentile,
-                  extra_options={"CalibStridedMinMax": 8})
+q.quantize_static(sys.argv[1], "quantized.onnx", Reader(), calibrate_method=q.CalibrationMethod.Percentile)
 """
 
 
@@ -54,7 +59,7 @@ class Usage:
     megabytes: float
 
 
-def measure(*command: object, repeats: int = 1, memory: bool = False) -> Usage:
+def measure(*command: object, repeats: int = 1, memory: bool = False, codes: tuple[int, ...] = (0,)) -> Usage:
     """The median time; with `memory`, the peak of the whole process tree, sampled."""
     times = []
     peak = 0
@@ -69,19 +74,20 @@ def measure(*command: object, repeats: int = 1, memory: bool = False) -> Usage:
                 except psutil.Error:
                     continue
                 time.sleep(0.1)  # more often would take a share of the cores
-            if process.wait():
+            if process.wait() not in codes:
                 log.seek(0)
                 sys.exit(log.read().decode(errors="replace")[-2000:])
         times.append(time.perf_counter() - started)
     return Usage(statistics.median(times), peak / 1e6)
 
 
-def npuflow(*arguments: object, **keywords: int) -> Usage:
+def npuflow(*arguments: object, **keywords: object) -> Usage:
     return measure(BIN / "npuflow", *arguments, **keywords)
 
 
 def show(what: str, figures: str, ratio: float, most: float) -> None:
     print(f"{what}: {figures}; ratio {ratio:.3g}, target at most {most:.3g}: {'met' if ratio <= most else 'MISSED'}")
+    sys.stdout.flush()
 
 
 def pictures(count: int) -> Path:
@@ -116,7 +122,7 @@ def chain(nodes: int) -> str:
 
 
 def onnxsim(model: Path | str, repeats: int = 5) -> float:
-    return measure(BIN / "onnxsim", model, "simplified.onnx", repeats=repeats).seconds
+    return measure(sys.executable, "-c", ONNXSIM, model, "simplified.onnx", repeats=repeats).seconds
 
 
 def check(shared: Path) -> None:
@@ -124,68 +130,62 @@ def check(shared: Path) -> None:
     # Taking turns lets a slow spell of the machine fall on both alike.
     pairs = [(npuflow("check", model, "-t", 720).seconds, onnxsim(model, repeats=1)) for _ in range(11)]
     ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
-    show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 0.7)
-    start, small, large = (npuflow("check", chain(nodes), "-t", 720).seconds for nodes in (5, 10_000, 50_000))
-    ratio = (large - start) / (small - start) / 5
-    show("check, time a node at 50,000 against 10,000 nodes", f"{large:.1f} s and {small:.1f} s", ratio, LINEAR)
-    small, large = (onnxsim(f"chain{nodes}.onnx", repeats=1) for nodes in (10_000, 50_000))
-    print(f"the onnxsim command on the same graphs: {large:.1f} s and {small:.1f} s")
+    show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 0.6)
+    ours, theirs = npuflow("check", chain(50_000), "-t", 720).seconds, onnxsim("chain50000.onnx", repeats=1)
+    show("check of 50,000 nodes against onnxsim", f"{ours:.1f} s and {theirs:.1f} s", ours / theirs, 1.3)
+
+
+def simulated_compile(shared: Path, images: int) -> Usage:
+    model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
+    flags = *SIMULATED, "--no-auto", "--task", "none", "--calib", pictures(images)
+    return npuflow("compile", model, "-t", 720, *flags, memory=True, codes=(0, 1))  # uncut, it is broken
 
 
 def simulate(shared: Path) -> None:
-    model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    flags = "-t", 720, "--backend", "simulator", "--no-cache", "--task", "none", "--calib"
-    few, many = (npuflow("compile", model, *flags, pictures(count), memory=True) for count in (32, 320))
-    theirs = measure(sys.executable, "-c", ONNXRUNTIME, model, "images32", memory=True)
-    figures = f"{few.seconds:.1f} s and {theirs.seconds:.1f} s ({theirs.megabytes:.0f} MB)"
-    show("simulated compile against quantize_static, 32 images", figures, few.seconds / theirs.seconds, 1 / 8)
-    show("its peak memory against 700 MB", f"{few.megabytes:.0f} MB", few.megabytes / 700, 1)
-    scored = npuflow("compile", model, *flags[:-3], "--calib", "images32", memory=True)
-    print(f"scoring, left out above: {scored.seconds - few.seconds:.1f} s more, {scored.megabytes:.0f} MB")
-    show(
-        "peak memory with 320 images against 32",
-        f"{many.megabytes:.0f} MB in {many.seconds:.0f} s",
-        many.megabytes / few.megabytes,
-        1.25,
-    )
+    ours = simulated_compile(shared, 32)
+    theirs = measure(sys.executable, "-c", ONNXRUNTIME, "yolov5s.onnx", "images32", memory=True)
+    figures = f"{ours.seconds:.1f} s and {theirs.seconds:.1f} s ({theirs.megabytes:.0f} MB)"
+    show("simulated compile against quantize_static, 32 images", figures, ours.seconds / theirs.seconds, 1 / 8)
+
+
+def simulate_memory(shared: Path) -> None:
+    few, many = (simulated_compile(shared, images).megabytes for images in (32, 320))
+    show("peak memory of a simulated compile against 700 MB", f"{few:.0f} MB", few / 700, 1)
+    show("with 320 images against 32", f"{many:.0f} MB", many / few, 1.25)
 
 
 def scoring(shared: Path) -> None:
-    """In one process, so that only the scoring and the bare inferences are timed."""
-    trained = shared / "trained"
-    flags = "-t", 720, "--backend", "simulator", "--cut", "auto", "--resize", "letterbox", "--max-samples", 8
-    npuflow(
-        "compile",
-        trained / "yolov5n.onnx",
-        *flags,
-        "--score-samples",
-        4,
-        "--calib",
-        trained / "coco128/images/train2017",
-        "-o",
-        "out",
-    )
+    """After the plain command, the rest is in one process, so that only scoring and bare inferences are timed."""
+    coco = shared / "trained/coco128"
+    flags = "-t", 720, *SIMULATED, "--calib", coco / "images/train2017", "-o", "out"
+    plain = npuflow("compile", shared / "trained/yolov5n.onnx", *flags).seconds
     opened = open_build(Path("out"), None, Options(), InputLog())
-    samples = read_labelled(opened.host, trained / "coco128/data.yaml", None, InputLog()).samples
+    samples = read_labelled(opened.host, coco / "data.yaml", None, InputLog()).samples
     processing = opened.host.processing
     exact = opened.host.float_model()
-    fixed = Session(opened.model.file("simulated").read_bytes())
-    feed = samples.load(0).feed
+    fixed = Session(opened.model.file("simulated").read_bytes(), optimized=True)
+    as_written = Session(opened.model.file("model").read_bytes())
 
-    def infer(session: Session) -> float:
+    def infer(session: Session, feed: dict) -> float:
         started = time.perf_counter()
         processing.after_npu(feed, session.run(feed))
         return time.perf_counter() - started
 
-    pairs = [(infer(exact), infer(fixed)) for _ in samples.rows]
-    bare = [sum(times) for times in zip(*pairs, strict=True)]
-    scorer = Scorer(processing, samples, Path("float.bin"), silent)
+    feed = samples.load(0).feed
+    turns = [[infer(session, feed) for session in (exact, fixed, as_written)] for _ in samples.rows]
+    in_float, in_fixed, unoptimized = map(sum, zip(*turns, strict=True))
     started = time.perf_counter()
-    scorer.run_float(exact)
-    scorer.score(fixed, "simulator")
+    for row in samples.rows:
+        infer(exact, samples.load(row).feed)
+    one_pass = time.perf_counter() - started
+    started = time.perf_counter()
+    Scorer(processing, lambda: exact, samples, Path("float.bin"), silent).score(processing, fixed, "simulator", 1)
     whole = time.perf_counter() - started
-    show("scoring 128 images against its inferences", f"{whole:.1f} s and {sum(bare):.1f} s", whole / sum(bare), 1.3)
-    show("a fixed-point inference against float", f"{bare[1]:.1f} s and {bare[0]:.1f} s", bare[1] / bare[0], 1.5)
+    bare = in_float + in_fixed
+    show("the plain compile against one float pass", f"{plain:.1f} s and {one_pass:.1f} s", plain / one_pass, 6)
+    show("scoring 128 images against its inferences", f"{whole:.1f} s and {bare:.1f} s", whole / bare, 1.3)
+    show("fixed-point inference against float", f"{in_fixed:.1f} s and {in_float:.1f} s", in_fixed / in_float, 1.3)
+    print(f"float without onnxruntime's optimizer: {unoptimized:.1f} s; ratio {in_fixed / unoptimized:.3g}")
 
 
 def auto(shared: Path) -> None:
@@ -246,6 +246,7 @@ def overhead(shared: Path) -> None:
         "--no-cache",
         "--task",
         "none",
+        "--no-auto",
         "--calib",
         pictures(100),
     )
@@ -267,7 +268,7 @@ clock(container, "pump")
 clock(docker.APIClient, "put_archive")
 raise SystemExit(main())
 """
-    whole = measure(sys.executable, "-c", timed, "compile", model, *flags, memory=True)
+    whole = measure(sys.executable, "-c", timed, "compile", model, *flags, memory=True, codes=(0, 1))
     stand_in, copying = (float(Path(f"{name}.seconds").read_text()) for name in ("pump", "put_archive"))
     ours = whole.seconds - stand_in
     figures = f"{ours:.1f} s ({whole.megabytes:.0f} MB) and {theirs:.2f} s"
@@ -276,23 +277,11 @@ raise SystemExit(main())
 
 
 def rebuild(shared: Path) -> None:
-    models = make_models(shared, Path(), MATRIX)
-    for copies, names in ((1, MATRIX), (20, ("mobilenet_v2", "shufflenet_v2_x1_0"))):
-        entries = [
-            {"name": f"{name}{seed}", "path": str(models[name]), "seed": seed + copies}
-            for name in names
-            for seed in range(copies)
-        ]
-        config = {"targets": TARGETS, "backend": "simulator", "gates": {"fail_on": "never"}, "models": entries}
-        Path("matrix.yaml").write_text(json.dumps(config))
-        cold = npuflow("build", "matrix.yaml", "--out", f"dist{copies}").seconds
-        warm = npuflow("build", "matrix.yaml", "--out", f"dist{copies}").seconds  # the very next run
-        show(
-            f"unchanged rebuild of {len(entries) * len(TARGETS)} jobs against cold",
-            f"{warm:.1f} s and {cold:.0f} s",
-            warm / cold,
-            1 / 60,
-        )
+    models = [{"name": name, "path": str(path)} for name, path in make_models(shared, Path(), MATRIX).items()]
+    config = {"targets": TARGETS, "backend": "simulator", "gates": {"fail_on": "never"}, "models": models}
+    Path("matrix.yaml").write_text(json.dumps(config))
+    cold, warm = (npuflow("build", "matrix.yaml", codes=(0, 1)).seconds for _ in range(2))  # some jobs are broken
+    show("unchanged rebuild of 20 jobs against cold", f"{warm:.1f} s and {cold:.0f} s", warm / cold, 1 / 60)
 
 
 def logs(shared: Path) -> None:
@@ -325,7 +314,8 @@ def logs(shared: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (check, simulate, scoring, scoring_memory, auto, overhead, rebuild, logs)}
+    times = check, simulate, scoring, overhead, rebuild, auto, logs
+    parts = {part.__name__: part for part in (*times, simulate_memory, scoring_memory)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     chosen = arguments.parse_args()

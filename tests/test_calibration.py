@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from PIL import Image
 
 import npuflow
+from npuflow.backends.toolchain import worker
 from npuflow.basics.progress import silent
 from npuflow.calibration.samples import stage_samples
 from npuflow.calibration.source import SampleSource
@@ -158,6 +160,22 @@ def test_both_backends_get_the_very_same_arrays(toolchain, example):
     npuflow.compile("net.onnx", 720, "out", **options)
     (received,) = toolchain_calls("out", "analysis")
     assert (received["samples"], received["sha256"]) == (12, simulated.quantization.calibration.sha256)
+
+
+@pytest.mark.parametrize("inputs", ["float[1,3,8,8] x", "float[1,8,8,3] x"])
+@pytest.mark.parametrize(
+    "norm", [{}, {"norm": "kneron"}, {"mean": "0.4,0.5,0.6", "std": "0.2,0.3,0.7", "color": "bgr"}]
+)
+def test_pixels_are_staged_as_bytes_that_give_the_same_floats(inputs, norm, stage):
+    Path("data").mkdir()
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)).save("data/a.png")
+    np.save("data/b.npy", np.random.default_rng(0).random(json.loads(inputs[5:-2]), np.float32))
+    samples = stage(inputs, calib="data", **norm)
+    assert [np.load(samples.file(index, 0)).dtype for index in range(2)] == [np.uint8, np.float32]
+    for index in range(2):
+        given = samples.source.load(index).feed["x"]
+        for widened in (samples.feed(index)["x"], worker.load_sample({"calibration": samples.folder}, index, 0)):
+            assert widened.tobytes() == given.tobytes()
 
 
 def test_an_input_radix_that_the_device_cannot_feed():

@@ -31,10 +31,16 @@ def simulate(model, target=720, **options):
 
 
 @pytest.fixture
-def detector(example):
+def some_pictures(example):
+    Path("some.txt").write_text("\n".join(map(str, sorted((example / "images").iterdir())[:18])))
+    return "some.txt"
+
+
+@pytest.fixture
+def detector(example, some_pictures):
     """Without a task, because these tests look at the SNR and scoring takes far longer."""
-    return lambda target=720, **options: simulate(
-        example / "detector.onnx", target, calib=example / "images", max_samples=10, task="none", **options
+    return lambda target=720, calib=some_pictures, **options: simulate(
+        example / "detector.onnx", target, calib=calib, max_samples=10, task="none", **options
     )
 
 
@@ -120,8 +126,8 @@ def test_the_simulated_model_rounds_by_the_rule_whether_or_not_it_is_optimized(o
         assert off.max() < 1.01 and (off > 0.01).mean() < 0.002  # ties
 
 
-def test_a_layers_own_error_is_told_from_what_it_inherits(detector):
-    report = detector(cut="auto")
+def test_a_layers_own_error_is_told_from_what_it_inherits(detector, example):
+    report = detector(cut="auto", calib=example / "images")
     last = report.layers[-1]
     assert last.own_snr_db > last.snr_db + 2
     assert 0.98 < last.cosine < 1
@@ -195,12 +201,10 @@ def test_min_snr_picks_the_fastest_that_meets_it(detector):
     assert all(trial.snr_db < wanted and trial.fps > chosen.fps for trial in rejected)
 
 
-def test_min_snr_on_730_raises_only_sensitive_layers(detector, example, in_place):
+def test_min_snr_on_730_raises_only_sensitive_layers(detector, in_place):
     wanted = detector(730, cut="auto").snr_db + 2
-    report = npuflow.compile(
-        example / "detector.onnx", 730, "nef", cut="auto", min_snr=wanted, calib=example / "images", max_samples=10
-    )
-    (sent,) = toolchain_calls("nef", "analysis")
+    report = detector(730, backend="toolchain", cut="auto", min_snr=wanted)
+    (sent,) = toolchain_calls("out", "analysis")
     assert 0 < len(sent["quan_config"]) < len(report.layers)
     assert all(value == {"bitwidth": {"all": 15}} for value in sent["quan_config"].values())
     assert sent["datapath_bitwidth_mode"] == "int8"

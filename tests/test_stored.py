@@ -85,6 +85,12 @@ def test_a_job_folder_runs_again(in_place):
     assert received["samples"] == 2 and Path("out/models_720.nef").is_file()
 
 
+def test_a_job_folder_from_a_later_release_is_refused():
+    file = shutil.copytree(STORED / "v2/job", Path("job")) / "job.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"schema_version": 3}))
+    assert "format version 3" in cli("rerun", "job", code=2).stderr
+
+
 def test_no_sample_names_a_folder_of_the_machine_that_made_it():
     texts = [file.read_bytes() for file in STORED.rglob("*") if file.is_file()]
     assert not [text for text in texts if re.search(rb"(?<![\w.])/(tmp|work|home|root)/", text)]

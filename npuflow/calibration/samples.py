@@ -21,6 +21,7 @@ from npuflow.judge.catalogue.entry import Fix
 from npuflow.judge.catalogue.fixed_point import BLANK_SAMPLES, SHALLOW_IMAGES
 from npuflow.options import CalibrationOptions
 from npuflow.report import Calibration, Finding
+from npuflow.runtime.feed import ImageFormat
 
 _ENOUGH_TO_HOLD_OUT = 8
 _USUALLY_HELD_OUT = 32
@@ -45,7 +46,9 @@ class Samples:
     """Both hold rows of the source. Every stretch from the start of `held_out` is spread over the whole set."""
     bits_used: int | None = None
     layouts: dict[str, tuple[tuple[int, ...], np.dtype[np.generic]]] = field(default_factory=dict)
-    """The shape and type of each input's staged arrays."""
+    """The shape and type of each staged file."""
+    terms: dict[int, Array] = field(default_factory=dict)
+    """For the position of an image input: the four terms that widen its staged bytes."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -55,9 +58,24 @@ class Samples:
 
     def feed(self, index: int) -> Feed:
         """Threads call this, and np.load parses a header with `ast`, which is not safe for that in Python 3.11."""
-        return {
-            name: _load(self.file(index, position), *self.layouts[name]) for position, name in enumerate(self.inputs)
-        }
+        feed = {}
+        for position, name in enumerate(self.inputs):
+            file = self.file(index, position)
+            stored = _load(file, *self.layouts[file.name])
+            is_narrow = position in self.terms and stored.dtype == np.uint8
+            feed[name] = _widened(stored, self.terms[position]) if is_narrow else stored
+        return feed
+
+    def stage(self, position: int, array: Array) -> None:
+        """Scaled pixels are kept as their bytes, a quarter of the size, wherever those give the very same floats."""
+        if position in self.terms:
+            divisor, offset, mean, std = self.terms[position]
+            with np.errstate(all="ignore"):
+                pixels = (array * (std * divisor) + ((mean - offset) * divisor + 0.5)).astype(np.uint8)
+            array = pixels if np.array_equal(_widened(pixels, self.terms[position]), array) else array
+        file = self.file(len(self), position)
+        _save(file, array)
+        self.layouts[file.name] = array.shape, array.dtype
 
     def move_to(self, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -99,6 +117,10 @@ def stage_samples(
     samples = Samples(folder, npu.inputs, summary, source, session, dict.fromkeys(npu.inputs, 0.0))
     samples.held_out = spread_over(len(source), held_out)
     folder.mkdir(parents=True)
+    for position, name in enumerate(npu.inputs):
+        if (form := source.formats.get(name)) and form.dtype == "float32":
+            samples.terms[position] = _terms_of(form)
+            _save(folder / f"terms_{position}.npy", samples.terms[position])
     digest = hashlib.sha256()
     rest = sorted(set(range(len(source))) - set(samples.held_out))
     shuffled = np.random.default_rng(options.seed).permutation(rest).tolist()
@@ -109,8 +131,7 @@ def stage_samples(
         for row, sample in islice(samples.readable(rows), max(0, wanted - len(samples))):
             progress(Event("calibrate", "reading samples", len(samples), total))
             for position, (name, array) in enumerate(samples.npu_feed(sample).items()):
-                _save(samples.file(len(samples), position), array)
-                samples.layouts[name] = array.shape, array.dtype
+                samples.stage(position, array)
                 digest.update(array.data)
                 samples.peaks[name] = max(samples.peaks[name], float(array.max()), -float(array.min()))
             samples.rows.append(row)
@@ -149,6 +170,21 @@ def spread_over(count: int, wanted: int) -> list[int]:
         else list(range(count))
     )
     return [rows[index] for index in sorted(range(len(rows)), key=lambda index: f"{index:032b}"[::-1])]
+
+
+def _terms_of(form: ImageFormat) -> Array:
+    terms = np.array(np.broadcast_arrays([form.divisor], [form.offset], form.mean, form.std), np.float32)
+    return terms if form.channels_last else terms[:, :, None, None]
+
+
+def _widened(pixels: Array, terms: Array) -> Array:
+    """The toolchain's worker does the same."""
+    divisor, offset, mean, std = terms
+    values: Array = pixels / divisor
+    values += offset
+    values -= mean
+    values /= std
+    return values
 
 
 def _save(path: Path, array: Array) -> None:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from npuflow.basics.errors import InputError, one_line
 from npuflow.basics.text import read_text
-from npuflow.report import SCHEMA_VERSION, Document, Report, Stage
+from npuflow.report import Document, Report, Stage
 from npuflow.report.build import Manifest
 from npuflow.store.migrations import migrate
 from npuflow.store.output import REPORT
@@ -24,7 +24,7 @@ def read_stored(kind: type[DocumentT], document: Any, label: object) -> Document
     version = document.get("schema_version") if isinstance(document, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{label} is not a {kind.__name__.lower()} that npuflow wrote.")
-    if version > SCHEMA_VERSION:
+    if version > kind.model_fields["schema_version"].default:
         raise InputError(f"{label} has format version {version}, from a newer npuflow. Upgrade npuflow to read it.")
     try:
         migrate(opened := kind.model_validate(document))

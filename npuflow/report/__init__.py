@@ -1,7 +1,7 @@
 """The Report that every command ends in. This package imports nothing else of ours."""
 
 from npuflow.report.accuracy import Accuracy, Comparison, ModelTask, Preprocessing, Score, Verdict
-from npuflow.report.base import SCHEMA_VERSION, Document, Part
+from npuflow.report.base import Document, Part
 from npuflow.report.device import Memory, Nef, NefModel, NefTensor
 from npuflow.report.graph import (
     Advice,

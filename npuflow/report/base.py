@@ -1,10 +1,8 @@
 """What all stored documents share."""
 
-from typing import Any, Final
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
-
-SCHEMA_VERSION: Final = 1
 
 
 class Part(BaseModel):
@@ -14,7 +12,7 @@ class Part(BaseModel):
 
 
 class Document(Part):
-    schema_version: int = SCHEMA_VERSION
+    schema_version: int = 1
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

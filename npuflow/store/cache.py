@@ -1,4 +1,4 @@
-"""Results by content. An entry appears whole, is verified on every use, and is dropped when damaged."""
+"""Results by content. An entry appears whole, is verified as it is read, and is dropped when damaged."""
 
 import json
 import os
@@ -42,17 +42,11 @@ def cache_dir() -> Path:
     return Path(os.environ.get("NPUFLOW_CACHE_DIR") or platformdirs.user_cache_dir("npuflow")).expanduser()
 
 
-def _link_if_same(file: Path, digest: str, link: Path) -> bool:
-    """Only models are worth it, and nothing writes to those after they are restored."""
+def _is_model_at(file: Path, digest: str) -> bool:
+    """Only models are worth linking, and nothing writes to those after they are restored."""
     with suppress(OSError):
-        if (
-            file.suffix in (".onnx", ".nef", ".bie")
-            and file.is_file()
-            and not file.is_symlink()
-            and current_digest(file) == digest
-        ):
-            link.symlink_to(file.absolute())
-            return True
+        is_model = file.suffix in (".onnx", ".nef", ".bie") and file.is_file() and not file.is_symlink()
+        return is_model and current_digest(file) == digest
     return False
 
 
@@ -68,17 +62,20 @@ class Cache:
         self._locks = self.root / _FORMAT / "locks"
 
     def has(self, key: str | None) -> bool:
-        with self._verified(key) as digests:
-            return bool(digests)
+        with self._verified(key) as sources:
+            return bool(sources)
 
     def restore(self, key: str | None, into: Path, earlier: Path | None = None) -> bool:
-        """A model that is already in the folder `earlier` is linked from there, to save copying it."""
-        with self._verified(key) as digests:
-            for name, digest in digests.items():
+        """A model that is already in the folder `earlier` is linked from there, and our copy is not even read."""
+        with self._verified(key, earlier) as sources:
+            for name, source in sources.items():
                 (into / name).parent.mkdir(parents=True, exist_ok=True)
-                if not (earlier and _link_if_same(earlier / name, digest, into / name)):
-                    shutil.copyfile(self._entries / str(key) / _FILES / name, into / name)
-            return bool(digests)
+                if earlier and source == earlier / name:
+                    with suppress(OSError):  # Windows may forbid links
+                        (into / name).symlink_to(source.absolute())
+                        continue
+                shutil.copyfile(source, into / name)
+            return bool(sources)
 
     def save(self, key: str | None, files: Mapping[str, Path | str], stage: str, label: str) -> None:
         """Each value is a file to copy, or text."""
@@ -105,8 +102,8 @@ class Cache:
                 shutil.rmtree(partial, ignore_errors=True)
 
     @contextmanager
-    def _verified(self, key: str | None) -> Iterator[dict[str, str]]:
-        """The digests of the entry's files if every one is as it was written, and otherwise none."""
+    def _verified(self, key: str | None, earlier: Path | None = None) -> Iterator[dict[str, Path]]:
+        """Where each of the entry's files lies as it was written; nothing if one does not."""
         if key is None or not os.path.exists(self._entries / key):
             yield {}
             return
@@ -115,9 +112,14 @@ class Cache:
         with ExitStack() as stack:
             with suppress(OSError, ValueError, KeyError, TypeError):
                 stack.enter_context(self.lock(key))
-                digests = file_digests(named_files(folder / _FILES))
-                if digests == json.loads((folder / _INDEX).read_bytes())["files"]:
-                    intact = digests
+                recorded = json.loads((folder / _INDEX).read_bytes())["files"]
+                ours = named_files(folder / _FILES)
+                at_hand = {
+                    name: earlier / name for name in ours if earlier and _is_model_at(earlier / name, recorded[name])
+                }
+                digests = file_digests({name: path for name, path in ours.items() if name not in at_hand})
+                if digests | {name: recorded[name] for name in at_hand} == recorded:
+                    intact = ours | at_hand
                     os.utime(folder / _INDEX)
             if not intact:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -20,6 +20,7 @@ from npuflow.judge.catalogue.model import CUT, UNSUPPORTED_OP
 from npuflow.report import Advice, Cut, Finding, Report, Stage
 
 _WORTHWHILE_GAIN = 1.05
+_MOST_NODES_TO_ADVISE = 10_000  # each alternative takes as long as the estimate itself
 
 
 def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = True, cut_only: bool = False) -> Report:
@@ -57,7 +58,7 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
             before=estimate_graph(prepared.whole, estimate.chip, estimate.bits.widths).measures,
             after=estimate.measures,
         )
-    if advise:
+    if advise and len(estimate.graph.nodes) <= _MOST_NODES_TO_ADVISE:
         report.advice = _advice(estimate, prepared, bool(host), cut_only)
     return report
 

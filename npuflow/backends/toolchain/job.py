@@ -56,6 +56,8 @@ class JobModel(Part):
 
 
 class Job(Document):
+    schema_version: int = 2
+    """From 2, samples may be bytes, which the worker widens."""
     action: Literal["build", "infer", "evaluate", "reduce"] = "build"
     """`infer` runs the BIE of the one model on its samples, and `evaluate` stops before quantizing.
     `reduce` takes two models: the one that fails, and the same with random weights."""

@@ -136,9 +136,15 @@ def require_file(path: object, what: str, since: float) -> str:
 
 
 def load_sample(model: dict[str, Any], index: int, position: int) -> Any:
+    """An input that has terms may come as the bytes of its pixels."""
     import numpy
 
-    return numpy.load(os.path.join(HOME, model["calibration"], f"{index:06d}_{position}.npy"))
+    sample = numpy.load(os.path.join(HOME, model["calibration"], f"{index:06d}_{position}.npy"))
+    terms = os.path.join(HOME, model["calibration"], f"terms_{position}.npy")
+    if sample.dtype != numpy.uint8 or not os.path.exists(terms):
+        return sample
+    divisor, offset, mean, std = numpy.load(terms)
+    return (sample / divisor + offset - mean) / std
 
 
 def load_samples(model: dict[str, Any], position: int, count: int) -> list[Any]:

@@ -2,11 +2,12 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice, takewhile
+from statistics import fmean
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from npuflow.chips.widths import INT16
 from npuflow.graph.host_part import host_nodes
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
-from npuflow.ir.runtime import Feed, release_freed_memory
+from npuflow.ir.runtime import Feed, Session, release_freed_memory
 from npuflow.judge.catalogue.entry import Fix
 from npuflow.judge.catalogue.fixed_point import ALL_WIDE, RESCALE, WIDE_OUTPUTS
 from npuflow.judge.catalogue.model import CUT
@@ -139,8 +140,49 @@ class Simulation:
         return map(self._samples.feed, range(min(4, len(self._samples))))
 
     def measure(self, bits: BitPlan) -> Measurement:
+        """The layers are watched on a few samples. The outputs, which cost far less, on as many as it takes."""
         graph = self._estimate.graph
         grids = self._grids(bits)
+        feeds = self._measuring()
+        whole: dict[str, Agreement] = defaultdict(Agreement)
+
+        def compare_outputs(exact: Feed, fixed: Feed) -> None:
+            self._progress(Event("quantize", "measuring the error"))
+            for name in (name for name, values in exact.items() if isinstance(values, np.ndarray)):
+                whole[name].add(exact[name], fixed[name])
+
+        def is_settled() -> bool:
+            noisiest = min(whole.values(), key=lambda agreement: agreement.snr_db or 0, default=Agreement())
+            return (noisiest.margin_db or 0) < _GOOD_MARGIN_DB
+
+        fewest = _FEWEST_FOR_SMALL_OUTPUTS if sum(map(graph.size, graph.outputs)) < _SMALL_OUTPUT else _FEWEST_MEASURED
+        errors = self._tensor_errors(bits, grids, islice(feeds, fewest), compare_outputs)
+        sessions: list[Session] = []
+        for feed in takewhile(lambda _: not is_settled(), feeds):
+            sessions = sessions or [Session(each.to_model(), optimized=True) for each in (graph, self.quantized(bits))]
+            compare_outputs(*(session.run(feed) for session in sessions))
+        outputs = [
+            OutputQuantization(
+                name=name,
+                snr_db=whole[name].snr_db,
+                snr_margin_db=whole[name].margin_db,
+                cosine=whole[name].cosine,
+                clipped=errors[name].clipped if name in errors else None,
+            )
+            for name in graph.outputs
+        ]
+        for output in outputs:
+            if shared := grids.get(output.name):
+                output.step = shared.coarsest
+                output.radix = shared.radix
+                output.scale = shared.scale
+        layers = {graph.producers[name].name: error for name, error in errors.items()}
+        return Measurement(input_radixes(graph, self._samples, bits), outputs, layers)
+
+    def _tensor_errors(
+        self, bits: BitPlan, grids: dict[str, Grid], feeds: Iterable[Feed], on_outputs: Callable[[Feed, Feed], None]
+    ) -> dict[str, LayerError]:
+        graph = self._estimate.graph
         shapes = self._stored
         doubled, twins = with_lone_layers(graph, self._estimate.groups, bits)
         exact_probe = Probe(doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes})
@@ -151,16 +193,8 @@ class Simulation:
         release_freed_memory()
         total: dict[str, Agreement] = defaultdict(Agreement)
         own: dict[str, Agreement] = defaultdict(Agreement)
-        whole: dict[str, Agreement] = defaultdict(Agreement)
-        clipped: dict[str, float] = defaultdict(float)
-        fewest = _FEWEST_FOR_SMALL_OUTPUTS if sum(map(graph.size, graph.outputs)) < _SMALL_OUTPUT else _FEWEST_MEASURED
-        count = 0
-        for index, feed in enumerate(self._measuring()):
-            noisiest = min(whole.values(), key=lambda agreement: agreement.snr_db or 0, default=Agreement())
-            if index >= fewest and (noisiest.margin_db or 0) < _GOOD_MARGIN_DB:
-                break
-            self._progress(Event("quantize", "measuring the error"))
-            count += 1
+        clipped: dict[str, list[float]] = defaultdict(list)
+        for index, feed in enumerate(feeds):
             where = draw_positions(shapes, _VALUES_COMPARED, (1, index))
             twinned = {twins[name]: where[name] for name in twins.keys() & shapes}
             with ThreadPoolExecutor(1) as beside:  # one run leaves cores idle between its nodes
@@ -173,35 +207,13 @@ class Simulation:
                 steps = grid.steps[channels[name]] if grid.steps.size > 1 else grid.steps
                 total[name].add(exact[name], round_to(unrounded[raw[name]], steps, grid.limit))
                 own[name].add(exact[name], round_to(exact[twins.get(name, name)], steps, grid.limit))
-                beyond = np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)
-                clipped[name] += float(beyond.mean())
-            for name in exact_outputs:
-                if isinstance(exact_outputs[name], np.ndarray):
-                    whole[name].add(exact_outputs[name], fixed_outputs[name])
+                clipped[name].append(float((np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)).mean()))
+            on_outputs(exact_outputs, fixed_outputs)
             del running, exact_outputs, exact, fixed_outputs, unrounded  # the next run can then use their memory
-        clipped = {name: share / count for name, share in clipped.items()}
-        outputs = [
-            OutputQuantization(
-                name=name,
-                snr_db=whole[name].snr_db,
-                snr_margin_db=whole[name].margin_db,
-                cosine=whole[name].cosine,
-                clipped=clipped.get(name),
-            )
-            for name in graph.outputs
-        ]
-        for output in outputs:
-            if shared := grids.get(output.name):
-                output.step = shared.coarsest
-                output.radix = shared.radix
-                output.scale = shared.scale
-        layers = {
-            graph.producers[name].name: LayerError(
-                total[name].snr_db, own[name].snr_db, total[name].cosine, clipped[name]
-            )
+        return {
+            name: LayerError(total[name].snr_db, own[name].snr_db, total[name].cosine, fmean(clipped[name]))
             for name in shapes
         }
-        return Measurement(input_radixes(graph, self._samples, bits), outputs, layers)
 
     def _is_real(self, name: str) -> bool:
         graph = self._estimate.graph
