@@ -245,4 +245,5 @@ def test_the_users_file_is_never_overwritten():
     Path("net.onnx").unlink()
     Path("net.onnx").symlink_to("net.prepared.onnx")
     with pytest.raises(npuflow.InputError, match="would overwrite the input"):
-        npuflow.prepare("net.onnx", 720, ".")
+        npuflow.prepare("net.onnx", 720, ".", embed_norm=True, mean="0.5")
+    assert Path("net.prepared.onnx").read_bytes() == prepared

@@ -158,7 +158,7 @@ def test_diff_of_the_simulator_against_the_toolchain(shared, reference):
 
 def test_diff_of_a_cut(example):
     for out, cut in (("old", None), ("new", "auto")):
-        npuflow.compile(example / "detector.onnx", 720, out, backend="simulator", cut=cut)
+        npuflow.compile(example / "detector.onnx", 720, out, backend="simulator", cut=cut, auto=False)
     diff = cli_json(
         "diff", "old", "new/report.json", "--markdown", "diff.md", "--csv", "diff.csv", "--html", "diff.html"
     )

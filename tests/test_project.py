@@ -15,6 +15,7 @@ import yaml
 import npuflow
 from npuflow.commands.example import write_example
 from tests.support import ROOT, cli, cli_json, need
+from tests.test_released_docs import follow_the_readme_the_tutorial_and_the_api_page
 
 
 def marked_blocks(page):
@@ -25,7 +26,7 @@ def assert_valid(document, schema):
     jsonschema.validate(document, json.loads((ROOT / schema).read_text()))
 
 
-def test_the_docs_commands_and_code_run():
+def test_the_commands_and_code_of_todays_and_the_released_docs_run(monkeypatch):
     commands = "".join(marked_blocks("README.md") + marked_blocks("docs/tutorial.md"))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(["sh", "-ec", commands], env=environment, capture_output=True, text=True)
@@ -39,6 +40,9 @@ def test_the_docs_commands_and_code_run():
         exec(code, {})
     assert_valid(json.loads(Path("out/report.json").read_text()), "docs/report.schema.json")
     assert_valid(json.loads(Path("dist/manifest.json").read_text()), "docs/manifest.schema.json")
+    Path("released").mkdir()
+    monkeypatch.chdir("released")
+    follow_the_readme_the_tutorial_and_the_api_page(monkeypatch)
 
 
 def test_generated_docs_are_current():

@@ -62,7 +62,8 @@ def shell(lines):
     return [cli(*shlex.split(line)[1:]) for line in lines.strip().splitlines()]
 
 
-def test_the_readme_the_tutorial_and_the_api_page(monkeypatch):
+def follow_the_readme_the_tutorial_and_the_api_page(monkeypatch):
+    """The test of today's docs calls this, so that a build which both show is made once."""
     monkeypatch.setattr("npuflow.commands.example.LABELLED_IMAGES", 16)
     shell("""
         npuflow example

@@ -63,7 +63,7 @@ class AveragePrecision(Tally):
         self.metric = metric
         self._likeness = likeness
         self._thresholds = thresholds
-        self._scores = array("d")
+        self._scores = array("f")
         self._classes = array("i")
         self._detection_counts: list[int] = []
         # Most detections are near no object. Only the others have outcomes, which keeps large sets small in memory.
