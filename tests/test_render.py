@@ -1,5 +1,7 @@
 import csv
+import json
 import os
+import shlex
 import shutil
 from pathlib import Path
 from urllib.parse import urlparse
@@ -13,7 +15,9 @@ import npuflow
 from npuflow.render.html import report_page
 from npuflow.render.tables import report_csv
 from npuflow.report import Layer, Report
-from tests.support import HOSTILE, cli, finding, need, save, small_net, wait_until
+from tests.support import HOSTILE, cli, cli_json, finding, need, save, small_net, wait_until
+from tests.test_auto import fragile_model
+from tests.test_scoring import colour_model, colour_pictures
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +144,7 @@ def test_chips_are_compared_in_one_table_and_the_advice_on_the_cut_agrees(browse
     report = npuflow.check(example / "detector.onnx", "all")
     Path("page.html").write_text(report_page(report), encoding="utf-8")
     find = visit(browser, "page.html")
-    assert find("main > section")[0].get_attribute("id") == "runs"
+    assert find("#answer .sentence")[0].text.startswith("Choose kdp730: it is the fastest")
     assert texts(browser, "#runs td:first-child") == [run.target for run in report.runs]
     oldest, next_oldest = report.runs[:2]
     on_cpu = sum(layer.placement in ("cpu", "mixed") for layer in oldest.layers)
@@ -156,7 +160,9 @@ def test_chips_are_compared_in_one_table_and_the_advice_on_the_cut_agrees(browse
 
 def test_a_page_warns_of_the_snr_only_where_the_ranges_collapse(example, few_pictures):
     for cut, warned in ((None, True), ("auto", False)):
-        report = npuflow.compile(example / "detector.onnx", 720, backend="simulator", calib=few_pictures, cut=cut)
+        report = npuflow.compile(
+            example / "detector.onnx", 720, backend="simulator", calib=few_pictures, cut=cut, auto=False
+        )
         assert ("Do not judge this build by its SNR" in report_page(report)) == warned
 
 
@@ -198,6 +204,7 @@ def test_the_page_of_a_failed_toolchain_build_says_why_and_what_to_run(browser, 
     button = find("#figures .copy")[-1]
     button.click()
     wait_until(lambda: button.text != "Copy", seconds=5)
+    wait_until(lambda: button.text == "Copy", seconds=5)
     assert browser.execute_script("return getSelection().toString()").strip() == report.facts["rerun"]
     assert_fits_a_phone(browser)
 
@@ -240,17 +247,68 @@ def test_names_stay_text_in_the_terminal_markdown_and_spreadsheets(hostile_model
     assert ("<script" in rendered, "<code>x" in rendered, "[b]|`x`Conv</td>" in rendered) == (False, False, True)
 
 
-def test_the_worst_case_fits_one_screen_at_80_columns(reference):
-    shutil.copy(reference("yolov5s"), ".")
-    done = cli("compile", "yolov5s.onnx", "--target", "kdp720")
-    assert "low-snr" in done.stdout and "rank:" not in done.stderr  # no wait for a ranking of a collapsed build
-    lines = done.stdout.splitlines()
-    assert max(map(len, lines)) <= 80
-    assert len(lines) <= 40
-    assert all(
-        words in " ".join(" ".join(lines).split())
-        for words in ("simulator's estimate", "36 nodes fall to the CPU", "Slowest", "report.json")
+def test_a_compile_fits_one_screen_and_a_short_command_builds_it_again(example):
+    flags = "--target", 720, "--calib", example / "images", "--max-samples", 12, "--score-samples", 50
+    lines = cli("compile", example / "detector.onnx", *flags).stdout.splitlines()
+    (again,) = [line for line in lines if line.startswith("  npuflow compile")]
+    assert len(lines) <= 24 and max(len(line) for line in lines if line != again) <= 80
+    assert "--settings npuflow-out/detector-kdp720/detector.settings.json" in again
+    first = npuflow.read_report("npuflow-out/detector-kdp720")
+    second = cli_json(*shlex.split(again)[1:])
+    assert (second["search"], second["checksums"]["simulated"]) == (None, first.checksums["simulated"])
+    assert Path("npuflow-out/detector-kdp720/detector.settings.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("[]", "not a file of settings"),
+        ('{"schema_version": 2}', "newer"),
+        ('{"schema_version": 1, "decode": "a.py:f"}', "cannot hold"),
+    ],
+)
+def test_a_bad_file_of_settings_is_named(text, words):
+    Path("s.json").write_text(text)
+    assert words in cli("compile", small_net(), "-t", 720, "--settings", "s.json", code=2).stderr
+
+
+def test_a_job_that_failed_its_gate_says_that_first_and_filters_go_by_state(browser):
+    model = {"path": str(colour_model()), "calib": colour_pictures("calib", 72)}
+    jobs = [model | {"name": "quick"}, model | {"name": "slow", "gates": {"min_fps": 1e9}}]
+    Path("n.yaml").write_text(json.dumps({"targets": [720], "backend": "simulator", "models": jobs}))
+    assert [job.verdict.state for job in npuflow.build("n.yaml", "dist").jobs] == ["good", "good"]
+    find = visit(browser, "dist/index.html")
+    for word, names in (("good", ["quick"]), ("passed", ["quick"]), ("error", ["slow"]), ("kdp720", ["quick", "slow"])):
+        find("input")[0].clear(), find("input")[0].send_keys(word)
+        assert texts(browser, "tbody tr:not([hidden]) td:first-child") == names
+    assert texts(browser, ".details p")[-1].startswith("Failed its gate min_fps")
+    visit(browser, "dist/slow-kdp720/report.html")
+    assert (
+        find("#answer.error")[0].text.startswith("Failed its gate min_fps") and "doctor" not in find("#answer")[0].text
     )
+
+
+def test_the_page_of_a_search_gives_reasons_captions_and_bits(browser):
+    report = npuflow.compile(fragile_model(), 730, "out", calib=colour_pictures("calib"), mean=0.01, auto=True)
+    find = visit(browser, "out/report.html")
+    assert texts(browser, "#search dt") == [choice.name for choice in report.search.choices]
+    assert (
+        all(choice.why for choice in report.search.choices) and "Evidence: top-1 agreement" in find("#search")[0].text
+    )
+    assert find("#search .aim")[0].text == "the aim: 98.5" and "Bits" in texts(browser, "#layers th")
+    assert "`" not in find("main")[0].text and find("#answer .next code")
+    assert find("#layers td")[0].value_of_css_property("position") == "sticky"
+    npuflow.compile("fragile.onnx", 730, "lossy", calib="calib", auto=False)
+    visit(browser, "lossy/report.html")
+    assert " becomes " in find("#pictures b")[0].text
+    assert all(path.is_file() for path in linked(find, "a")) and find("#pictures a")
+
+
+def test_each_profile_and_file_is_called_what_it_is(shared, example):
+    assert cli("report", shared / "cases/snpe_three_runtimes.csv").stdout.count("CPU, GPU, DSP") == 1
+    assert "--cut auto" in npuflow.read_report(shared / "logs/yolov5s-720-v0.25.1/console.txt").verdict.next_step
+    shutil.copy(example / "picture.jpg", "model.onnx")
+    assert "is a picture" in cli("check", "model.onnx", "-t", 720, code=2).stderr
 
 
 def test_a_format_goes_to_stdout_but_never_over_the_input(hostile_model):

@@ -109,7 +109,8 @@ def plural(count: int, noun: str) -> str:
 
 def listing(names: Iterable[str], most: int = 3) -> str:
     names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    hidden = len(names) - most  # "and 1 more" would be no shorter than the name
+    return ", ".join(names[:most]) + f" and {hidden} more" if hidden > 1 else ", ".join(names)
 
 
 def dimensions(shape: Iterable[int]) -> str:

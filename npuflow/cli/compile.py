@@ -27,6 +27,12 @@ def command(
         list[str] | None,
         typer.Option("--set", metavar="MODEL.KEY=SETTING", help="A setting for one of several models."),
     ] = None,
+    settings: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Build with the settings that an earlier search wrote.", rich_help_panel="Files"
+        ),
+    ] = None,
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,
@@ -43,7 +49,7 @@ def command(
     from npuflow.store.output import default_folder
 
     chip = find_chip(target)
-    shared: dict[str, Any] = flags | {"max_drop": gates.max_drop}
+    shared: dict[str, Any] = flags | {"max_drop": gates.max_drop} | ({"settings": settings} if settings else {})
     entries: list[dict[str, Any]] = [{"path": model} for model in models]
     fresh = [entry for entry in entries if not entry["path"].lower().endswith(".nef")]
     _deal_out(shared.pop("model_id", []), "model_id", fresh)

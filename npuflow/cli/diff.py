@@ -24,7 +24,8 @@ def command(
     """Say whether a new build is better or worse than an old one, and what changed."""
     from npuflow.commands.diff import read_sides
     from npuflow.comparing.changes import compare
-    from npuflow.render import html, markdown, tables, terminal
+    from npuflow.render import html, markdown, tables
+    from npuflow.render.terminal.diff import show_diff
 
     before, after = read_sides(old, new, runtime, new_runtime)
     after = apply_gates(after, gates)
@@ -32,4 +33,4 @@ def command(
     diff.gates = after.gates
     renderers = {"html": html.diff_page, "markdown": markdown.diff_markdown, "csv": tables.diff_csv}
     piped = write_formats({path: renderers[name](diff) for name, path in formats.items()}, [old, new], as_json)
-    finish(diff, lambda screen: terminal.show_diff(screen, diff), as_json, gates_hold(after), piped=piped)
+    finish(diff, lambda screen: show_diff(screen, diff), as_json, gates_hold(after), piped=piped)

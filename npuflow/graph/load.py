@@ -25,6 +25,10 @@ _SIGNATURES = (
     (b"\x80\x04", "a pickle, such as a PyTorch checkpoint", "Convert it with `npuflow export`."),
     (b"\x89HDF", "an HDF5 (Keras) checkpoint", "Save it as a SavedModel and use `npuflow export`."),
     (b"\x1f\x8b", "a gzip archive", "Unpack it first."),
+    *(
+        (start, "a picture", "Name the model first, and give pictures to --calib or to `npuflow run`.")
+        for start in (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"BM", b"II*\0", b"MM\0*")
+    ),
     (b"<", "an HTML or XML page", "The download probably failed; fetch the raw file."),
     (b"{", "JSON text", "The download probably failed; fetch the raw file."),
 )

@@ -1,11 +1,12 @@
 """The command that made a report, so that a fix can be given as a whole command to copy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from npuflow.basics.text import command, dimensions
+from npuflow.basics.text import command, dimensions, short_path
+from npuflow.judge.chip_choice import compares_chips, settings_to_build
 from npuflow.options import PER_INPUT_KEYS, CheckOptions, Settings
 from npuflow.report import Report
 
@@ -22,10 +23,16 @@ class CommandLine:
     nefs: Sequence[str] = ()
     out: str | None = None
     """The user's --out, which a command for another chip must not take."""
+    files: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
+    """By a model's name: its --settings, and what that holds."""
 
-    def has_in_force(self, model: str | None, settings: Mapping[str, Any]) -> bool:
+    def has_in_force(self, model: str | None, settings: Mapping[str, Any], chosen: Mapping[str, Any]) -> bool:
         own = [options for name, (_, options) in self.models.items() if name == model or model not in self.models]
-        return all(changed_settings(options).get(key) == value for options in own for key, value in settings.items())
+        return all(
+            {**changed_settings(options), **chosen}.get(key) == value
+            for options in own
+            for key, value in settings.items()
+        )
 
     def for_another_chip(self, target: str) -> "CommandLine":
         """Its result goes into a folder of its own, beside this build's."""
@@ -46,6 +53,10 @@ class CommandLine:
         settings = {name: changed_settings(options) for name, (_, options) in self.models.items()}
         for name in [model] if model in settings else settings:
             settings[str(name)] |= changes
+        for name, (file, held) in self.files.items():
+            if not settings[name].get("auto") and all(settings[name].get(key, held[key]) is not None for key in held):
+                own = {key: value for key, value in settings[name].items() if key != "auto" and held.get(key) != value}
+                settings[name] = own | {"settings": file}
         first = next(iter(settings.values()))
         shared = {key: value for key, value in first.items() if all(own.get(key) == value for own in settings.values())}
         words: list[object] = [path for path, _ in self.models.values()]
@@ -107,12 +118,11 @@ def attach_commands(report: Report, line: CommandLine) -> None:
                 advice.command = own.changed(target, run.name, advice.settings)
         if any(stage.status == "failed" and stage.phase in _REDUCIBLE for stage in run.stages) and run.target:
             run.facts["reduce"] = line.reducing(run.target, run.name)
-        if run.search:
-            run.search.command = line.changed(
-                str(run.target), run.name, {"auto": False, "time_budget": None} | run.search.settings
-            )
+        if compares_chips(report) and run is not report:
+            run.facts["compile"] = line.changed(str(run.target), run.name, settings_to_build(run))
+        chosen = run.search.settings if run.search and run.search.mode != "advise" else {}
         for finding in run.findings:
-            if finding.settings and line.has_in_force(finding.run or run.name, finding.settings):
+            if finding.settings and line.has_in_force(finding.run or run.name, finding.settings, chosen):
                 finding.fix = (
                     "The setting that usually mends this is already in force, so the model itself must change."
                 )
@@ -120,3 +130,12 @@ def attach_commands(report: Report, line: CommandLine) -> None:
             if finding.settings and finding.fix and not finding.command:
                 target = run.target or str(finding.run)
                 finding.command = line.changed(target, finding.run or run.name, finding.settings)
+
+
+def attach_rebuilding(report: Report, line: CommandLine, home: Path) -> None:
+    """Give each search the command that builds what it chose. `home` is where the report's files will be."""
+    for run in report.runs or [report]:
+        if run.search:
+            file = run.artifacts.get("settings")
+            chosen = {"auto": None, "settings": short_path(home / file)} if file else run.search.settings
+            run.search.command = line.changed(str(run.target), run.name, {"time_budget": None} | chosen)

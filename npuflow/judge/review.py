@@ -17,6 +17,7 @@ from npuflow.judge.catalogue.model import (
     HOTSPOT,
     LOGGED_CPU_FALLBACK,
     MEMORY_OVER_LIMIT,
+    TRY_THE_CUT,
     WEIGHTS_OVER_LIMIT,
 )
 from npuflow.judge.catalogue.toolchain import SEVERAL_MODELS_MAY_HANG
@@ -112,7 +113,7 @@ def _firmware(report: Report) -> list[Finding]:
     if chip is None or not nodes:
         return []
     cut = after_the_cut(report)
-    fix = CUT if cut and not cut.cpu_nodes else None
+    fix = CUT if cut and not cut.cpu_nodes else _cut_for_a_log(report)
     if chip.firmware.operators is None:
         return [FIRMWARE_UNKNOWN.finding(node_names(nodes), chip=chip.name, fix=fix)]
     nodes = [node for node in nodes if _FIRMWARE_NAMES.get(str(node.op), node.op) not in chip.firmware.operators]
@@ -133,7 +134,17 @@ def _memory(report: Report) -> list[Finding]:
     weights = memory.parts.get("weights", 0)
     entry = WEIGHTS_OVER_LIMIT if weights > memory.ddr_bytes / 2 else MEMORY_OVER_LIMIT
     needs, limit = megabytes_beside(memory.ddr_bytes, memory.limit_bytes)
-    return [entry.finding(needed="about " * memory.estimated + needs, limit=limit, fix=CUT if cut_fits else None)]
+    return [
+        entry.finding(
+            needed="about " * memory.estimated + needs, limit=limit, fix=CUT if cut_fits else _cut_for_a_log(report)
+        )
+    ]
+
+
+def _cut_for_a_log(report: Report) -> Fix | None:
+    """Without the model no cut can be tried, but CPU nodes at the very end are what it is for."""
+    segments = report.placement.segments if report.placement and not report.preparation else []
+    return TRY_THE_CUT if any(segment.placement == "cpu" for segment in segments[-3:]) else None
 
 
 def _flash(report: Report) -> list[Finding]:

@@ -24,8 +24,16 @@ from npuflow.judge.catalogue.fixed_point import (
     SNR_UNREACHED,
     SYNTHETIC_CALIBRATION,
 )
-from npuflow.judge.catalogue.model import CPU_FALLBACK, FIRMWARE_LACKS_OP, FIRMWARE_UNKNOWN, MEMORY_OVER_LIMIT
+from npuflow.judge.catalogue.model import (
+    CPU_FALLBACK,
+    CUT,
+    FIRMWARE_LACKS_OP,
+    FIRMWARE_UNKNOWN,
+    MEMORY_OVER_LIMIT,
+    UNSUPPORTED_OP,
+)
 from npuflow.judge.catalogue.toolchain import NEF_MISMATCH_WAIVED, NO_NEF, PRECISION_MISMATCH, SEVERAL_MODELS_MAY_HANG
+from npuflow.judge.chip_choice import choose_chip, compares_chips
 from npuflow.judge.loss import judge_accuracy
 from npuflow.judge.totals import after_the_cut
 from npuflow.report import Accuracy, Finding, Report, Verdict
@@ -90,13 +98,29 @@ def verdict_of(report: Report) -> Verdict | None:
     of_runs = [(run, run.verdict) for run in report.runs if run.verdict]
     if not of_runs or breaking_findings(own):
         return _single(own)
-    comparing = report.target is None and report.name is not None  # one model on several chips: the best one counts
+    comparing = compares_chips(report)  # then the best one counts
+    if comparing and (choice := choose_chip(report)):
+        return _to_build_for(*choice)
     run, verdict = (min if comparing else max)(of_runs, key=lambda pair: _RANK.index(pair[1].state))
     if verdict.state != "broken" and any(entry.among(own.findings) for entry in _NEF_DOUBTS):
         return _single(own)
     about = run.target if comparing else run.name or run.target
-    which = f"That is at best, on {about}." if comparing else f"That is for {about}."
+    which = f"That is on {about}, and no chip does better." if comparing else f"That is for {about}."
     return verdict.model_copy(update={"summary": f"{verdict.summary} {which}"})
+
+
+def _to_build_for(run: Report, why: str) -> Verdict:
+    """Faults that the cut mends are no reason against the chip."""
+    assert run.verdict
+    mended = {item.id for item in run.findings if item.settings == CUT.settings}
+    reasons = [reason for reason in run.verdict.reasons if reason not in mended]
+    return Verdict(
+        state=run.verdict.state if reasons else "unknown",
+        reasons=reasons,
+        summary=why + f" {run.verdict.summary}" * bool(reasons),
+        next_step="Build it, with --calib FOLDER added to measure its accuracy.",
+        command=run.facts.get("compile"),
+    )
 
 
 def _single(report: Report) -> Verdict:
@@ -127,7 +151,7 @@ def _single(report: Report) -> Verdict:
     step = "Leave out --task none to measure its accuracy." if unscored else _MEASURE_IT
     return Verdict(
         state="unknown",
-        summary="Not known: nothing speaks against it, but its accuracy was not measured.",
+        summary="Not known: Nothing speaks against it, but its accuracy was not measured.",
         next_step=step,
     )
 
@@ -142,11 +166,8 @@ def _kept(accuracy: Accuracy) -> str:
         accuracy.source, "on the device"
     )
     if accuracy.labelled:
-        return (
-            f"{where} the quantized model scores {accuracy.fixed:.1f} {accuracy.metric}, "
-            f"against {accuracy.float:.1f} in float"
-        )
-    return f"{where} the quantized model agrees with the float model to {accuracy.fixed:.1f} of 100"
+        return f"It scores {accuracy.fixed:.1f} {accuracy.metric} {where}, against {accuracy.float:.1f} in float"
+    return f"It agrees with the float model to {accuracy.fixed:.1f} of 100, {where}"
 
 
 def _because(state: Any, opening: str, causes: list[Finding], report: Report) -> Verdict:
@@ -155,10 +176,12 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
     cut_may_help = {FIRMWARE_LACKS_OP.id, MEMORY_OVER_LIMIT.id} & set(reasons) and not _cut_changes_little(report)
     related = causes + (CPU_FALLBACK.among(report.findings) if cut_may_help else [])
     step = next((finding for finding in related if finding.command and state != "unknown"), causes[0])
+    alike = UNSUPPORTED_OP.among(causes) if causes[0].id == UNSUPPORTED_OP.id else []
+    in_all = f"The chip cannot run {report.unsupported_count} nodes, for {len(alike)} reasons. The first: "
     return Verdict(
         state=state,
         reasons=reasons,
-        summary=f"{opening}: {causes[0].message}",
+        summary=f"{opening}: {in_all * (len(alike) > 1)}{causes[0].message}",
         next_step=step.fix,
         command=step.command,
     )

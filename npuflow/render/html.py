@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from npuflow.basics.text import decibels, dimensions, figure, printable, rough
-from npuflow.render import charts, comparison, jobs, page_tables, search, summary
+from npuflow.render import answer, charts, comparison, jobs, page_tables, search, summary
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
@@ -43,13 +43,26 @@ def _environment() -> "Environment":
         searches=search,
         dimensions=dimensions,
         page=page_tables,
-        next_command=page_tables.next_command,
+        answers=answer,
         decibels=decibels,
         figure=figure,
         rough=rough,
         most_rows=MAX_TABLE_ROWS,
     )
+    environment.filters["prose"] = _prose
     return environment
+
+
+def _prose(text: str) -> str:
+    """Escaped text, with `code` set as code and each flag kept on one line."""
+    from markupsafe import Markup, escape
+
+    flags = re.sub(
+        r"(?<![\w-])--[a-z][a-z-]{0,24}(?![\w-])", r'<span class="flag">\g<0></span>', str(escape(printable(text)))
+    )
+    return Markup(
+        re.sub(r"`((?:npuflow|git|pip|docker|compile|calib|check|run|package|allow_)[^`]*)`", r"<code>\1</code>", flags)
+    )
 
 
 def report_page(report: Report, folder: Path | None = None, *, links: bool = True, index: str | None = None) -> str:

@@ -1,7 +1,9 @@
 """The wording of a build and its jobs, shared by every format."""
 
+from dataclasses import replace
+
 from npuflow.basics.text import decibels, figure, plural, rough
-from npuflow.report import Verdict
+from npuflow.render.answer import Answer, answer_of
 from npuflow.report.build import JobResult, Manifest
 
 BUILD_HEADER = ("Job", "Target", "Status", "Cached", "FPS", "CPU nodes", "SNR dB")
@@ -24,25 +26,38 @@ def _has_simulated_snr(job: JobResult) -> bool:
     return any(model.snr_source == "simulator" for model in job.models.values())
 
 
-def build_verdict(manifest: Manifest) -> Verdict | None:
-    """The verdict on the job that most needs attention. A dry run has none."""
+def job_answer(job: JobResult) -> Answer | None:
+    answer = answer_of(job.verdict, job.gates)
+    if job.status == "failed" and not (answer and answer.tone == "error"):
+        return Answer(job.message or "It failed.", "error")
+    return answer
+
+
+def job_states(job: JobResult) -> str:
+    """The words that the index's filter finds a job by. A job that failed is nothing else."""
+    verdict = job.verdict.state if job.verdict else ""
+    return f"failed error {verdict * (verdict == 'broken')}" if job.status == "failed" else f"passed {verdict}"
+
+
+def build_answer(manifest: Manifest) -> Answer | None:
+    """About the job that most needs attention. A dry run has none."""
     jobs = manifest.jobs
     if failed := [job for job in jobs if job.status == "failed"]:
         job = failed[0]
-        opening = f"The build failed in {len(failed)} of {plural(len(jobs), 'job')}"
-        text = f"{opening}, first in {job.name} on {job.target}."
-        if job.verdict and job.verdict.state == "broken" and job.verdict.next_step:
-            return job.verdict.model_copy(update={"summary": f"{text} {job.verdict.summary}"})
-        step = "Mend the cause that is given below, and build again. Finished jobs come from the cache."
-        return Verdict(state="broken", summary=text, next_step=step)
-    judged = [(job, job.verdict) for job in jobs if job.verdict]
+        own = job_answer(job)
+        text = f"The build failed in {len(failed)} of {plural(len(jobs), 'job')}, first in {job.name} on {job.target}."
+        if own and own.next_step and not job.mend and job.verdict and job.verdict.state == "broken":
+            return replace(own, sentence=text)
+        return Answer(text, "error", "Mend the cause that is given below, and build again.")
+    judged = [(job, job.verdict.state) for job in jobs if job.verdict]
     if not judged:
         return None
-    job, verdict = min(judged, key=lambda pair: ("broken", "doubtful", "unknown", "good").index(pair[1].state))
-    good = sum(own.state == "good" for _, own in judged)
+    job, state = min(judged, key=lambda pair: ("broken", "doubtful", "unknown", "good").index(pair[1]))
+    good = sum(own == "good" for _, own in judged)
+    answer = job_answer(job)
+    assert answer
     opening = f"The build passed, with a good verdict on {good} of {plural(len(jobs), 'job')}."
-    weakest = f" {job.name} on {job.target}: {verdict.summary}" * (verdict.state != "good")
-    return verdict.model_copy(update={"summary": opening + weakest})
+    return replace(answer, sentence=opening + f" {job.name} on {job.target}: {answer.sentence}" * (state != "good"))
 
 
 def mend_texts(job: JobResult) -> list[str]:

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from npuflow.basics.text import figure, printable
 from npuflow.judge.totals import has_times, slowest
 from npuflow.render import comparison, jobs, summary
-from npuflow.report import GateResult, Report, Verdict
+from npuflow.render.answer import Answer, answer_of, changes
+from npuflow.report import GateResult, Report
 from npuflow.report.build import Manifest
 from npuflow.report.diff import Diff
 
@@ -33,11 +34,11 @@ def _gates(gates: Iterable[GateResult]) -> str:
     return _bullets((f"Gate {gate.gate} {'passed' if gate.passed else 'failed'}", gate.message) for gate in gates)
 
 
-def _answer(verdict: Verdict | None) -> str:
-    if verdict is None:
+def _answer(answer: Answer | None) -> str:
+    if answer is None:
         return ""
-    step = " ".join(filter(None, (verdict.next_step, verdict.command)))
-    return f"**{markdown_text(verdict.summary)}**" + f"\n\nNext: {markdown_text(step)}" * bool(step)
+    step = " ".join(filter(None, (answer.next_step, answer.command)))
+    return f"**{markdown_text(answer.sentence)}**" + f"\n\nNext: {markdown_text(step)}" * bool(step)
 
 
 def _document(*blocks: str) -> str:
@@ -50,7 +51,8 @@ def report_markdown(report: Report) -> str:
     runs = [(summary.title(run), run.status, summary.fps_text(run), figure(run.cpu_node_count)) for run in report.runs]
     return _document(
         f"## {markdown_text(summary.title(report))}: {summary.status_text(report)}",
-        _answer(report.verdict),
+        _answer(answer_of(report.verdict, report.gates)),
+        _bullets(changes(report)),
         _bullets(summary.headline_rows(report)),
         _table(("Run", "Status", "FPS", "CPU nodes"), runs),
         _table(
@@ -106,7 +108,7 @@ def build_markdown(manifest: Manifest) -> str:
     )
     return _document(
         f"## npuflow build {'passed' if manifest.passed else 'failed'}",
-        _answer(jobs.build_verdict(manifest)),
+        _answer(jobs.build_answer(manifest)),
         markdown_text(jobs.build_line(manifest)),
         _table(jobs.BUILD_HEADER, map(jobs.job_cells, manifest.jobs)),
         _bullets(notes),

@@ -3,10 +3,13 @@
 from npuflow.basics.text import decibels, figure, listing, megabytes, plural, rough
 from npuflow.judge.catalogue.fixed_point import RANGE_COLLAPSE
 from npuflow.judge.catalogue.model import MEMORY_OVER_LIMIT
+from npuflow.judge.chip_choice import compares_chips
 from npuflow.judge.totals import OFF_NPU, after_the_cut, nodes_on_the_cpu
 from npuflow.judge.verdict import breaking_findings
 from npuflow.render import summary
-from npuflow.report import Layer, Report, Verdict
+from npuflow.render.answer import Answer
+from npuflow.report import Layer, Report
+from npuflow.report.accuracy import Accuracy, Check
 from npuflow.report.build import Manifest
 
 WORD_COLUMNS = {"name": "Layer", "origin": "Origin", "op": "Operator", "placement": "Runs on", "bound": "Bound by"}
@@ -30,7 +33,7 @@ _PLACES = {"mixed": "NPU and CPU", "fused": "fused", "unsupported": "unsupported
 def layer_columns(report: Report) -> dict[str, str]:
     """The headings of the columns that have a value, with ~ before those of the simulator."""
     mark = "~" if report.source == "simulator" else ""
-    columns = WORD_COLUMNS | {key: mark + label for key, label in _COST_COLUMNS.items()}
+    columns = WORD_COLUMNS | {"bits": "Bits"} | {key: mark + label for key, label in _COST_COLUMNS.items()}
     columns |= {key: f"~{label}" for key, label in _NOISE_COLUMNS.items()}
     if all(layer.origin == layer.name for layer in report.layers):
         del columns["origin"]
@@ -67,6 +70,17 @@ def layer_note(report: Report) -> str:
     return " ".join(notes)
 
 
+def measure_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
+    def row(check: Check) -> tuple[str, str, str]:
+        return check.name, f"{check.fixed:.1f}", f"{max(0, 100 - accuracy.aim * check.per_point):g}"
+
+    rows = [row(check) for check in accuracy.checks]
+    for output in accuracy.outputs:
+        shown = "-" if output.agreement is None else f"{output.agreement:.1f}"
+        rows.append(row(output.judged) if output.judged else (f"the output {output.name}", shown, "not judged"))
+    return rows
+
+
 def off_npu_heading(report: Report) -> str:
     unsupported = f", and {plural(report.unsupported_count, 'unsupported node')}" if report.unsupported_count else ""
     return f"The {plural(len(nodes_on_the_cpu(report)), 'node')} on the CPU{unsupported}"
@@ -79,18 +93,13 @@ def off_npu_rows(report: Report) -> list[summary.Row]:
     ]
 
 
-def next_command(verdict: Verdict) -> str | None:
+def next_command(answer: Answer) -> str | None:
     """A step that has no command of its own may still send the reader to the doctor."""
-    return verdict.command or ("npuflow doctor" if "`npuflow doctor`" in (verdict.next_step or "") else None)
+    return answer.command or ("npuflow doctor" if "`npuflow doctor`" in (answer.next_step or "") else None)
 
 
 def snr_misleads(report: Report) -> bool:
     return report.snr_db is not None and bool(RANGE_COLLAPSE.among(breaking_findings(report)))
-
-
-def compares_chips(report: Report) -> bool:
-    targets = {run.target for run in report.runs} - {None}
-    return report.target is None and report.name is not None and not report.stages and len(targets) > 1
 
 
 def run_columns(report: Report) -> dict[str, list[str]]:
@@ -134,7 +143,7 @@ def _after_cut(run: Report) -> str:
 
 def file_links(artifacts: dict[str, str]) -> list[tuple[str, str, str]]:
     """The role, path and name of each file. The page and the NEF come first, as they are the most wanted."""
-    roles = sorted(artifacts, key=lambda role: (role != "html", role != "nef"))
+    roles = sorted(artifacts.keys() - {"pictures"}, key=lambda role: (role != "html", role != "nef", role))
     return [(role, artifacts[role], artifacts[role].rpartition("/")[2]) for role in roles]
 
 
@@ -142,5 +151,4 @@ def build_answer(manifest: Manifest) -> str:
     failed = [f"{job.name} on {job.target}" for job in manifest.jobs if job.status == "failed"]
     if failed:
         return f"{plural(len(failed), 'job')} failed: {listing(failed)}."
-    unfit = [f"{job.name} on {job.target}" for job in manifest.jobs if job.verdict and job.verdict.state == "broken"]
-    return f"Every job passed its gates. Not fit to deploy: {listing(unfit)}." if unfit else "Every job passed."
+    return "Every job passed."

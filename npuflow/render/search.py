@@ -50,6 +50,18 @@ def trial_rows(search: Search) -> list[tuple[str, ...]]:
     ]
 
 
+def choice_rows(search: Search) -> list[tuple[str, str]]:
+    return [
+        (
+            item.name,
+            " ".join(
+                filter(None, (item.what * item.interface, item.why, item.evidence and f"Evidence: {item.evidence}."))
+            ),
+        )
+        for item in search.choices
+    ]
+
+
 def config_lines(search: Search) -> list[str]:
     """For a model's entry in a build config. JSON is valid YAML, and keeps any name as text."""
     return [f"{key}: {json.dumps(value)}" for key, value in search.settings.items()]
@@ -67,6 +79,7 @@ class TrialPoint:
 @dataclass(frozen=True)
 class TrialChart:
     points: list[TrialPoint]
+    aim: float
     aim_y: float
     fps_range: tuple[float, float]
     score_range: tuple[float, float]
@@ -99,4 +112,4 @@ def trial_chart(search: Search) -> TrialChart | None:
         )
         for number, trial, fps, score in shown
     ]
-    return TrialChart(points, height(aim), (0, fastest), (lowest, highest))
+    return TrialChart(points, aim, height(aim), (0, fastest), (lowest, highest))

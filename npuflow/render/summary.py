@@ -5,7 +5,7 @@ from itertools import groupby
 from npuflow.basics.text import decibels, figure, megabytes, megabytes_beside, plural, rough
 from npuflow.judge.totals import count_by_op, describe_remainder, has_times, nodes_on_the_cpu, slowest
 from npuflow.judge.verdict import in_toolchain_simulator
-from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report, Verdict
+from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report
 from npuflow.report.device import DeviceRun
 from npuflow.request.preprocessing import describe_resize, describe_scaling
 
@@ -23,7 +23,8 @@ def fps_text(report: Report) -> str:
 
 
 def title(report: Report) -> str:
-    return " on ".join(filter(None, (report.name, report.target or report.runtime))) or report.source
+    runtimes = ", ".join(run.runtime for run in report.runs if run.runtime) or report.runtime
+    return " on ".join(filter(None, (report.name, report.target or runtimes))) or report.source
 
 
 def is_unsupported(report: Report) -> bool:
@@ -52,13 +53,12 @@ def tone(report: Report) -> str:
 
 
 def headline_rows(report: Report) -> list[Row]:
+    failed = (stage for stage in report.stages if stage.status == "failed" and stage.name != "gates")
+    why = next((stage.message or stage.name for stage in failed), "")
     rows = [
-        (
-            "Why",
-            next((stage.message or stage.name for stage in report.stages if stage.status == "failed"), ""),
-        ),
+        ("Why", "" if report.verdict and why in report.verdict.summary else why),
         (_accuracy_label(report), _accuracy_text(report.accuracy)),
-        ("FPS", _speed(report)),
+        ("FPS", f"{report.runtime}: " * bool(report.runs and report.runtime) + _speed(report)),
         ("Device", device_text(report.device)),
         ("Memory", _memory(report)),
         ("CPU", _cpu(report)),
@@ -78,21 +78,6 @@ def headline_rows(report: Report) -> list[Row]:
         ("Remainder", describe_remainder(report.remainder) if report.remainder else ""),
     ]
     return [(label, text) for label, text in rows if text]
-
-
-def changes(report: Report) -> list[Row]:
-    """What npuflow chose for the user. Whatever changes how the model is fed or read comes first."""
-    rows = []
-    for run in report.runs or [report]:
-        about = f"{run.name}: " * bool(report.runs)
-        choices = run.search.choices if run.search and run.search.mode != "advise" else []
-        rows += [(0, "Changed", f"{about}{item.what} Why: {item.why}") for item in choices if item.interface]
-        for fed in run.preprocessing:
-            if "family" in fed.origins.values() and (fed.norm, fed.mean, fed.color == "bgr") != ("yolo", None, False):
-                words = f"{fed.color.upper()}, {describe_scaling(fed)}"
-                rows.append((1, "Input", f"{about}It is taken to expect {words}, as its family does."))
-        rows += [(2, "Changed", f"{about}{item.what} Why: {item.why}") for item in choices if not item.interface]
-    return [(label, text) for _, label, text in sorted(rows, key=lambda row: row[0])]
 
 
 def measures_text(measures: Measures) -> str:
@@ -193,10 +178,7 @@ def _accuracy_text(accuracy: Accuracy | None) -> str:
     how = f"{plural(accuracy.samples, 'sample')}{f' and {accuracy.crops} crops' * bool(accuracy.crops)}, {where}"
     if not accuracy.labelled:
         spread = f"{100 - accuracy.drop_high:.1f} to {100 - accuracy.drop_low:.1f}"
-        return (
-            f"{accuracy.fixed:.1f} of 100 ({spread}) with the float model; {how}. This is {accuracy.metric}, "
-            "not accuracy, which needs --data."
-        )
+        return f"{accuracy.fixed:.1f} of 100 ({spread}), without labels; {how}"
     others = "".join(f"; {item.name} {item.fixed:.1f}" for item in accuracy.other_metrics)
     if accuracy.source == "float":
         return f"{accuracy.metric} {accuracy.float:.1f}{others}; {how}"
@@ -239,10 +221,6 @@ def device_text(run: DeviceRun | None) -> str:
     if run.simulator_agreement_db is not None:
         text += f". It agrees with the simulator to {decibels(run.simulator_agreement_db)} dB"
     return text
-
-
-def verdict_tone(verdict: Verdict) -> str:
-    return {"good": "good", "unknown": "info", "doubtful": "warning", "broken": "error"}[verdict.state]
 
 
 def _precision(report: Report) -> str:

@@ -50,9 +50,12 @@ class Comparison(Part):
     """A picture on which the float and the fixed-point model differ."""
 
     input: str
+    caption: str = ""
+    """What differs."""
     float_picture: str
     fixed_picture: str
-    """Both are paths relative to the output folder."""
+    large_picture: str | None = None
+    """The three are paths relative to the output folder."""
 
 
 class Check(Part):

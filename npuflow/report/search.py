@@ -14,6 +14,8 @@ class Choice(Part):
     settings: dict[str, Any]
     what: str
     why: str
+    evidence: str | None = None
+    """The trials with and without it, where there were both."""
     interface: bool = False
     """It changes how the model is fed or read."""
 
@@ -54,4 +56,4 @@ class Search(Part):
     choices: list[Choice] = Field(default_factory=list)
     """The same settings, each with its reason."""
     command: str | None = None
-    """The command that makes this build without a search."""
+    """The command that makes this build without a search, from the file of its settings."""

@@ -14,6 +14,7 @@ from npuflow.chips.own_fit import with_own_fit
 from npuflow.chips.widths import Widths, resolve_widths
 from npuflow.options import FIRST_USER_MODEL_ID, SHARED_BY_A_NEF, Options, parse_options
 from npuflow.readers.nef.container import read_nef
+from npuflow.request.settings_file import read_settings
 from npuflow.request.sources import Source, find_source
 
 Model = str | Path | Mapping[str, Any]
@@ -26,6 +27,7 @@ class ModelRequest:
     options: Options
     widths: Widths
     id: int
+    settings_file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any],
     """A model is a path, or a mapping of `path`, optionally `name`, and settings of its own."""
     entries = []
     nefs = []
+    files = []
     for model in models:
         own: dict[str, Any] = dict(model) if isinstance(model, Mapping) else {"path": model}
         if "path" not in own:
@@ -56,7 +59,13 @@ def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any],
         if source.kind == "nef":
             nefs.append(source.path)
         else:
-            options = parse_options(Options, {**shared, **own})
+            values = {**shared, **own}
+            files.append(Path(file).expanduser() if (file := values.pop("settings", None)) else None)
+            if files[-1] and values.get("auto"):
+                raise InputError("--settings builds exactly what a search chose, so leave out --auto.")
+            options = parse_options(
+                Options, read_settings(files[-1]) | values | {"auto": False} if files[-1] else values
+            )
             check_options(options, chip)
             entries.append((plain_name(given_name) if given_name else source.name, source, options))
     if not entries and len(nefs) < 2:
@@ -72,8 +81,8 @@ def make_request(models: Sequence[Model], chip: Chip, shared: Mapping[str, Any],
     ids = assign_ids([options.model_id for _, _, options in entries], taken, chip)
     names = _distinct([name for name, _, _ in entries])
     requests = tuple(
-        ModelRequest(name, source, options, resolve_widths(options, chip), model_id)
-        for name, (_, source, options), model_id in zip(names, entries, ids, strict=True)
+        ModelRequest(name, source, options, resolve_widths(options, chip), model_id, file)
+        for name, (_, source, options), model_id, file in zip(names, entries, ids, files, strict=True)
     )
     chip = with_own_fit(chip, common.fit)
     return Request(name or plain_name("+".join(names[:3]) or "combined"), chip, requests, tuple(nefs), common)

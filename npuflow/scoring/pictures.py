@@ -2,32 +2,78 @@
 
 from pathlib import Path
 
+import numpy as np
+from PIL import Image, ImageDraw
+
 from npuflow.basics.text import short_path
 from npuflow.calibration.images import cropped, read_picture
+from npuflow.ir.graph import Array
 from npuflow.report import Comparison
 from npuflow.runtime.draw import draw
 from npuflow.scoring.comparison import Differing
+from npuflow.scoring.differences import difference
 from npuflow.scoring.scorer import Scorer
 from npuflow.store.input_log import InputLog
 
 PICTURES = "pictures"
-_LONGEST_SIDE = 560
+_SMALL_SIDE = 560
+_LARGE_SIDE = 1600
+_LEAST_LARGE_SIDE = 800
 
 
 def draw_comparisons(scorer: Scorer, differing: list[Differing], folder: Path, inputs: InputLog) -> list[Comparison]:
-    name = scorer.processing.description["name"]
+    processing = scorer.processing
     comparisons = []
     for number, item in enumerate(differing, 1):
         sample = scorer.samples.load(item.row)
         if not sample.path or not sample.framing:
             continue
-        picture = read_picture(sample.path, next(iter(scorer.processing.formats.values())).bit_depth, inputs)
-        picture = cropped(picture, sample.region)
-        files = [f"{PICTURES}/{name}-{number}-{side}.jpg" for side in ("float", "fixed")]
+        picture = cropped(
+            read_picture(sample.path, next(iter(processing.formats.values())).bit_depth, inputs), sample.region
+        )
+        differs = difference(item.exact, item.quantized, processing, sample.framing)
+        pair = [
+            _marked(draw(picture, result.above(processing.threshold), processing, sample.framing), differs.places)
+            for result in (item.exact, item.quantized)
+        ]
+        files = [
+            f"{PICTURES}/{processing.description['name']}-{number}-{side}.jpg" for side in ("float", "fixed", "large")
+        ]
         (folder / PICTURES).mkdir(exist_ok=True)
-        for file, result in zip(files, (item.exact, item.quantized), strict=True):
-            drawn = draw(picture, result.above(scorer.processing.threshold), scorer.processing, sample.framing)
-            drawn.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+        _side_by_side(pair).save(folder / files[2], quality=85)
+        for file, drawn in zip(files, pair, strict=False):
+            drawn.thumbnail((_SMALL_SIDE, _SMALL_SIDE))
             drawn.save(folder / file, quality=80)
-        comparisons.append(Comparison(input=short_path(sample.path), float_picture=files[0], fixed_picture=files[1]))
+        comparisons.append(
+            Comparison(
+                input=short_path(sample.path),
+                caption=differs.caption,
+                float_picture=files[0],
+                fixed_picture=files[1],
+                large_picture=files[2],
+            )
+        )
     return comparisons
+
+
+def _marked(picture: Image.Image, places: list[Array]) -> Image.Image:
+    """A yellow ring, which no box or mask can be taken for."""
+    pen = ImageDraw.Draw(picture)
+    width = max(2, max(picture.size) // 200)
+    for place in places:
+        low, high = np.sort(np.reshape(place, (2, 2)), axis=0)
+        room = 0.2 * (high - low) + 3 * width
+        ring = np.r_[low - room, high + room].tolist()
+        pen.ellipse(ring, outline="black", width=width + 2)
+        pen.ellipse(ring, outline="yellow", width=width)
+    return picture
+
+
+def _side_by_side(pair: list[Image.Image]) -> Image.Image:
+    longest = max(pair[0].size)
+    factor = min(max(longest, _LEAST_LARGE_SIDE), _LARGE_SIDE) / longest
+    width, height = (max(1, round(side * factor)) for side in pair[0].size)
+    both = Image.new("RGB", (2 * width + 8, height), "white")
+    for at, picture in enumerate(pair):
+        both.paste(picture.resize((width, height)), (at * (width + 8), 0))
+    return both

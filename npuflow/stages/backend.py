@@ -14,6 +14,7 @@ from npuflow.graph.prepared import write_models
 from npuflow.judge.loss import judge_accuracy
 from npuflow.report import Report
 from npuflow.request.models import Request
+from npuflow.request.settings_file import settings_text
 from npuflow.scoring.pictures import PICTURES
 from npuflow.scoring.scorer import Scored
 from npuflow.stages.calibrate import Staged, Stager
@@ -53,6 +54,11 @@ def make(request: Request, toolchain: Toolchain | None, folder: Path, progress: 
                 item.model.samples.move_to(home)
             for made in set(folder.iterdir()) - {scratch}:
                 (shutil.rmtree if made.is_dir() else Path.unlink)(made)
+    for run in report.runs or [report]:
+        if run.search and run.search.mode != "advise":
+            name = run.artifacts["settings"] = f"{run.name}.settings.json"
+            report.artifacts[f"{run.name}.settings" if report.runs else "settings"] = name
+            (folder / name).write_text(settings_text(run.search.settings), encoding="utf-8")
     if "job" not in report.artifacts:
         shutil.rmtree(folder / JOB_FOLDER, ignore_errors=True)
     return report, inputs

@@ -52,6 +52,7 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         settings["calib"] = {
             name: _samples_digest(path, inputs, fingerprint) for name, path in model.options.calib.items()
         }
+        fingerprint.model_files += filter(None, [model.settings_file])  # its values are among the settings
         settings["fit"] = request.chip.own_fit and request.chip.own_fit.model_dump()
         settings |= _scoring_digests(model.options, inputs, fingerprint)
         # A default that was given counts, because it overrules what a model says of itself.

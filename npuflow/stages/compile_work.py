@@ -11,6 +11,7 @@ from npuflow.basics.text import short_path
 from npuflow.judge.command_line import CommandLine
 from npuflow.report import Report
 from npuflow.request.models import Request
+from npuflow.request.settings_file import read_settings
 from npuflow.stages.cache_key import fingerprint_of
 from npuflow.stages.publish import Work
 from npuflow.store.input_log import InputLog
@@ -33,7 +34,12 @@ def compile_work(
     if len(settings) != 1 or request.nefs:
         settings.insert(0, options.model_dump(mode="json"))
     models = {model.name: (model.source.label, model.options) for model in request.models}
-    line = CommandLine(models, extra_words, list(map(short_path, request.nefs)), str(out) if out else None)
+    files = {
+        model.name: (short_path(model.settings_file), read_settings(model.settings_file))
+        for model in request.models
+        if model.settings_file
+    }
+    line = CommandLine(models, extra_words, list(map(short_path, request.nefs)), str(out) if out else None, files)
     return Work(maker, partial(fingerprint_of, request, identity), settings, line, identity)
 
 

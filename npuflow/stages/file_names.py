@@ -29,6 +29,7 @@ def move_pictures(report: Report, folder: OutputFolder) -> None:
     for comparison in _comparisons(report):
         comparison.float_picture = new + comparison.float_picture.removeprefix(old)
         comparison.fixed_picture = new + comparison.fixed_picture.removeprefix(old)
+        comparison.large_picture = comparison.large_picture and new + comparison.large_picture.removeprefix(old)
 
 
 def _comparisons(report: Report) -> list[Comparison]:

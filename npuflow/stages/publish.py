@@ -16,7 +16,7 @@ from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import command, short_path
 from npuflow.judge.catalogue.accuracy import SCORING_FAILED
 from npuflow.judge.catalogue.toolchain import NEF_MISMATCH
-from npuflow.judge.command_line import CommandLine
+from npuflow.judge.command_line import CommandLine, attach_rebuilding
 from npuflow.judge.gates import Gates, apply_gates
 from npuflow.readers.stored import load_stored
 from npuflow.render.html import report_page
@@ -67,6 +67,8 @@ def deliver(work: Work, out: Path, gate: Gate, progress: Progress) -> Report:
         judge_report(report, work.settings, work.command_line)
         gate(report, folder.staging)
         folder.gate(report)
+        if work.command_line:
+            attach_rebuilding(report, work.command_line, folder.home_of(report))
         if work.page:
             add_page(report, folder, work.index)
         return folder.publish(report, progress)

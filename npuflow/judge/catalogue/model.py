@@ -3,6 +3,10 @@
 from npuflow.judge.catalogue.entry import Entry, Fix
 
 CUT = Fix("Leave the end of the network to the host with --cut auto.", {"cut": "auto"})
+TRY_THE_CUT = Fix(
+    "Compile the model with npuflow and --cut auto. That leaves the CPU nodes at its end to the host, "
+    "and their buffers with them."
+)
 CUT_FRONT = Fix("Leave the start of the network to the host with --cut-front auto.", {"cut_front": "auto"})
 CUT_IS_NOT_ENOUGH = Fix(
     "First replace the unsupported nodes in mid-network, or choose another chip. These can then be left to the host."

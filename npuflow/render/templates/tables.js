@@ -1,3 +1,5 @@
+const STATES = ["good", "unknown", "doubtful", "broken", "passed", "failed", "error"];
+
 for (const table of document.querySelectorAll("table.sortable")) {
   const body = table.tBodies[0];
   const headers = [...table.tHead.rows[0].cells];
@@ -26,7 +28,9 @@ for (const table of document.querySelectorAll("table.sortable")) {
     const words = filter.value.toLowerCase().split(/\s+/);
     for (const row of body.rows) {
       const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
+      // A state must be the job's own, and not a word in one of its sentences.
+      const states = row.dataset.states?.split(" ");
+      row.hidden = !words.every((word) => (states && STATES.includes(word) ? states : text).includes(word));
     }
     count.textContent = `${[...body.rows].filter((row) => !row.hidden).length} of ${body.rows.length} rows`;
   };
@@ -50,5 +54,6 @@ for (const button of document.querySelectorAll("button.copy")) {
     } catch {
       button.textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl+C";
     }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
   });
 }

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from npuflow.render import jobs
 from npuflow.render.screen import STYLES, Screen
-from npuflow.render.terminal.parts import show_verdict
+from npuflow.render.terminal.parts import show_lead
 from npuflow.report.build import Manifest
 
 
 def show_build(screen: Screen, manifest: Manifest, folder: Path | None) -> None:
-    show_verdict(screen, jobs.build_verdict(manifest), with_next_step=True)
+    show_lead(screen, jobs.build_answer(manifest))
     screen.gap()
     screen.table(jobs.BUILD_HEADER, map(jobs.job_cells, manifest.jobs), left=4)
     for job in manifest.jobs:
-        if job.message:
-            screen.paragraph(f"{job.name} on {job.target}: ", job.message, STYLES["error"], indent=2)
+        if job.status == "failed" and (answer := jobs.job_answer(job)):
+            screen.paragraph(f"{job.name} on {job.target}: ", answer.sentence, STYLES["error"], indent=2)
         for model, lines in job.mend.items():
             screen.paragraph("", f"To mend it, add these lines to the entry of {model} in the config:")
             for line in lines:

@@ -8,10 +8,15 @@ from npuflow.render.screen import STYLES, Screen
 from npuflow.report import Finding, Report
 
 _MOST_FINDINGS = 6
+_MOST_OF_A_BUILD = 2
 
 
-def show_findings(screen: Screen, report: Report, verbose: bool) -> None:
+def show_findings(screen: Screen, report: Report, verbose: bool, brief: bool) -> None:
+    """A `brief` list leaves out what the verdict has said, and what is only for information."""
+
     def shown_elsewhere(finding: Finding) -> bool:
+        if brief and (finding.severity == "info" or (report.verdict and finding.message in report.verdict.summary)):
+            return True
         return finding.id in (NO_NEF.id, FILE_SET_ASIDE.id) or (finding.id == HOTSPOT.id and finding.severity == "info")
 
     findings = [finding for finding in report.findings if not shown_elsewhere(finding)]
@@ -28,14 +33,14 @@ def show_findings(screen: Screen, report: Report, verbose: bool) -> None:
         for group in groups
         if not mend_first or group[0].severity == "error" or group[0].command in (None, next_command)
     ]
-    shown = groups if verbose else pressing[:_MOST_FINDINGS]
+    shown = groups if verbose else pressing[: _MOST_OF_A_BUILD if brief else _MOST_FINDINGS]
     for group in shown:
         by_fix.setdefault(group[0].command or group[0].fix, []).append(group)
     if findings:
         screen.gap()
     for alike in by_fix.values():
         for finding, *repeats in alike:
-            _finding(screen, finding, repeats, quoted=finding.message in failure or finding.message[1:] in answer)
+            _finding(screen, finding, repeats, quoted=finding.message in failure or finding.message in answer)
         label = "  Fix: " if len(alike) == 1 else f"  Fix for these {len(alike)}: "
         first = alike[0][0]
         if first.fix and (first.command or first.fix) == (next_command or next_step):

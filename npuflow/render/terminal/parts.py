@@ -2,26 +2,20 @@
 
 from collections.abc import Sequence
 
-from npuflow.render import summary
+from npuflow.render.answer import Answer
 from npuflow.render.screen import STYLES, Screen
-from npuflow.report import GateResult, Verdict
+from npuflow.report import GateResult
 
 _LABEL = 12
 
 
-def show_verdict(
-    screen: Screen, verdict: Verdict | None, changes: Sequence[tuple[str, str]] = (), *, with_next_step: bool
-) -> None:
-    """It stands first for the reader, and last for the one who sees only the end of the output."""
-    if verdict is None:
-        return
-    is_long_repeat = not with_next_step and len(verdict.summary) > screen.width
-    sentence = f"{verdict.summary.partition(':')[0]}; the reason is at the top." if is_long_repeat else verdict.summary
-    show_answer(screen, sentence, summary.verdict_tone(verdict))
+def show_lead(screen: Screen, answer: Answer | None, changes: Sequence[tuple[str, str]] = ()) -> None:
+    if answer:
+        show_answer(screen, answer.sentence, answer.tone)
     for label, text in changes:
         screen.paragraph(f"{label}: ", text, "bold", indent=2)
-    if with_next_step and verdict.next_step:
-        screen.paragraph("Next: ", verdict.next_step, "bold", indent=2, command=verdict.command)
+    if answer and answer.next_step:
+        screen.paragraph("Next: ", answer.next_step, "bold", indent=2, command=answer.command)
 
 
 def show_answer(screen: Screen, sentence: str, tone: str, most: int = 4) -> None:

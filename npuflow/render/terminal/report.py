@@ -5,35 +5,72 @@ from pathlib import Path
 from npuflow.basics.text import decibels, figure, listing, megabytes, rough
 from npuflow.judge.catalogue.model import MEMORY_OVER_LIMIT
 from npuflow.judge.catalogue.toolchain import NO_NEF
+from npuflow.judge.chip_choice import compares_chips
+from npuflow.judge.totals import after_the_cut
 from npuflow.render import summary
+from npuflow.render.answer import Answer, answer_of, changes
 from npuflow.render.screen import STYLES, Screen
-from npuflow.render.search import config_lines, search_line, trial_header, trial_rows
+from npuflow.render.search import choice_rows, search_line, trial_header, trial_rows
 from npuflow.render.terminal.findings import show_findings
 from npuflow.render.terminal.nef import show_nef
-from npuflow.render.terminal.parts import show_gates, show_row, show_verdict
-from npuflow.report import Report
-from npuflow.report.search import Search
+from npuflow.render.terminal.parts import show_answer, show_gates, show_lead, show_row
+from npuflow.report import GateResult, Report
+
+_DETAILS = ("Cut", "Rewrote", "Slowest")
+_ONE_SCREEN = 24  # lines
 
 
 def show_report(screen: Screen, report: Report, folder: Path | None = None, verbose: bool = False) -> None:
-    show_verdict(screen, report.verdict, summary.changes(report), with_next_step=True)
-    if failed := dict.fromkeys(gate.gate for gate in report.gates if not gate.passed):
-        screen.paragraph("Failed gates: ", f"{', '.join(failed)} (see below).", STYLES["error"], indent=2)
+    """Of a build, only what decides the next step is shown. Its page and --verbose have the rest."""
+    brief = (
+        folder is not None and "html" in report.artifacts and bool(report.quantization or report.runs) and not verbose
+    )
+    answer = answer_of(report.verdict, report.gates)
+    show_lead(screen, answer, changes(report))
     screen.gap()
     screen.paragraph("", f"{summary.title(report)}: {summary.status_text(report)}")
     screen.lines[-1].stylize(f"bold {STYLES[summary.tone(report)]}")
-    comparing = bool(report.runs and report.name) and report.target is None and report.source != "snpe"
     for label, text in summary.headline_rows(report):
-        show_row(screen, label, text)
+        if not (brief and label in _DETAILS):
+            show_row(screen, label, text)
     if report.source == "nef":
         show_nef(screen, report, verbose)
     elif not report.preparation:
         _logged(screen, report)
     if report.runs:
         _runs(screen, report)
-    for run in (report, *report.runs):
-        if run.search:
-            _search(screen, run.search)
+    if not brief:
+        _trials(screen, report)
+    if not compares_chips(report) or verbose:
+        show_findings(screen, report, verbose, brief)
+    if not brief:
+        _advice(screen, report, verbose)
+    show_gates(screen, [gate for gate in report.gates if not brief or _is_news(gate, answer)])
+    if folder:
+        _files(screen, report, folder, brief)
+    if reducing := report.facts.get("reduce"):
+        screen.paragraph("", "Find the nodes that make it fail:", indent=2, command=reducing)
+    for finding in NO_NEF.among(report.findings):
+        advised = answer and answer.next_step == finding.fix
+        screen.paragraph("", finding.message + f" {finding.fix}" * (not advised))
+    if answer and len(screen.lines) > 2 * _ONE_SCREEN:  # for whoever sees only the end
+        show_answer(screen, answer.sentence, answer.tone)
+
+
+def _is_news(gate: GateResult, answer: Answer | None) -> bool:
+    said = (
+        gate.gate == "verdict" or (gate.gate == "auto" and gate.passed) or (answer and gate.message in answer.sentence)
+    )
+    return not said
+
+
+def _trials(screen: Screen, report: Report) -> None:
+    for search in filter(None, (run.search for run in (report, *report.runs))):
+        screen.gap()
+        screen.paragraph("Search: ", search_line(search), "bold", indent=2)
+        screen.table(trial_header(search), trial_rows(search), left=2)
+        for label, text in choice_rows(search):
+            screen.paragraph(f"  {label}: ", text, "dim", indent=4)
     if report.quantization and report.quantization.trials:
         trials = [
             (
@@ -44,8 +81,9 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
             for trial in report.quantization.trials
         ]
         screen.table(("Precisions tried (* chosen)", "SNR dB", "FPS"), trials)
-    if not comparing or verbose:
-        show_findings(screen, report, verbose)
+
+
+def _advice(screen: Screen, report: Report, verbose: bool) -> None:
     if report.advice and (report.status != "compiled" or summary.tone(report) != "good"):
         screen.gap()
         rows = [
@@ -61,34 +99,12 @@ def show_report(screen: Screen, report: Report, folder: Path | None = None, verb
     if verbose and report.cpu_nodes:
         screen.gap()
         for node in report.cpu_nodes:
-            screen.paragraph(
-                "  ",
-                f"{node.origin or node.name or 'unnamed'} ({node.op or '?'}): {node.reason or 'on the CPU'}",
-                indent=4,
-            )
+            about = f"{node.origin or node.name or 'unnamed'} ({node.op or '?'})"
+            screen.paragraph("  ", f"{about}: {node.reason or 'on the CPU'}", indent=4)
     if verbose and (declined := [item for item in report.rewrites if not item.applied]):
         screen.gap()
         for item in declined:
             screen.paragraph("  ", f"{item.name} on {listing(item.nodes)}: {item.detail}", indent=4)
-    show_gates(screen, report.gates)
-    if folder:
-        _files(screen, report, folder)
-    if reducing := report.facts.get("reduce"):
-        screen.paragraph("", "Find the nodes that make it fail:", indent=2, command=reducing)
-    show_verdict(screen, report.verdict, with_next_step=False)
-    for finding in NO_NEF.among(report.findings):
-        screen.paragraph("", f"{finding.message} {finding.fix}")
-
-
-def _search(screen: Screen, search: Search) -> None:
-    screen.gap()
-    screen.paragraph("Search: ", search_line(search), "bold", indent=2)
-    screen.table(trial_header(search), trial_rows(search), left=2)
-    screen.paragraph("", "To make this build without a search:", command=search.command, indent=2)
-    if lines := config_lines(search):
-        screen.paragraph("", "Or, in a model's entry of a build config:")
-        for line in lines:
-            screen.line(("  " + line, "bold"))
 
 
 def _logged(screen: Screen, report: Report) -> None:
@@ -115,12 +131,19 @@ def _runs(screen: Screen, report: Report) -> None:
         rows.append((summary.title(run), status, summary.fps_text(run) + spread, figure(on_cpu), size))
     screen.table(("Run", "Status", "FPS", "CPU nodes", "Memory"), rows, left=2)
     if any(run.performance.estimated for run in report.runs):
-        screen.paragraph("  ", "~ simulator's estimate, without CPU time;  ! over the chip's limit")
+        cut = "; with the cut" * any(run.cut for run in report.runs) or "; uncut" * any(map(after_the_cut, report.runs))
+        screen.paragraph("  ", f"~ simulator's estimate, without CPU time{cut};  ! over the chip's limit")
 
 
-def _files(screen: Screen, report: Report, folder: Path) -> None:
+def _files(screen: Screen, report: Report, folder: Path, brief: bool) -> None:
     screen.gap()
-    screen.paragraph("", f"Wrote to {folder}: {', '.join(report.artifacts.values())}", indent=2)
+    for search in filter(None, (run.search for run in (report, *report.runs))):
+        screen.paragraph("", "To build it again without a search:", command=search.command, indent=2)
+    if brief:
+        nef = f"The NEF is {folder / report.artifacts['nef']}. " if "nef" in report.artifacts else ""
+        screen.paragraph("", f"{nef}The rest is on the page {folder / report.artifacts['html']}", indent=2)
+    else:
+        screen.paragraph("", f"Wrote to {folder}: {', '.join(report.artifacts.values())}", indent=2)
     if report.artifacts.get("report", "").count("/"):
         screen.paragraph("", f"The other files in {folder} are from an earlier run, not from this one.")
     if rerun := report.facts.get("rerun"):

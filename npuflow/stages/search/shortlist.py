@@ -135,7 +135,8 @@ class Shortlist:
         elif readings and readings[0].snr:
             search.measure, search.metric, search.samples = "snr", "SNR in dB", len(readings[0].snr.per_sample)
         search.trials = [_as_reported(trial, chosen=trial is chosen) for trial in self.trials]
-        search.settings, search.choices, search.out_of_time = chosen.settings, chosen.choices, self._out_of_time
+        search.settings, search.out_of_time = chosen.settings, self._out_of_time
+        search.choices = [item.model_copy(update={"evidence": _evidence(item, search)}) for item in chosen.choices]
         return search
 
     def _accuracy(self, report: Report, trial: Candidate) -> tuple[bool, str]:
@@ -149,6 +150,21 @@ class Shortlist:
         missed = f", so it misses by {beside(reading.wanted_snr - snr, 0)} dB" * (snr < reading.wanted_snr)
         aim = f"the aim is {reading.wanted_snr:g} dB{missed}"
         return not missed, f"no task was measured; the SNR is {decibels(snr)} dB and {aim}"
+
+
+def _evidence(choice: Choice, search: Search) -> str | None:
+    """The best trial that had only the other choices, against the first that had this one."""
+    scored = [trial for trial in search.trials if trial.score is not None]
+    having = [trial for trial in scored if choice.settings.items() <= trial.settings.items()]
+    lacking = [trial for trial in scored if trial not in having and trial.settings.items() <= search.settings.items()]
+    if not having or not lacking:
+        return None
+    after = next((trial for trial in having if trial.settings.items() <= search.settings.items()), having[0])
+    earlier = [trial for trial in lacking if trial.settings.items() <= after.settings.items()]
+    if not earlier:
+        return None
+    before = max(earlier, key=lambda trial: len(trial.settings))
+    return f"{search.metric} {before.score:.1f} in the trial of {before.name}, and {after.score:.1f} with {after.name}"
 
 
 def _as_reported(trial: Candidate, *, chosen: bool) -> SearchTrial:

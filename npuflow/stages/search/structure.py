@@ -70,7 +70,11 @@ class Structure:
         for move in (_MOVES[2], *_MOVES[:2]):
             if prepared := self.moved(move):
                 faults = self.faults()
-                self.take(move, prepared, faults[0].message if faults else wording.SUITS_THE_HOST)
+                speeds = (
+                    estimate_graph(own.npu, self._stager.chip).measures
+                    for own in (self._stager.prepared(self.settings), prepared)
+                )
+                self.take(move, prepared, faults[0].message if faults else wording.for_speed(*speeds))
 
     def feed_as_the_labels_say(self) -> None:
         """Only labels can show that another feed is right, since a model's own confidence misleads."""

@@ -49,7 +49,7 @@ TASK = Task(
     unit="a point of mask AP",
     labelled=Measure(lambda _: AveragePrecision("mask AP", own_likeness)),
     truth=_labelled_masks,
-    agreement=agreement("mask agreement", own_likeness, per_point=8),
+    agreement=agreement("mask agreement", own_likeness, per_point=10),
     checks=[agreement("the boxes", box_likeness), *checks()],
     lifeless=finds_nothing,
     distance=distance,

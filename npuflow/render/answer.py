@@ -1,0 +1,48 @@
+"""What a report says first: whether it passed, what was changed, and the one next step."""
+
+from dataclasses import dataclass
+
+from npuflow.render.summary import Row
+from npuflow.report import GateResult, Report, Verdict
+from npuflow.request.preprocessing import describe_scaling
+
+_TONES = {"good": "good", "unknown": "info", "doubtful": "warning", "broken": "error"}
+_SAID_BY_THE_VERDICT = "verdict"
+
+
+@dataclass(frozen=True)
+class Answer:
+    sentence: str
+    tone: str
+    next_step: str | None = None
+    command: str | None = None
+
+
+def answer_of(verdict: Verdict | None, gates: list[GateResult]) -> Answer | None:
+    """A failed gate comes before a verdict that would look like success."""
+    failed = [gate for gate in gates if not gate.passed]
+    if failed and not (verdict and verdict.state == "broken") and failed[0].gate != _SAID_BY_THE_VERDICT:
+        reasons = "; ".join(f"{gate.gate}: {gate.message}" for gate in failed)
+        sentence = f"Failed its gate{'s' * (len(failed) > 1)} {reasons}."
+        if verdict and verdict.state != "good" and verdict.next_step:
+            return Answer(sentence, "error", verdict.next_step, verdict.command)
+        return Answer(sentence, "error", "Change the model or its settings, or the limit if it is no longer wanted.")
+    if verdict is None:
+        return None
+    return Answer(verdict.summary, "error" if failed else _TONES[verdict.state], verdict.next_step, verdict.command)
+
+
+def changes(report: Report) -> list[Row]:
+    """What npuflow chose for the user. Whatever changes how the model is fed or read comes first."""
+    interface, feeds, others = [], [], []
+    for run in report.runs or [report]:
+        about = f"{run.name}: " * bool(report.runs)
+        choices = run.search.choices if run.search and run.search.mode != "advise" else []
+        interface += [("Changed", about + item.what) for item in choices if item.interface]
+        if names := [item.name for item in choices if not item.interface]:
+            others.append(("Changed", f"{about}It is quantized with {' and '.join(names)}."))
+        others += [("Why", about + item.why) for item in choices[:1]]
+        for fed in run.preprocessing:
+            if fed.origins.get("scaling") == "family" and (fed.norm, fed.mean, fed.color) != ("yolo", None, "rgb"):
+                feeds.append(("Feed it", f"{about}{fed.color.upper()}, {describe_scaling(fed)}, as its family is fed."))
+    return interface + feeds + others
