@@ -14,6 +14,8 @@ from npuflow.commands.example import write_example
 from tests.children import ForkedWithPyTorch, InThisProcess
 from tests.support import COMMAND, ROOT, SHARED, need
 
+pytest_plugins = ["tests.device_support"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )

@@ -1,7 +1,6 @@
 """`run` and `package`, with the stand-in toolchain and the double of Kneron PLUS. No real device is involved."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -13,67 +12,11 @@ from PIL import Image
 
 import npuflow
 from npuflow.runtime.boxes import overlaps
-from npuflow.runtime.device.usb import DEVICE_ERRORS
+from npuflow.runtime.device.plus import DEVICE_ERRORS
 from npuflow.runtime.model import Model
+from tests.device_support import GREEN, PLUS, RED, colour_build, infer, top_classes
 from tests.support import HOSTILE, ROOT, cli, cli_json, need, run_model, save
 from tests.test_scoring import colour_model, colour_pictures
-
-PLUS = ROOT / "tests/standin/plus"
-RED, GREEN = "calib/0/0.png", "calib/1/1.png"
-
-
-@pytest.fixture
-def plug_in(tmp_path, monkeypatch):
-    """Plugs in a double that runs a build's prepared model, as its NEF would."""
-
-    def plug(build="out", layout="4W4C8B", radix=None, device=None, **settings):
-        report = npuflow.read_report(build)
-        inputs = [
-            {"layout": layout, "radix": item.radix if radix is None else radix} for item in report.quantization.inputs
-        ]
-        chip = int(report.target[3:])
-        model = {"id": 32768, "onnx": str(Path(build, report.artifacts["model"]).absolute()), "inputs": inputs}
-        config = {"devices": [{"chip": chip, "port": 13} | (device or {})], "models": [model], "nef_chip": chip}
-        (tmp_path / "kp.json").write_text(json.dumps(config | {"log": str(tmp_path / "kp.log")} | settings))
-        (tmp_path / "kp.log").write_text("")
-        forget_kp()
-
-    def forget_kp():
-        for name in [name for name in sys.modules if name.split(".")[0] == "kp"]:
-            del sys.modules[name]
-
-    monkeypatch.setenv("KP_DOUBLE", str(tmp_path / "kp.json"))
-    monkeypatch.syspath_prepend(PLUS)
-    monkeypatch.setenv("PYTHONPATH", str(PLUS), prepend=os.pathsep)
-    for name in ("KL520/fw_scpu.bin", "KL520/fw_ncpu.bin", "KL630/kp_firmware.tar", "KL730/kp_firmware.tar"):
-        (tmp_path / "firmware" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "firmware" / name).write_text("firmware")
-    yield plug
-    forget_kp()
-
-
-def colour_build(target=720, **settings):
-    return npuflow.compile(colour_model(), target, "out", calib=colour_pictures("calib"), **settings)
-
-
-def top_classes(results):
-    return [result.classes[0].class_id for result in results.results]
-
-
-def infer(folder, *arguments, code=0):
-    """Runs a package where importing npuflow or onnx fails. The double needs onnx, so it is loaded first."""
-    script = (
-        "import sys, runpy; import kp._model; sys.modules.update(npuflow=None, onnx=None); "
-        "sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", script, f"{folder}/infer.py", *map(str, arguments)],
-        env=os.environ | {"PYTHONPATH": str(PLUS)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == code, done.stderr
-    return done
 
 
 def test_a_moved_build_runs_everywhere_and_says_where(in_place, plug_in):
@@ -103,6 +46,8 @@ def test_a_moved_build_runs_everywhere_and_says_where(in_place, plug_in):
         (730, "3.2.0", "4W4C8B", "tensorflow", "image"),
         (730, "3.2.0", "1W16C8B", "mean and std", "data"),
         (730, "3.2.0", "16W1C8BHL", "yolo", "data"),
+        (730, "3.2.0", "RAW_FLOAT", "yolo", "data"),
+        (720, "3.2.0", "16W1C8B", "yolo", "data"),
     ],
 )
 def test_each_chip_and_layout_gives_the_float_values(in_place, plug_in, chip, version, layout, norm, method):
@@ -112,7 +57,7 @@ def test_each_chip_and_layout_gives_the_float_values(in_place, plug_in, chip, ve
     weights = {name: random.standard_normal((4, 3, 1, 1)) for name in "wv"}
     model = save(body, "float[1,3,8,10] x", "a, b, c", **weights)
     scaling = {"mean": [0.5, 0.4, 0.5], "std": [0.3, 0.3, 0.2]} if norm == "mean and std" else {"norm": norm}
-    npuflow.compile(model, chip, "out", calib=colour_pictures("calib", 6), task="none", **scaling)
+    npuflow.compile(model, chip, "out", calib=colour_pictures("calib", 6), task="none", auto=False, **scaling)
     radix = {"kneron": 8, "mean and std": 5}.get(norm, 7)
     plug_in(layout=layout, radix=radix, version=version, device={"firmware": "KDP2 Loader"} if chip != 720 else {})
     assert npuflow.run("out", RED, "device", on="device", firmware="firmware").device.inference == method
@@ -127,11 +72,12 @@ def test_each_chip_and_layout_gives_the_float_values(in_place, plug_in, chip, ve
 def test_outputs_that_cannot_be_told_apart_are_refused(in_place, plug_in):
     body = "a = Conv(x, w) b = Conv(x, v)"
     model = save(body, "float[1,3,8,8] x", "a, b", w=np.ones((4, 3, 1, 1)), v=np.full((4, 3, 1, 1), 1.0001))
-    npuflow.compile(model, 720, "out", calib=colour_pictures("calib", 6), task="none")
-    plug_in(version="2.3.0")
-    assert "output" in cli("run", "out", RED, "--on", "device", code=1).stderr
-    plug_in(version="3.2.0")
-    assert npuflow.run("out", RED, on="device").results[0].outputs.keys() == {"a", "b"}
+    for chip in (520, 720):
+        npuflow.compile(model, chip, str(chip), calib=colour_pictures("calib", 6), task="none", auto=False)
+    plug_in("520")
+    assert "cannot be told" in cli("run", "520", RED, "--on", "device", code=1).stderr
+    plug_in("720")
+    assert npuflow.run("720", RED, on="device").results[0].outputs.keys() == {"a", "b"}
 
 
 def test_each_failure_has_its_cause_and_the_device_is_let_go(in_place, plug_in, monkeypatch):
@@ -151,6 +97,44 @@ def test_each_failure_has_its_cause_and_the_device_is_let_go(in_place, plug_in, 
         assert words in cli("run", "out", RED, "--on", "device", code=3).stderr
     monkeypatch.delenv("PYTHONPATH")
     assert "PyPI" in cli("run", "out", RED, "--on", "device", code=3, process=True).stderr
+
+
+def test_the_faults_of_the_real_library_do_no_harm(in_place, plug_in):
+    colour_build()
+    npuflow.package("out", "package")
+    on_device = "run", "out", RED, "--on", "device"
+    plug_in(fail={"connect_devices": 28})
+    assert "udev" in cli(*on_device, code=3, process=True).stderr and "udev" in infer("package", RED, code=3).stderr
+    plug_in()
+    for done in (cli(*on_device, "--json", process=True), infer("package", RED, "--json")):
+        assert json.loads(done.stdout)["on"] == "device" and "[Warning]" in done.stderr
+    plug_in(fail={"load_model_from_file": 139})
+    assert "code 139" in cli(*on_device, code=1).stderr
+    for failing in ({}, {"connect_devices": 24}):
+        plug_in(device={"firmware": "KDP2 Loader"}, fail=failing)
+        assert "--firmware" in cli(*on_device, code=3).stderr
+        assert top_classes(npuflow.run("out", GREEN, on="device", firmware="firmware")) == [1]
+
+
+def test_a_520_that_boots_from_usb_runs_again(in_place, plug_in):
+    colour_build(520)
+    plug_in(device={"firmware": "KDP2 Comp/U"})
+    assert top_classes(npuflow.run("out", RED, on="device")) == [0]
+    assert "--firmware" in cli("run", "out", RED, "--on", "device", code=1).stderr
+    assert top_classes(npuflow.run("out", GREEN, on="device", firmware="firmware")) == [1]
+
+
+@pytest.mark.parametrize(
+    ("chip", "shape", "figures"),
+    [(720, "1,3,8,9", {}), (720, "1,1,8,8", {}), (730, "1,3,4,8", {"axis": 2, "radix": [7, 6, 5, 4]})],
+    ids=["odd width", "one channel in 4W4C8B", "a scale for each row"],
+)
+def test_an_input_that_no_frame_can_fill_goes_as_data(in_place, plug_in, chip, shape, figures):
+    model = save("y = Conv(x, w)", f"float[{shape}] x", w=np.ones((2, int(shape[2]), 1, 1)))
+    npuflow.compile(model, chip, "out", calib=colour_pictures("calib", 6), task="none", auto=False)
+    plug_in(figures=figures)
+    device = npuflow.run("out", RED, on="device", firmware="firmware").device
+    assert device.inference == "data" and device.simulator_agreement_db > 15
 
 
 def test_kp_may_live_in_another_python(in_place, plug_in, monkeypatch):
@@ -174,9 +158,10 @@ def test_a_packaged_detector_finds_what_the_float_model_finds(in_place, plug_in,
         720,
         "out",
         calib=pictures[0].parent,
-        max_samples=8,
+        max_samples=4,
         cut="auto",
         score_samples=2,
+        auto=False,
     )
     npuflow.package("out", "package")
     plug_in(version="2.3.0")

@@ -71,7 +71,7 @@ def test_the_last_element_is_read_from_its_place(device, chip, layout, channels,
     send(bytes(filled.get(place, 0) for place in range(size)))
     output = first_output(kp, kp.inference.generic_data_inference_receive(group))
     assert output.ndarray[0, -1, -1, -1] == 2 * value
-    assert output.name == ("" if chip == 520 else "same")
+    assert output.name == ("same" if chip == 730 else "")
     with pytest.raises(kp.ApiKPException, match="TOO_LARGE_15"):
         send(bytes(size + 1))
 
@@ -100,7 +100,7 @@ def test_departures_from_the_manual_are_refused(device):
     kp, group = device(730, "8W1C16B")
     with pytest.raises(TypeError):
         kp.core.set_timeout(group, timeout=1)
-    with pytest.raises(kp.ApiKPException, match="code: 40"):
+    with pytest.raises(kp.ApiKPException, match="MODEL_40"):
         kp.core.load_model(group, b"nef")
     image = kp.GenericInputNodeImage(np.zeros((4, 4, 2), np.uint8))
     with pytest.raises(kp.ApiKPException, match="NOT_LOADED_35"):

@@ -67,7 +67,7 @@ KDP720 = Chip(
         frozenset({"Add", "Sub", "Mul", "Div", "Cast", "Exp", "Expand", "Gather", "Reshape", "Softmax", "Sqrt"})
         | {"Transpose", "InstanceNormalization", "LpNormalization"}
     ),
-    usb=UsbDevice(0x720, "KL720", largest_frame=(1022, 2046)),
+    usb=UsbDevice(0x720, "KL720", ("fw_scpu.bin", "fw_ncpu.bin"), largest_frame=(1022, 2046)),
     memory_limit=75 * MB,
     flash_limit=70 * MB,
     max_inputs=5,

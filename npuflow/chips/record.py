@@ -53,7 +53,7 @@ class UsbDevice:
     product_id: int
     firmware_folder: str
     firmware_files: tuple[str, ...] = ()
-    """What must be uploaded when only the loader runs; none for a chip that boots from flash."""
+    """What must be uploaded when only the loader runs."""
     always_needs_firmware: bool = False
     image_layouts: tuple[str, ...] = ("4W4C8B", "16W1C8B")
     """The input layouts that the device can fill from a frame of the input's own size."""

@@ -45,6 +45,10 @@ On = Annotated[
 ]
 Build = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder that `compile` wrote.")]
 BuildModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which model, when the build has several.")]
+Then = Annotated[
+    str | None,
+    typer.Option(metavar="BUILD2", help="Run this build, or this model of the same build, on each thing found."),
+]
 SnpeRuntime = Annotated[
     str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
 ]
@@ -65,7 +69,7 @@ _PANELS: dict[type[Settings], str] = {
     settings.RunOptions: "Toolchain (Kneron's compiler)",
     settings.DeviceOptions: "Device",
 }
-_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "planes", "per_input", "pin", "waive")
+_REPEATABLE = ("input_shape", "calib", "model_id", "wide_nodes", "planes", "per_input", "pin", "waive", "port")
 _GATES = ("min_fps", "max_drop", "fail_on", "waive")
 _METAVARS = {
     "input_shape": "SHAPE",
@@ -92,6 +96,7 @@ _METAVARS = {
     "min_fps": "FPS",
     "max_drop": "POINTS",
     "waive": "ID",
+    "port": "ID|all",
     "task": "TASK",
     "optimize": "0|1|2|3|4",
 }

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
-from npuflow.cli.flags import Build, BuildModel, Json, with_settings
+from npuflow.cli.flags import Build, BuildModel, Json, Then, with_settings
 from npuflow.cli.output import finish
 from npuflow.options import READING_SETTINGS, Options
 
@@ -14,6 +14,7 @@ def command(
     build: Build,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder to write.")],
     model: BuildModel = None,
+    then: Then = None,
     force: Annotated[bool, typer.Option("--force", help="Package it even though its verdict is broken.")] = False,
     as_json: Json = False,
     **flags: Any,
@@ -21,5 +22,5 @@ def command(
     """Write a folder that runs a finished build without npuflow."""
     from npuflow.render.results import show_package
 
-    package = npuflow.package(build, out, model=model, force=force, **flags)
+    package = npuflow.package(build, out, model=model, then=then, force=force, **flags)
     finish(package, lambda screen: show_package(screen, package), as_json, passed=True)

@@ -6,31 +6,41 @@ from typing import Any
 from npuflow.basics.errors import InputError
 from npuflow.basics.text import short_path
 from npuflow.report.results import Package
-from npuflow.stages.finished_build import open_build
 from npuflow.stages.package import refuse_if_broken, write_package
+from npuflow.stages.second_build import open_builds
 from npuflow.stages.where_to_run import parse_build_settings
 from npuflow.store.files import named_files
-from npuflow.store.input_log import InputLog
 from npuflow.store.output import REPORT, OutputFolder
 
 
 def package(
-    build: str | Path, out: str | Path, *, model: str | None = None, force: bool = False, **options: Any
+    build: str | Path,
+    out: str | Path,
+    *,
+    model: str | None = None,
+    then: str | Path | None = None,
+    force: bool = False,
+    **options: Any,
 ) -> Package:
     """A build whose verdict is `broken` is refused, unless `force` is set."""
     settings, _ = parse_build_settings(options)
-    opened = open_build(Path(build), model, settings, InputLog())
-    if not force:
-        refuse_if_broken(opened.whole)
+    opened, *second = open_builds(Path(build), model, then, settings)
+    for each in () if force else (opened, *second):
+        refuse_if_broken(each.whole)
     if Path(out, REPORT).exists():
         raise InputError(f"{out} holds a build, which a package would replace. Choose another --out.")
     inputs = filter(None, (settings.labels, settings.own_decoder and settings.own_decoder[0]))
     with OutputFolder(Path(out), inputs, packs=True) as folder:
         if folder.holds_nef and "nef" not in opened.whole.artifacts:
             raise InputError(f"{out} holds a package with a NEF, and this build has none. Choose another --out.")
-        simulated = write_package(opened, folder.staging)
+        simulated, without_c = write_package(opened, folder.staging, *second)
         files = sorted(named_files(folder.staging))
         notes = folder.commit()
     return Package(
-        dir=short_path(Path(out)), files=files, simulated=simulated, verdict=opened.whole.verdict, notes=notes
+        dir=short_path(Path(out)),
+        files=files,
+        simulated=simulated,
+        verdict=opened.whole.verdict,
+        without_c=without_c,
+        notes=notes,
     )

@@ -1,4 +1,4 @@
-"""`run`: a finished build on pictures or arrays, with its results decoded and drawn."""
+"""`run`: a finished build on pictures, arrays or video, with its results decoded and drawn."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -7,17 +7,16 @@ from typing import Any
 
 from npuflow.backends.device.backend import DeviceBackend
 from npuflow.backends.toolchain.backend import ToolchainBackend
-from npuflow.basics.errors import InputError, host_errors
-from npuflow.basics.progress import Event, Progress, silent
+from npuflow.basics.errors import InputError, NpuflowError, host_errors
+from npuflow.basics.progress import Progress, silent
 from npuflow.basics.text import listing
-from npuflow.calibration.source import readable_samples
-from npuflow.report.results import Results, SampleResult
-from npuflow.runtime.feed import Framing
-from npuflow.scoring.samples import run_samples
-from npuflow.stages.finished_build import open_build
+from npuflow.report.results import Results
+from npuflow.runtime.pipeline import Pipeline
+from npuflow.runtime.video import Video, is_video
 from npuflow.stages.run_files import ResultWriter, RunInputs
-from npuflow.stages.where_to_run import backend_for, parse_build_settings, runner_for
-from npuflow.store.input_log import InputLog
+from npuflow.stages.run_frames import FrameRun, host_times
+from npuflow.stages.second_build import open_builds
+from npuflow.stages.where_to_run import backend_for, npus_for, parse_build_settings, quick_place, runner_for
 
 
 def run(
@@ -28,21 +27,32 @@ def run(
     on: str | None = None,
     model: str | None = None,
     threshold: float | None = None,
+    then: str | Path | None = None,
+    frames: int | None = None,
+    keep_frames: bool = True,
     progress: Progress = silent,
     **options: Any,
 ) -> Results:
-    """`inputs` are pictures, arrays or folders of them. With `out`, each result is drawn or saved there."""
+    """`inputs` are pictures, arrays, folders of them, videos, `camera:0` or URLs. With `out`, results are drawn there.
+
+    Without `keep_frames`, the results of a video's frames go only to `out`, and memory does not grow.
+    An error that comes after some results has them as its `results`.
+    """
     settings, device = parse_build_settings(options)
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"--threshold is a score between 0 and 1, not {threshold:g}.")
-    opened = open_build(Path(build), model, settings, InputLog())
-    processing = opened.host.processing
-    threshold = processing.threshold if threshold is None else threshold
-    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | Path) else inputs)]
-    with closing(RunInputs(paths, processing)) as samples, ExitStack() as stack:
-        backend = backend_for(on, opened, settings, device, progress)
-        runner = runner_for(backend, opened, progress) if backend else opened.host.float_model()
-        writer = stack.enter_context(closing(ResultWriter(Path(out), samples.files, processing))) if out else None
+    if frames is not None and frames < 1:
+        raise InputError(f"--frames must be at least 1, not {frames}.")
+    builds = open_builds(Path(build), model, then, settings)
+    opened = builds[0]
+    sources = [inputs] if isinstance(inputs, str | Path) else inputs
+    videos = [source for source in sources if is_video(source)]
+    paths = [Path(source) for source in sources if not is_video(source)]
+    with closing(RunInputs(paths, opened.host.processing)) as samples:
+        if then and samples.has_arrays:
+            raise InputError("--then cuts each thing out of its picture, so it cannot run on arrays.")
+        backend = backend_for(quick_place(on) if videos or then else on, opened, settings, device, progress)
+        slow_runner = runner_for(backend, opened, progress) if backend and backend.is_slow else None
         document = Results(
             name=opened.model.report.name,
             target=opened.model.report.target,
@@ -50,19 +60,26 @@ def run(
             image=backend.toolchain.identity.label if isinstance(backend, ToolchainBackend) else None,
             task=opened.host.recognition.task,
             preprocessing=opened.host.preprocessing,
+            then=builds[1].model.report.name if then else None,
             results=[],
         )
-        readable = readable_samples(samples.load, range(len(samples.names)), document.skipped)
-        with closing(run_samples(processing, runner, readable)) as finished, host_errors():
-            for row, sample, outputs in finished:
-                progress(Event("run", "", row, len(samples.names)))
-                framing = sample.framing or Framing(processing.input_size)
-                result = processing.result_of(outputs, framing, threshold) if processing.task else None
-                files = writer.write(samples.names[row], sample, outputs, result) if writer else []
-                described = processing.describe(outputs, result, framing)
-                described |= {"image": files[0]} if files and "image" in described else {}
-                document.results.append(SampleResult(input=samples.names[row], files=files, **described))
-    if not document.results:
+        try:
+            with host_errors(), npus_for(backend, builds, progress) as npus, ExitStack() as stack:
+                second = Pipeline(builds[1].host.processing, npus[1]) if then else None
+                pipeline = Pipeline(opened.host.processing, npus[0], threshold, second)
+                read = [*samples.files, *map(Path, videos)]
+                writer = stack.enter_context(closing(ResultWriter(Path(out), read))) if out else None
+                work = FrameRun(pipeline, document, writer, progress)
+                work.samples(samples, slow_runner)
+                for source in videos:
+                    work.video(Video(source), frames, keep_frames)
+        except NpuflowError as error:
+            if document.results or any(video.frames for video in document.videos):
+                document.error = str(error)
+                vars(error)["results"] = document
+            raise
+    if not document.results and not document.videos:
         raise InputError(f"No input could be read. {listing(document.skipped)}.")
     document.device = backend.last_run if isinstance(backend, DeviceBackend) else None
+    document.host = host_times(pipeline, document, opened.model.report.performance.fps)
     return document

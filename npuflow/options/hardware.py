@@ -15,6 +15,15 @@ def _upper(value: object) -> object:
     return value.upper() if isinstance(value, str) else value
 
 
+def _ports(value: object) -> object:
+    listed = list(value) if isinstance(value, list | tuple) else [value]
+    if value is None or listed == ["all"]:
+        return value and "all"
+    if not all(str(port).isdecimal() for port in listed):
+        raise ValueError("give USB port ids, or all")
+    return listed
+
+
 # Not a Path, which drops the `./` that tells a file here from a program on PATH.
 Program = Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 
@@ -66,5 +75,5 @@ class DeviceOptions(Settings):
     """A Python that has Kneron's kp package, when this one has not."""
     firmware: Path | None = None
     """The firmware folder of Kneron PLUS, for chips that need it uploaded; otherwise KNERON_FIRMWARE."""
-    port: int | None = None
-    """The device's USB port id; by default the first free device of the build's chip."""
+    port: Annotated[list[int] | Literal["all"] | None, BeforeValidator(_ports)] = None
+    """A device's USB port id; by default the first free one. Repeat it, or say all, to share the frames."""

@@ -1,9 +1,10 @@
 """The script, the C header and the README of a package."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from npuflow.render.c.files import c_prefix
 from npuflow.render.markdown import markdown_text
 from npuflow.render.summary import preprocessing_text
 from npuflow.report import Report
@@ -48,8 +49,8 @@ def _c_list(values: Iterable[object]) -> str:
     return "{" + ", ".join(map(str, values)) + "}"
 
 
-def c_header(description: Mapping[str, Any], report: Report, whole: Report) -> str:
-    prefix = "MODEL_" + re.sub(r"\W", "_", description["name"], flags=re.ASCII).upper()
+def c_header(description: Mapping[str, Any], report: Report, whole: Report, declarations: str) -> str:
+    prefix = c_prefix(description)
     constants: dict[str, object] = {
         "ID": description["model_id"],
         "TARGET": _c_string(description["target"]),
@@ -81,7 +82,7 @@ def c_header(description: Mapping[str, Any], report: Report, whole: Report) -> s
     if description["labels"]:
         labels = (f"    {_c_string(label)}," for label in description["labels"])
         lines += [f"static const char *const {prefix}_LABELS[] = {{", *labels, "};", ""]
-    return "\n".join([*lines, "#endif", ""])
+    return "\n".join([*lines, *filter(None, [declarations]), "#endif", ""])
 
 
 def _input_constants(name: str, description: Mapping[str, Any], radixes: Mapping[str, int]) -> dict[str, Any]:
@@ -90,7 +91,16 @@ def _input_constants(name: str, description: Mapping[str, Any], radixes: Mapping
     if not image:
         return constants
     mode = description["device_modes"].get(name)
-    can_feed = bool(mode) and radixes.get(name) == mode["radix"]
+    usb = description["device"]
+    widest, highest = (usb and usb["largest_frame"]) or (image["columns"], image["rows"])
+    fits = (
+        usb
+        and usb["image_layouts"]
+        and image["columns"] % 2 == 0
+        and image["columns"] <= widest
+        and image["rows"] <= highest
+    )
+    can_feed = bool(mode and fits) and radixes.get(name) == mode["radix"]
     constants |= {
         "WIDTH": image["columns"],
         "HEIGHT": image["rows"],
@@ -105,14 +115,15 @@ def _input_constants(name: str, description: Mapping[str, Any], radixes: Mapping
     return constants | ({"NORMALIZE": mode["plus_name"]} if can_feed else {})
 
 
-def package_readme(description: Mapping[str, Any], report: Report) -> str:
-    files = description["files"]
-    needs = "numpy pillow" + (' "onnxruntime>=1.14"' if files.keys() & {"head", "tail", "simulated"} else "")
+def package_readme(
+    description: Mapping[str, Any], report: Report, without_c: Sequence[str], needs_onnxruntime: bool
+) -> str:
+    needs = '"numpy>=1.21.6" "pillow>=9.1"' + ' "onnxruntime>=1.14"' * needs_onnxruntime
     on_device = (
         f"It needs a {description['target']} on USB, and the `kp` wheel from Kneron's PLUS download, "
         "which is not on PyPI. "
         "If the device needs its firmware uploaded, name the download's folder with `--firmware`. "
-        "The device code follows Kneron's manual; it has not been tested on a real device."
+        "The device code has not been tested on a real device."
     )
     blocks = [
         f"# {markdown_text(description['name'])} for {description['target']}",
@@ -121,9 +132,14 @@ def package_readme(description: Mapping[str, Any], report: Report) -> str:
         else on_device,
         markdown_text(description["verdict"]["summary"]) if description["verdict"] else "",
         *(f"Input: {markdown_text(preprocessing_text(item))}." for item in report.preprocessing),
+        "Each thing that it finds goes through the model in `then/`." if "then" in description else "",
+        "It needs Python 3.7 or newer. For a video, `camera:0` or a stream's URL, also install `av` 10 or newer.",
         f"```sh\npip install {needs}\npython infer.py picture.jpg --json\npython infer.py picture.jpg --out drawn\n```",
-        '```python\nfrom infer import Model\n\nwith Model() as model:\n    print(model.infer("picture.jpg"))\n```',
+        '```python\nfrom infer import Model\n\nwith Model() as model:\n    print(model.infer("picture.jpg"))\n'
+        '    for result in model.stream("clip.mp4"):\n        print(result)\n```',
         "`model.json` describes the inputs, the outputs and the files with their checksums. "
         "`model.h` has the same constants for C, and `labels.txt` the class names.",
+        *map(markdown_text, without_c),
+        "" if without_c else "`model.c` decodes the NPU's outputs in C99, and `main.c` shows the calls to Kneron PLUS.",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,11 +1,12 @@
 """The results of `run` and `package` on the terminal."""
 
+from collections import Counter
 from pathlib import Path
 
-from npuflow.basics.text import command, listing
+from npuflow.basics.text import command, listing, plural
 from npuflow.render.screen import Screen
 from npuflow.render.summary import device_text, preprocessing_text
-from npuflow.report.results import Package, Results
+from npuflow.report.results import HostTimes, Package, Results, SampleResult, VideoRun
 
 _MOST_LINES = 12
 
@@ -19,14 +20,20 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
         "toolchain": f"the toolchain's simulator in {document.image}",
         "device": f"a {document.target} device",
     }
-    screen.paragraph("", f"{document.name} ran on {ran_on[document.on]}.")
+    screen.paragraph(
+        "", f"{document.name}{f' and then {document.then}' if document.then else ''} ran on {ran_on[document.on]}."
+    )
     for item in document.preprocessing:
         screen.paragraph("Input: ", preprocessing_text(item, len(document.preprocessing) > 1), "dim", indent=2)
     if document.task is None:
         screen.paragraph("", "Its task is not known, so nothing is decoded. Add --task or --decode.")
     if document.device:
         screen.paragraph("Device: ", device_text(document.device), "dim", indent=2)
-    for result in document.results:
+    if document.host:
+        screen.paragraph("Host: ", _host_text(document.host), "" if document.host.limit else "dim", indent=2)
+    for video in document.videos:
+        _show_video(screen, video)
+    for result in (result for result in document.results if result.frame is None):
         screen.gap()
         screen.line((result.input, "bold"))
         lines = result_lines(result.model_dump())
@@ -37,14 +44,36 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
     screen.gap()
     if document.skipped:
         screen.paragraph("Skipped: ", listing(document.skipped), "yellow", indent=2)
-    files = [str(folder / name) for result in document.results for name in result.files] if folder else []
+    written: list[SampleResult | VideoRun] = [*document.results, *document.videos]
+    files = [str(folder / name) for result in written for name in result.files] if folder else []
     screen.paragraph("", f"Wrote {listing(files)}." if files else "Add --out DIR to draw the results.", indent=2)
+
+
+def _host_text(host: HostTimes) -> str:
+    steps = {"prepare": "preparing", "tail": "the tail", "decode": "decoding", "then": "the second build"}
+    times = {step: getattr(host, f"{step}_ms") for step in steps}
+    text = ", ".join(f"{steps[step]} {time:.1f} ms" for step, time in times.items() if time is not None)
+    if not host.limit:
+        return f"{text} for each frame."
+    return (
+        f"{text} for each frame. This host is the limit: {steps[host.limit]} allows "
+        f"{1000 / times[host.limit]:.0f} FPS, and the NPU about {1000 / (host.npu_ms or 1):.0f}."
+    )
+
+
+def _show_video(screen: Screen, video: VideoRun) -> None:
+    screen.gap()
+    screen.line((video.input, "bold"))
+    dropped = f"; {video.dropped} more were dropped to keep up" if video.dropped else ""
+    screen.paragraph("  ", plural(video.frames, "frame") + (f" at {video.fps:.1f} FPS" if video.fps else "") + dropped)
+    for label, count in Counter(video.counts).most_common(_MOST_LINES):
+        screen.paragraph("  ", f"{label} in {plural(count, 'frame')}", most=1)
 
 
 def show_package(screen: Screen, package: Package) -> None:
     names = dict.fromkeys("".join(name.partition("/")[:2]) for name in package.files)
     screen.paragraph("", f"Wrote to {package.dir}: {', '.join(names)}", indent=2)
-    for note in package.notes:
+    for note in (*package.notes, *package.without_c):
         screen.paragraph("", note, "yellow")
     if package.simulated:
         screen.paragraph("", "It holds a simulated model and no NEF, so it runs on the host alone.")

@@ -215,7 +215,8 @@ def preprocessing_text(preprocessing: Preprocessing, named: bool = False) -> str
 def device_text(run: DeviceRun | None) -> str:
     if run is None:
         return ""
-    text = f"{figure(run.fps)} FPS measured over {plural(run.frames, 'frame')}, one at a time with USB"
+    text = f"{figure(run.fps)} FPS measured over {plural(run.frames, 'frame')}, with USB"
+    text += f", on {len(run.ports)} devices" if len(run.ports) > 1 else ""
     text += f" ({figure(run.npu_ms)} ms on the device)" if run.npu_ms else ""
     text += f"; the build estimates {figure(run.estimated_fps)} FPS for the NPU alone" if run.estimated_fps else ""
     if run.simulator_agreement_db is not None:

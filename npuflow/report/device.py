@@ -63,11 +63,13 @@ class DeviceRun(Part):
     """What was measured on a USB device."""
 
     port: int | None = None
+    ports: list[int] = Field(default_factory=list)
+    """Of all the devices that shared the frames."""
     inference: str
     """`image` when the device normalized the frames, and `data` when the host did."""
     frames: int
     fps: float | None = None
-    """One frame at a time, with USB and CPU time."""
+    """Over the time in which a frame was in flight, USB included."""
     npu_ms: float | None = None
     """The device's own figure for one inference."""
     estimated_fps: float | None = None

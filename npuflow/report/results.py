@@ -1,5 +1,7 @@
 """The documents of `run` and `package`."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from npuflow.report.accuracy import AccuracySource, ModelTask, Preprocessing, Verdict
@@ -22,6 +24,8 @@ class Detection(ScoredClass):
     """Rows of x and y: the outline of each part of a mask, or the corners of a turned box."""
     angle: float | None = None
     """In radians, clockwise about the box's centre."""
+    then: "Found | None" = None
+    """What the second build made of it."""
 
 
 class MaskClass(Part):
@@ -30,8 +34,9 @@ class MaskClass(Part):
     share: float
 
 
-class SampleResult(Part):
-    input: str
+class Found(Part):
+    """What a model made of one sample. Its task says which keys are filled."""
+
     detections: list[Detection] | None = None
     classes: list[ScoredClass] | None = None
     segments: list[MaskClass] | None = None
@@ -48,8 +53,40 @@ class SampleResult(Part):
     image_size: list[int] | None = None
     outputs: dict[str, list[int]] | None = None
     """For a model of unknown task: the shape of each output."""
+
+
+class SampleResult(Found):
+    input: str
+    frame: int | None = None
+    """Its place in a video, from 0."""
     files: list[str] = Field(default_factory=list)
     """What was written for it, relative to the output folder."""
+
+
+class VideoRun(Part):
+    input: str
+    frames: int = 0
+    dropped: int = 0
+    """Frames of a live source that were left out, because newer ones had come."""
+    fps: float | None = None
+    """From reading to writing, on this host."""
+    counts: dict[str, int] = Field(default_factory=dict)
+    """For each label, the frames in which it was detected or was the likeliest class."""
+    files: list[str] = Field(default_factory=list)
+
+
+class HostTimes(Part):
+    """The milliseconds of each step for one frame, on this host. On a device, the steps run side by side."""
+
+    prepare_ms: float | None = None
+    tail_ms: float | None = None
+    decode_ms: float | None = None
+    then_ms: float | None = None
+    """All the work of the second build, with its waits for the NPU."""
+    npu_ms: float | None = None
+    """What the host must keep up with: the device's own figure or else the build's, over the number of devices."""
+    limit: Literal["prepare", "tail", "decode"] | None = None
+    """The slowest step, where that is slower than the NPU. One frame alone cannot show it."""
 
 
 class Results(Document):
@@ -63,6 +100,12 @@ class Results(Document):
     results: list[SampleResult]
     skipped: list[str] = Field(default_factory=list)
     device: DeviceRun | None = None
+    then: str | None = None
+    """The name of the second build."""
+    videos: list[VideoRun] = Field(default_factory=list)
+    host: HostTimes | None = None
+    error: str | None = None
+    """Why the run ended early. The results are those that were done."""
 
 
 class Package(Document):
@@ -70,5 +113,7 @@ class Package(Document):
     files: list[str]
     simulated: bool
     verdict: Verdict | None
+    without_c: list[str] = Field(default_factory=list)
+    """For each model that has no `model.c`, why not."""
     notes: list[str] = Field(default_factory=list)
     """Which files were in the way, and where they are kept."""

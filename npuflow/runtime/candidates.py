@@ -14,7 +14,7 @@ from .feed import Framing
 from .results import Detections, OrientedBoxes
 
 NMS_IOU = 0.6
-_MOST_CANDIDATES = 5000
+MOST_CANDIDATES = 5000
 
 
 @dataclass
@@ -36,7 +36,7 @@ def select(found: Candidates, kind: type[Detections], framing: Framing, least: f
         raise HostError(f"The task {kind.task} needs {kind.column!r} beside the boxes, and the decoder gives none.")
     rows, class_ids = np.divmod(np.flatnonzero(found.scores > least), found.scores.shape[1])
     scores = found.scores[rows, class_ids].astype(np.float32)
-    order = np.argsort(-scores, kind="stable")[:_MOST_CANDIDATES]
+    order = np.argsort(-scores, kind="stable")[:MOST_CANDIDATES]
     rows, class_ids, scores = rows[order], class_ids[order], scores[order]
     boxes = np.nan_to_num(found.boxes[rows].astype(np.float32), posinf=0, neginf=0)
     if found.overlap >= 1 or not len(rows):

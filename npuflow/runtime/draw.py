@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import singledispatch
 from pathlib import Path
+from typing import Sequence, Tuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -41,19 +42,36 @@ _LIMBS = (
 )  # fmt: skip
 
 
-def drawings(picture: Image.Image, result: Result, processing: Processing, framing: Framing) -> dict[str, Image.Image]:
+SecondResults = Sequence[Tuple[Result, Processing]]
+"""For each detection, what a second model made of it."""
+
+
+def drawings(
+    picture: Image.Image, result: Result, processing: Processing, framing: Framing, then: SecondResults = ()
+) -> dict[str, Image.Image]:
     """The files that show a result, by the endings of their names. The drawn picture is the first."""
-    files = {".png" if isinstance(result, Picture) else ".jpg": draw(picture, result, processing, framing)}
+    files = {".png" if isinstance(result, Picture) else ".jpg": draw(picture, result, processing, framing, then)}
     if isinstance(result, ClassMap):
         mask = result.in_picture(framing).mask
         files[".mask.png"] = Image.fromarray(mask.astype(np.uint8 if mask.max() < 255 else np.uint16))
     return files
 
 
-def draw(picture: Image.Image, result: Result, processing: Processing, framing: Framing) -> Image.Image:
+def draw(
+    picture: Image.Image, result: Result, processing: Processing, framing: Framing, then: SecondResults = ()
+) -> Image.Image:
     """A copy of the picture with the result on it."""
     canvas = _Canvas(picture.convert("RGB"), processing, framing)
     _paint(result, canvas)
+    for (second, reader), box in zip(then, result.boxes.tolist() if isinstance(result, Detections) else ()):
+        canvas.label = reader.label
+        if isinstance(second, Keypoints):
+            canvas.points(second.points, max(box[2] - box[0], box[3] - box[1]))
+        elif isinstance(second, Detections):
+            _paint(second, canvas)
+        elif isinstance(second, (Classes, Text, Values)) and len(then) <= _CROWD:
+            line = result_lines(second.describe(reader.label, framing))[0]
+            canvas.write(line, box[0], min(box[3], picture.height - canvas.height - 4), 1)
     return canvas.picture
 
 

@@ -8,7 +8,7 @@ import io
 import json
 import os
 from pathlib import Path
-from typing import Iterable
+from typing import Iterable, Iterator
 
 from PIL import Image
 
@@ -30,22 +30,37 @@ class DrawnFiles:
             self._digests = dict(json.loads((folder / _LEDGER).read_bytes())["files"])
 
     def write(self, wanted: str, picture: Image.Image) -> str:
+        with self.writing(wanted) as path:
+            path.write_bytes(encoded(picture, path.name))
+        return path.name
+
+    @contextlib.contextmanager
+    def writing(self, wanted: str) -> Iterator[Path]:
         """A file of the user's keeps its name, and ours takes the next: `a-2.jpg`."""
         stem, suffix = os.path.splitext(wanted)
-        name, number = wanted, 1
-        while not self._is_free(self._folder / name):
+        path, number = self._folder / wanted, 1
+        while not self._is_free(path):
             number += 1
-            name = f"{stem}-{number}{suffix}"
-        content = encoded(picture, name)
+            path = self._folder / f"{stem}-{number}{suffix}"
         self._folder.mkdir(parents=True, exist_ok=True)
-        (self._folder / name).write_bytes(content)
-        self._reserved.add(os.path.realpath(self._folder / name).lower())
-        self._digests[name] = hashlib.sha256(content).hexdigest()
-        (self._folder / _LEDGER).write_text(json.dumps({"schema_version": 2, "files": self._digests}), encoding="utf-8")
-        return name
+        self._reserved.add(os.path.realpath(path).lower())
+        try:
+            yield path
+        finally:
+            if path.is_file():
+                self._digests[path.name] = file_digest(path)
+                ledger = json.dumps({"schema_version": 2, "files": self._digests})
+                (self._folder / _LEDGER).write_text(ledger, encoding="utf-8")
 
     def _is_free(self, path: Path) -> bool:
         if os.path.realpath(path).lower() in self._reserved or path.is_symlink():
             return False
-        ours = path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == self._digests.get(path.name)
-        return ours or not path.exists()
+        return not path.exists() or (path.is_file() and file_digest(path) == self._digests.get(path.name))
+
+
+def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()

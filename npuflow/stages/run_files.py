@@ -1,25 +1,27 @@
 """The files that `run` reads, and those that it writes."""
 
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from npuflow.basics.errors import InputError
 from npuflow.basics.text import plain_name, short_path
 from npuflow.calibration.arrays import ArrayReader, Loader
 from npuflow.calibration.files import ARRAY_SUFFIXES, sample_files
 from npuflow.calibration.images import read_picture
-from npuflow.calibration.source import Sample, load_picture
-from npuflow.ir.runtime import Feed
-from npuflow.runtime.draw import drawings, picture_name
-from npuflow.runtime.drawn_files import encoded
+from npuflow.runtime.draw import picture_name
+from npuflow.runtime.drawn_files import encoded, file_digest
+from npuflow.runtime.errors import UnreadablePictureError
+from npuflow.runtime.frames import Frame
 from npuflow.runtime.processing import Processing
-from npuflow.runtime.results import Result
 from npuflow.store.input_log import InputLog
 from npuflow.store.ownership import DRAWN_LEDGER, OwnFiles
 
@@ -30,9 +32,10 @@ class RunInputs:
     def __init__(self, paths: Sequence[Path], processing: Processing) -> None:
         self._processing = processing
         self._readers = {item["name"]: ArrayReader() for item in processing.description["inputs"]}
-        self._loaders: list[Callable[[], Sample]] = []
+        self._loaders: list[Callable[[], Frame]] = []
         self.names: list[str] = []
         self.files: list[Path] = []
+        self.has_arrays = False
         for path in paths:
             if not path.exists():
                 raise InputError(f"{path} does not exist. Check the path.")
@@ -46,8 +49,16 @@ class RunInputs:
             else:
                 self._add_picture(file)
 
-    def load(self, row: int) -> Sample:
-        return self._loaders[row]()
+    def frames(self, skipped: list[str]) -> Iterator[Frame]:
+        """An unreadable picture is added to `skipped` and passed over."""
+        for name, load in zip(self.names, self._loaders, strict=True):
+            try:
+                yield replace(load(), name=name)
+            except UnreadablePictureError as error:
+                skipped.append(f"{name} ({error})")
+
+    def picture(self, name: str) -> Image.Image | None:
+        return self._loaders[self.names.index(name)]().picture
 
     def close(self) -> None:
         for reader in self._readers.values():
@@ -58,11 +69,12 @@ class RunInputs:
             raise InputError(
                 f"This model does not take one picture. Give it .npy or .npz arrays for {', '.join(self._readers)}."
             )
-        ((name, form),) = self._processing.formats.items()
+        (form,) = self._processing.formats.values()
         self.names.append(short_path(file))
-        self._loaders.append(partial(load_picture, file, name, form, InputLog()))
+        self._loaders.append(lambda: Frame(read_picture(file, form.bit_depth, InputLog())))
 
     def _add_arrays(self, file: Path) -> None:
+        self.has_arrays = True
         inputs = self._processing.description["inputs"]
         columns = [
             self._readers[item["name"]].loaders(file, item["name"], tuple(item["shape"]), list(self._readers))
@@ -71,9 +83,9 @@ class RunInputs:
         if len(set(map(len, columns))) > 1:
             raise InputError(f"{file} holds a different number of samples for each input.")
 
-        def load(row: Sequence[Loader]) -> Sample:
-            return Sample(
-                {
+        def load(row: Sequence[Loader]) -> Frame:
+            return Frame(
+                feed={
                     item["name"]: np.ascontiguousarray(loader(), item["dtype"])
                     for item, loader in zip(inputs, row, strict=True)
                 }
@@ -85,25 +97,31 @@ class RunInputs:
 
 
 class ResultWriter:
-    def __init__(self, folder: Path, inputs: Iterable[Path], processing: Processing) -> None:
+    def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
         self._files = OwnFiles(folder, DRAWN_LEDGER, inputs)
         self._written: set[str] = set()
-        self._processing = processing
         self._taken: set[str] = set()
 
-    def write(self, input_name: str, sample: Sample, outputs: Feed, result: Result | None) -> list[str]:
-        """A drawn picture, and for a segmenter its mask too. Where there is nothing to draw on, the outputs."""
-        stem = picture_name(sample.path or Path(input_name), self._taken)
-        if result is None or sample.path is None or sample.framing is None:
+    def write(self, frame: Frame, drawn: Mapping[str, Image.Image]) -> list[str]:
+        """A drawn picture, and for a segmenter its mask too. Where nothing was drawn, the outputs."""
+        stem = picture_name(Path(frame.name), self._taken)
+        if not drawn:
             arrays: dict[str, Any] = {
-                plain_name(name) + "_" * (name == "file"): values for name, values in outputs.items()
+                plain_name(name) + "_" * (name == "file"): values for name, values in frame.outputs.items()
             }
             packed = io.BytesIO()
             np.savez(packed, **arrays)
             return [self._save(f"{stem}.outputs.npz", packed.getvalue())]
-        picture = read_picture(sample.path, next(iter(self._processing.formats.values())).bit_depth, InputLog())
-        shown = drawings(picture, result, self._processing, sample.framing)
-        return [self._save(stem + ending, encoded(drawn, ending)) for ending, drawn in shown.items()]
+        return [self._save(stem + ending, encoded(picture, ending)) for ending, picture in drawn.items()]
+
+    @contextmanager
+    def writing(self, wanted: str) -> Iterator[Path]:
+        """For a file that grows as the frames come."""
+        path = self._files.folder / self._save(wanted, b"")
+        try:
+            yield path
+        finally:
+            self._files.digests[path.name] = file_digest(path)
 
     def close(self) -> None:
         if self._written:

@@ -1,6 +1,9 @@
 """What runs a finished build: the float model, a simulator, or a device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 from npuflow.backends.base import RunsModels
@@ -10,9 +13,10 @@ from npuflow.backends.toolchain.backend import ToolchainBackend
 from npuflow.backends.toolchain.locate import locate, toolchain_python, wanted_image
 from npuflow.basics.errors import InputError, ToolchainUnavailableError, suggest
 from npuflow.basics.progress import Progress
-from npuflow.ir.runtime import Runner
+from npuflow.ir.runtime import Feed, Runner
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options, parse_options
 from npuflow.report.accuracy import AccuracySource
+from npuflow.runtime.pipeline import Npu
 from npuflow.stages.finished_build import OpenBuild
 
 
@@ -28,12 +32,7 @@ def backend_for(
     if chosen == "simulator":
         return SimulatorBackend()
     if chosen == "device":
-        if not (nef := build.nef()):
-            raise InputError(
-                f"{build.model.folder} has no NEF, which a device needs. Compile it with the toolchain, "
-                "or use --on simulator."
-            )
-        return DeviceBackend(nef, device)
+        return DeviceBackend(_nef_of(build), device)
     if not build.model.file("bie"):
         raise InputError(
             f"{build.model.folder} has no BIE, because the toolchain did not build it. Use --on simulator."
@@ -62,6 +61,40 @@ def runner_for(backend: RunsModels, build: OpenBuild, progress: Progress) -> Run
             "or compile with --backend simulator."
         )
     return runner
+
+
+def quick_place(where: str | None) -> str:
+    """Where video and --then run."""
+    if where == "toolchain":
+        raise InputError(
+            "The toolchain's simulator takes seconds for each frame, so it runs neither video nor --then. "
+            "Use --on device, simulator or float."
+        )
+    return where or "simulator"
+
+
+@contextmanager
+def npus_for(backend: RunsModels | None, builds: Sequence[OpenBuild], progress: Progress) -> Iterator[list[Npu]]:
+    if isinstance(backend, DeviceBackend):
+        with backend.connected([(build.model, _nef_of(build)) for build in builds], progress) as npus:
+            yield npus
+        return
+    runners = [runner_for(backend, build, progress) if backend else build.host.float_model() for build in builds]
+    yield [Npu.on_host(partial(_run_one, runner)) for runner in runners]
+
+
+def _run_one(runner: Runner, feed: Feed) -> Feed:
+    (outputs,) = runner.run_all([feed])
+    return outputs
+
+
+def _nef_of(build: OpenBuild) -> Path:
+    if not (nef := build.nef()):
+        raise InputError(
+            f"{build.model.folder} has no NEF, which a device needs. Compile it with the toolchain, "
+            "or use --on simulator."
+        )
+    return nef
 
 
 def parse_build_settings(options: Mapping[str, Any], *also: str) -> tuple[Options, DeviceOptions]:

@@ -2,7 +2,9 @@
 
 import subprocess
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -26,11 +28,13 @@ serve()
 
 
 class DeviceInOtherPython:
-    """It stands for the runtime's `Device`, and runs that very class in the other Python."""
+    """It stands for the runtime's `DevicePool`, and runs that very class in the other Python."""
 
     def __init__(self, python: str, request: Mapping[str, Any]) -> None:
         self._python = python
         self._request = request
+        self._asking = threading.Lock()
+        self._listener = ThreadPoolExecutor(1)
 
     def __enter__(self) -> Self:
         self._output = tempfile.TemporaryFile()
@@ -47,29 +51,44 @@ class DeviceInOtherPython:
             self._output.close()
             raise NoDeviceError(f"Cannot run {self._python}: {error.strerror}. Check --device-python.") from error
         try:
-            self._ask(self._request, {}, NoDeviceError)
+            self.ports: list[int] = self._ask(self._request, {}, NoDeviceError).result()[0]["ports"]
         except BaseException:
             self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(OSError, ValueError, subprocess.TimeoutExpired):
-            self._process.communicate(timeout=_GOODBYE_SECONDS)
+        assert self._process.stdin and self._process.stdout
+        with suppress(OSError):
+            self._process.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_GOODBYE_SECONDS)
         self._process.kill()
         self._process.wait()
+        self._listener.shutdown()
+        self._process.stdout.close()
         self._output.close()
 
-    def run(self, feed: Feed) -> Feed:
-        return self._ask({}, feed, DeviceError)[1]
+    def start(self, feed: Feed, model: int = 0) -> Callable[[], Feed]:
+        answer = self._ask({"model": model}, feed, DeviceError)
+        return lambda: answer.result()[1]
 
     def statistics(self) -> dict[str, Any]:
-        return self._ask({}, {}, DeviceError)[0]
+        figures = self._ask({}, {}, DeviceError).result()[0]
+        return {key: value for key, value in figures.items() if key != "names"}
 
-    def _ask(self, header: Mapping[str, Any], arrays: Feed, if_it_dies: type[HostError]) -> tuple[dict[str, Any], Feed]:
-        assert self._process.stdin and self._process.stdout
-        with suppress(OSError):  # then its answer, or its last words, say why
-            send_message(self._process.stdin, header, arrays)
+    def _ask(
+        self, header: Mapping[str, Any], arrays: Feed, if_it_dies: type[HostError]
+    ) -> Future[tuple[dict[str, Any], Feed]]:
+        """Answers come in the order of the questions."""
+        assert self._process.stdin
+        with self._asking:
+            with suppress(OSError):  # then its answer, or its last words, say why
+                send_message(self._process.stdin, header, arrays)
+            return self._listener.submit(self._answer, if_it_dies)
+
+    def _answer(self, if_it_dies: type[HostError]) -> tuple[dict[str, Any], Feed]:
+        assert self._process.stdout
         answer = receive_message(self._process.stdout)
         if answer is None:
             code = self._process.wait()

@@ -21,6 +21,8 @@ class NpuInput:
     gains: Array
     """scale x 2^radix: one figure, or one for each channel."""
     strides: Sequence[int] | None
+    axis: int = 1
+    """What several gains run along."""
 
     @classmethod
     def of(cls, node: Any) -> NpuInput:
@@ -31,16 +33,23 @@ class NpuInput:
         version = getattr(shape_info, "version", None)
         is_strided = shape_info is not None and str(getattr(version, "name", version)).endswith("2")
         layout = node.data_layout.name.replace("KP_MODEL_TENSOR_DATA_LAYOUT_", "")
-        return cls(
-            node.name or "", layout, gains, list(shape_info.v2.stride_npu) if shape_info and is_strided else None
-        )
+        if shape_info and is_strided:
+            return cls(node.name or "", layout, gains, list(shape_info.v2.stride_npu), parameters.quantized_axis)
+        return cls(node.name or "", layout, gains, None)
 
 
 def pack_for_npu(values: Array, node: NpuInput, row_block: int | None) -> bytes:
     """Quantize a tensor and lay it out as the NPU reads it. `row_block` is for the first generation's one layout."""
+    if node.layout == "RAW_FLOAT":
+        floats = values.astype("<f4")
+        return bytes((_by_strides(floats, node) if node.strides else floats).tobytes())
     wide = "HL" in node.layout or "16B" in node.layout
     limit = 2 ** (15 if wide else 7)
-    gains = node.gains.reshape([-1] + [1] * (values.ndim - 2)) if node.gains.size > 1 else node.gains[0]
+    gains = (
+        node.gains.reshape([-1] + [1] * (values.ndim - 1 - node.axis % values.ndim))
+        if node.gains.size > 1
+        else node.gains[0]
+    )
     whole = np.clip(np.rint(values * gains), -limit, limit - 1).astype(np.int16)
     flat = _by_strides(whole, node) if node.strides else _in_blocks(whole, node.layout, row_block)
     if not wide:
@@ -80,6 +89,6 @@ def _by_strides(whole: Array, node: NpuInput) -> Array:
         group = max(span for axis, span in enumerate(spans) if axis != channel_axis)
         places = places + indices[channel_axis] // 16 * (group - 16)
         size = max(size, -(-whole.shape[channel_axis] // 16) * group)
-    flat = np.zeros(size, np.int16)
+    flat = np.zeros(size, whole.dtype)
     flat[places] = whole
     return flat

@@ -7,14 +7,15 @@ import json
 import os
 import struct
 import sys
-from pathlib import Path
-from typing import IO, Any, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import IO, Any, Callable, Mapping
 
 import numpy as np
 
 from ..arrays import Feed
 from ..errors import HostError
-from .usb import Device
+from .pool import DevicePool
 
 
 def send_message(pipe: IO[bytes], header: Mapping[str, Any], arrays: Feed) -> None:
@@ -42,10 +43,26 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # kp's native library prints
     request, _ = receive_message(sys.stdin.buffer) or sys.exit()
+
+    def answer(work: Callable[[], tuple[Mapping[str, Any], Feed]]) -> None:
+        try:
+            send_message(answers, *work())
+        except HostError as error:
+            send_message(answers, {"error": str(error), "exit_code": error.exit_code}, {})
+        except Exception as error:  # the other side would wait for ever
+            send_message(answers, {"error": f"{type(error).__name__}: {error}", "exit_code": 1}, {})
+
+    def outputs(wait: Callable[[], Feed]) -> tuple[Mapping[str, Any], Feed]:
+        return {}, wait()
+
     try:
-        with Device(request["description"], Path(request["folder"]), request["firmware"], request["port"]) as device:
-            send_message(answers, {}, {})
-            for _, feed in iter(lambda: receive_message(sys.stdin.buffer), None):
-                send_message(answers, {} if feed else device.statistics(), device.run(feed) if feed else {})
+        pool = DevicePool(request["descriptions"], request["ports"], request["folder"], request["firmware"])
+        with pool, ThreadPoolExecutor(1) as answering:
+            send_message(answers, {"ports": pool.ports}, {})
+            for header, feed in iter(lambda: receive_message(sys.stdin.buffer), None):
+                if feed:
+                    answering.submit(answer, partial(outputs, pool.start(feed, header["model"])))
+                else:
+                    answering.submit(answer, lambda: (pool.statistics(), {}))
     except HostError as error:
         send_message(answers, {"error": str(error), "exit_code": error.exit_code}, {})

@@ -9,7 +9,7 @@ from ..results import Classes
 from .base import Evidence, Head, Match, Reading, are_scores, sum_to_one
 from .rows import read_row, rows_of
 
-_CLASSES_KEPT = 20
+CLASSES_KEPT = 20
 _IMAGENET_CLASSES = (1000, 1001)
 _FEWEST_TELLING_LOGITS = 20
 
@@ -48,7 +48,7 @@ def _decode(outputs: Feed, reading: Reading) -> Classes:
     if reading.layout.get("number"):
         return Classes(np.ones(1, np.float32), np.rint(values).astype(np.int64))
     are_shares = reading.layout.get("probabilities", values.min() >= 0 and abs(values.sum() - 1) < 0.05)
-    best = np.argsort(-values, kind="stable")[:_CLASSES_KEPT]
+    best = np.argsort(-values, kind="stable")[:CLASSES_KEPT]
     return Classes((values if are_shares else softmax(values))[best], best)
 
 

@@ -74,12 +74,25 @@ def _by_cell(array: Array, grid: tuple[int, int]) -> Array:
     return None
 
 
-def read_part(outputs: Feed, reading: Reading, role: str) -> Array:
+def part_levels(outputs: Feed, reading: Reading, role: str) -> list[Array]:
+    """A table for each of the part's outputs, with a row for each cell."""
     names = reading.layout[role]
     shapes = _shapes(reading.framing.input_size[::-1], reading.layout["strides"])
     if len(names) == 1:
-        return _by_cell(outputs[names[0]], (sum(rows * columns for rows, columns in shapes), 1))
-    return np.concatenate([_by_cell(outputs[name], shape) for name, shape in zip(names, shapes)])
+        shapes = [(sum(rows * columns for rows, columns in shapes), 1)]
+    return [_by_cell(outputs[name], shape) for name, shape in zip(names, shapes)]
+
+
+def read_part(outputs: Feed, reading: Reading, role: str, columns: slice = slice(None)) -> Array:
+    return np.concatenate([level[:, columns] for level in part_levels(outputs, reading, role)])
+
+
+def read_cells(outputs: Feed, reading: Reading, role: str, cells: Array) -> Array:
+    """Only these rows of a part, which are in rising order."""
+    levels = part_levels(outputs, reading, role)
+    starts = np.cumsum([0, *map(len, levels)])
+    chosen = np.split(cells, np.searchsorted(cells, starts[1:-1]))
+    return np.concatenate([level[rows - start] for level, rows, start in zip(levels, chosen, starts)])
 
 
 def passing(scores: Array, reading: Reading) -> tuple[Array, Array]:
@@ -104,13 +117,11 @@ def distance_boxes(centres: Array, distances: Array) -> Array:
 def decode_distributions(outputs: Feed, reading: Reading) -> Candidates:
     """Class scores, and for each side of a box the logits of its distance in cells."""
     layout = reading.layout
-    table = read_part(outputs, reading, "scores")
     first, bins = layout["first_class"], layout["bins"]
-    rows, scores = passing(table[:, first : first + layout["classes"]], reading)
+    rows, scores = passing(read_part(outputs, reading, "scores", slice(first, first + layout["classes"])), reading)
+    logits = read_cells(outputs, reading, "boxes", rows)
     if layout["boxes"] == layout["scores"]:
-        logits = table[rows, :first] if first else table[rows, layout["classes"] :]
-    else:
-        logits = read_part(outputs, reading, "boxes")[rows]
+        logits = logits[:, :first] if first else logits[:, layout["classes"] :]
     cells, strides = cells_of(rows, reading)
     distances = softmax(logits.reshape(-1, 4, bins)) @ np.arange(bins)
     return Candidates(distance_boxes(cells + layout["centre"], distances) * strides, scores)

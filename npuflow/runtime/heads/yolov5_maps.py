@@ -14,7 +14,7 @@ from ..boxes import corners
 from ..candidates import Candidates
 from ..feed import Framing
 from .base import Evidence, Head, Layout, Match, Reading, are_scores
-from .grids import cells_of, grid_parts, passing, read_part
+from .grids import cells_of, grid_parts, passing, read_cells, read_part
 
 _USUAL_ANCHORS = (
     [10, 13, 16, 30, 33, 23, 30, 61, 62, 45, 59, 119, 116, 90, 156, 198, 373, 326],  # YOLOv5
@@ -62,9 +62,10 @@ def _discord(evidence: Evidence, layout: Layout) -> float:
 
 def _decode(outputs: Feed, reading: Reading) -> Candidates:
     layout = reading.layout
-    table = read_part(outputs, reading, "maps").reshape(-1, 5 + layout["classes"])
-    rows, _ = passing(table[:, 4:5], reading)
-    table = sigmoid(table[rows]) if layout["logits"] else table[rows]
+    width = 5 + layout["classes"]
+    rows, _ = passing(read_part(outputs, reading, "maps", slice(4, None, width)).reshape(-1, 1), reading)
+    table = read_cells(outputs, reading, "maps", rows // 3).reshape(-1, 3, width)[np.arange(len(rows)), rows % 3]
+    table = sigmoid(table) if layout["logits"] else table
     cells, strides = cells_of(rows // 3, reading)
     anchors = 3 * np.searchsorted(layout["strides"], strides[:, 0]) + rows % 3
     sizes = (2 * table[:, 2:4]) ** 2 * np.reshape(layout["anchors"], (-1, 2))[anchors]

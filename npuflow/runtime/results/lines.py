@@ -15,10 +15,12 @@ def result_lines(described: Mapping[str, Any]) -> list[str]:
 def _detection(item: Mapping[str, Any]) -> str:
     line = f"{item['label']} {item['score']:.2f} at " + ", ".join(f"{side:.0f}" for side in item["box"])
     if item.get("angle") is not None:
-        return f"{line}, turned {math.degrees(item['angle']):.0f} degrees"
-    if item.get("keypoints"):
-        return f"{line}, with {len(item['keypoints'])} keypoints"
-    return line + ", with a mask" * bool(item.get("polygons"))
+        line += f", turned {math.degrees(item['angle']):.0f} degrees"
+    elif item.get("keypoints"):
+        line += f", with {len(item['keypoints'])} keypoints"
+    elif item.get("polygons"):
+        line += ", with a mask"
+    return f"{line}; then {result_lines(item['then'])[0]}" if item.get("then") else line
 
 
 def _point(number: int, point: list[float]) -> str:

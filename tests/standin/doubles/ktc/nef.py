@@ -1,12 +1,16 @@
 """Write NEFs in the documented layout. They hold no commands or weights, and run on nothing."""
 
 import json
+import math
 import struct
 import zlib
 
 import flatbuffers
 
 TARGETS = {"520": 0, "720": 1, "530": 2, "730": 3, "630": 4}
+# Each chip's own codes for 4W4C8B and 16W1C8B, which its inputs and its outputs get.
+_LAYOUTS = {"520": (16, 8), "720": (4, 5)}
+_LATER_LAYOUTS = (2, 4)
 _SCALARS = {"i": "Int32", "I": "Uint32", "f": "Float32", "b": "Int8", "B": "Uint8", "Q": "Uint64"}
 
 
@@ -41,9 +45,9 @@ def flat(root):
     return bytes(builder.Output())
 
 
-def _setup_tensor(name, shape, radix):
+def _setup_tensor(name, shape, radix, layout):
     padded = [*shape, 1, 1, 1][: max(4, len(shape))]
-    return {0: name, 1: ("I", 4), 2: ("i", padded), 3: ("i", shape), 4: {0: [{0: ("f", 1.0), 1: ("i", radix)}]}}
+    return {0: name, 1: ("I", layout), 2: ("i", padded), 3: ("i", shape), 4: {0: [{0: ("f", 1.0), 1: ("i", radix)}]}}
 
 
 def _kne_tensor(name, shape, radix):
@@ -72,11 +76,12 @@ def write_nef(platform, models, work_bytes=1000, encryption=0, scramble=False):
         base = 0x60000000 if platform == "520" else 0x80220000
         start, firmware = base + work_bytes, struct.pack("<I", len(models))
         for model in models:
-            setup = flat(
-                {slot: [_setup_tensor(*item) for item in model[side]] for slot, side in ((2, "inputs"), (3, "outputs"))}
-            )
+            sides = zip((2, 3), ("inputs", "outputs"), _LAYOUTS.get(platform, _LATER_LAYOUTS))
+            tensors = {slot: [_setup_tensor(*item, layout) for item in model[side]] for slot, side, layout in sides}
+            setup = flat({1: {1: ("i", TARGETS.get(platform, 99) + 1), 2: {}, 6: {}}, **tensors})
+            output_bytes = sum(math.prod(shape) for _, shape, _ in model["outputs"])
             at = start + len(body)
-            regions = (base, 0, base, 0, base, work_bytes, at, 0, at, 0, at, len(setup))
+            regions = (base, 0, base, max(output_bytes, 1), base, work_bytes, at, 0, at, 0, at, len(setup))
             firmware += struct.pack("<14I", model["id"], int(model["version"], 16), *regions)
             body += setup
         firmware += struct.pack("<3I", start + len(body), len(body), zlib.crc32(body))
@@ -88,6 +93,7 @@ def write_nef(platform, models, work_bytes=1000, encryption=0, scramble=False):
         4: ("i", encryption),
         5: "stand-in",
         6: "stand-in",
+        7: {},
     }
     header[10] = (
         f"<<{json.dumps([platform, models])}>>"  # the solution tag, so that the double can combine its own NEFs

@@ -59,6 +59,7 @@ def _check_limits(chip, info):
         require(info.img_width % 4 == 0, 108, "On 520 the width is a multiple of 4.")
         require(padding <= 127, 108, "520 pads by 127 at most.")
     if chip == 720:
+        require(info.img_width % 2 == 0, 23, "720 takes no frame of odd width.")
         require(padding <= 255, 108, "720 pads by 255 at most.")
         require(info.resized_img_width < 1023 and info.resized_img_height < 2047, 108, "Too large for 720.")
 

@@ -29,6 +29,8 @@ def dense_strides(shape):
 
 
 def strides_730(shape, layout):
+    if layout == "RAW_FLOAT":
+        return dense_strides(shape)
     _, channels, height, width = nchw(shape)
     columns, depth = _block(layout)
     if layout.endswith("_CH_COMPACT"):
@@ -76,6 +78,9 @@ def _places_in_blocks(chip, shape, layout):
 def decode(buffer, chip, shape, layout):
     """The integers in a buffer, in the ONNX shape."""
     expect(nchw(shape)[0] == 1, "The double takes batches of one.")
+    if layout == "RAW_FLOAT":
+        require(len(buffer) == 4 * np.prod(shape), 107, "RAW_FLOAT takes four bytes for each value.")
+        return np.frombuffer(buffer, "<f4").reshape(shape)
     places, count = _places_730(shape, layout) if chip == 730 else _places_in_blocks(chip, shape, layout)
     size = 2 * _round_up(count, 16) if "HL" in layout else 2 * count if "16B" in layout else count
     require(len(buffer) == size, 15 if len(buffer) > size else 107, f"{layout} takes {size} bytes, not {len(buffer)}.")

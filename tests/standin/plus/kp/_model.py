@@ -31,7 +31,7 @@ def _describe(index, name, shape, spec, chip):
         node.shape_onnx = list(shape)
         node.quantization_parameters = SimpleNamespace(quantized_fixed_point_descriptor_list=figures)
         return node
-    quantization = SimpleNamespace(quantized_axis=1, quantized_fixed_point_descriptor_list=figures)
+    quantization = SimpleNamespace(quantized_axis=spec.get("axis", 1), quantized_fixed_point_descriptor_list=figures)
     node.quantization_parameters = SimpleNamespace(v1=quantization)
     if chip == 730:
         info = SimpleNamespace(
@@ -83,6 +83,7 @@ class Model:
         feeds = {}
         for name, spec, values in zip(self.names, self.inputs, integers):
             radix, scale = _figures(spec)
-            factor = (scale * 2.0**radix).reshape([-1] + [1] * (values.ndim - 2))
+            factor = (scale * 2.0**radix).reshape([-1] + [1] * (values.ndim - 1 - spec.get("axis", 1)))
+            factor = 1 if spec.get("layout") == "RAW_FLOAT" else factor
             feeds[name] = (values / factor).astype(np.float32)
         return self.session.run(self.output_names, feeds)

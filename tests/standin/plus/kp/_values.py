@@ -1,11 +1,14 @@
 """The objects that a caller builds or holds."""
 
+import threading
 from collections import deque
 
 import numpy as np
 
 from ._calls import expect, list_of, typed
 from ._enums import ImageFormat, NormalizeMode, PaddingMode, ResizeMode, short
+
+INPUT_BUFFERS = 3
 
 
 class DeviceGroup:
@@ -14,6 +17,10 @@ class DeviceGroup:
         self._chip = devices[0]["chip"]
         self._firmware = devices[0].get("firmware", "KDP2 Comp/F")
         self._boots_from_usb = self._chip in (630, 730) or (self._chip == 520 and not self._firmware.endswith("/F"))
+        self._unplug_after = devices[0].get("unplug_after")
+        self._results = 0
+        self._free_at = 0
+        self._canned = {}
         self._connected = True
         self._has_timeout = False
         self._reboot()
@@ -24,6 +31,7 @@ class DeviceGroup:
         self._runs_firmware = not self._boots_from_usb and self._firmware.startswith("KDP2 Comp")
         self._models = {}
         self._pending = deque()
+        self._buffers = threading.Semaphore(INPUT_BUFFERS)
         self._profile = None
 
 

@@ -1,10 +1,11 @@
 """Devices, firmware and models. Each connection finds its device as KP_DOUBLE describes it."""
 
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
-from ._calls import api, expect, list_of, require, typed
-from ._config import IS_V3, VERSION, VERSION_TEXT, settings
+from ._calls import api, expect, list_of, require, typed, warn
+from ._config import IS_V3, VERSION, VERSION_TEXT, mark, plugged_in, settings
 from ._enums import ProductId, ResetMode, UsbSpeed
 from ._model import Model
 from ._values import DeviceGroup, connected
@@ -38,13 +39,13 @@ def scan_devices():
             usb_port_path=f"1-{device['port']}",
             firmware=device.get("firmware", "KDP2 Comp/F"),
         )
-        for device in settings().get("devices", [])
+        for device in plugged_in()
     ]
     return SimpleNamespace(device_descriptor_list=descriptors)
 
 
 def _connect(usb_port_ids, check):
-    present = {device["port"]: device for device in settings().get("devices", [])}
+    present = {device["port"]: device for device in plugged_in()}
     ports = list_of(usb_port_ids, int)
     if ports == [0]:
         ports = [port for port, device in present.items() if _is_free(device)][:1]
@@ -88,10 +89,11 @@ def _ready(device_group):
 
 
 def _start_firmware(group):
-    if group._boots_from_usb:
+    if group._boots_from_usb or not group._runs_firmware:
         group._reboot()
         group._runs_firmware = True
-    require(group._runs_firmware, 24, "This device boots from flash, and its flash has no firmware.")
+        with suppress(FileNotFoundError):
+            mark(group._ports[0], "loaded").unlink()
 
 
 @api
@@ -114,13 +116,16 @@ def load_firmware(device_group, scpu_fw_buffer, ncpu_fw_buffer):
 def _load(group, has_content):
     config = settings()
     require(_ready(group)._runs_firmware, 24, "Only the loader runs.")
-    require(not (group._models and group._boots_from_usb), 40, "A device that boots from USB takes one NEF.")
+    loaded = mark(group._ports[0], "loaded")
+    require(not (loaded.exists() and group._boots_from_usb), 40, "A device that boots from USB takes one NEF.")
     require(has_content, 21, "The NEF is missing or empty.")
     require(config.get("nef_chip", group._chip) == group._chip, 21, "The NEF is another chip's.")
     require(0 < len(config.get("models", [])) <= 16, 21, "A NEF has 1 to 16 models.")
     if group._models:
         group._reboot()
     group._models = {spec["id"]: Model(spec, group._chip) for spec in config["models"]}
+    loaded.touch()
+    warn("The version of the firmware is not that of PLUS.")
     metadata = SimpleNamespace(toolchain_version="double", compiler_version="double", kn_number=0)
     return SimpleNamespace(models=[model.descriptor for model in group._models.values()], metadata=metadata)
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ._calls import Refusal, api, expect, require, typed
-from ._config import IS_V3
+from ._config import IS_V3, mark, settings
 from ._enums import ChannelOrdering, short
 from ._images import prepare
 from ._layouts import decode, nchw
@@ -14,7 +14,18 @@ from ._model import OUTPUT_RADIX
 from ._values import GenericDataInferenceDescriptor, GenericImageInferenceDescriptor, connected
 
 
+def _queue(group, job):
+    """A send waits for a free buffer and then for USB. The NPU takes the frames one by one."""
+    require(group._buffers.acquire(timeout=2), -7, "The device's buffers are full, and nothing is being received.")
+    times = settings().get("times", {})
+    time.sleep(times.get("usb_ms", 0) / 1000)
+    job.npu_seconds = times.get("npu_ms", 0) / 1000
+    job.ready_at = group._free_at = max(group._free_at, time.perf_counter()) + job.npu_seconds
+    group._pending.append(job)
+
+
 def _model_for(group, descriptor, inputs):
+    require(not mark(connected(group)._ports[0], "unplugged").exists(), 14, "The device is gone.")
     require(descriptor.model_id in connected(group)._models, 35, "The id is not in the NEF.")
     model = group._models[descriptor.model_id]
     expect(len(inputs) == len(model.shapes), f"The model has {len(model.shapes)} inputs.")
@@ -37,7 +48,7 @@ def generic_image_inference_send(device_group, generic_inference_input_descripto
         except Refusal as refusal:
             job.refusal = refusal
         job.seconds = time.perf_counter() - started
-        device_group._pending.append(job)
+        _queue(device_group, job)
 
 
 @api
@@ -46,23 +57,33 @@ def generic_data_inference_send(device_group, generic_inference_input_descriptor
     model = _model_for(device_group, descriptor, descriptor.input_node_data_list)
     entries = zip(descriptor.input_node_data_list, model.shapes, model.layouts)
     integers = [decode(data.buffer, device_group._chip, *node) for data, *node in entries]
-    device_group._pending.append(
+    _queue(
+        device_group,
         SimpleNamespace(
             kind="data", model=model, number=descriptor.inference_number, refusal=None, integers=integers, seconds=0
-        )
+        ),
     )
 
 
 def _receive(group, kind):
     require(connected(group)._pending, -7, "Nothing was sent.")
     job = group._pending.popleft()
+    time.sleep(max(0, job.ready_at - time.perf_counter()))
+    group._buffers.release()
+    if group._results == group._unplug_after:
+        mark(group._ports[0], "unplugged").touch()
+        raise Refusal(17, "The device is gone.")
+    group._results += 1
     expect(job.kind == kind, f"A {job.kind} send needs a {job.kind} receive.")
     if job.refusal:
         raise job.refusal
     started = time.perf_counter()
-    outputs = job.model.run(job.integers)
+    outputs = group._canned.get(job.model) or job.model.run(job.integers)
+    if job.npu_seconds:
+        group._canned[job.model] = outputs
     if group._profile is not None:
-        group._profile.setdefault(job.model.descriptor.id, []).append((job.seconds, time.perf_counter() - started))
+        totals = group._profile.setdefault(job.model.descriptor.id, np.zeros(3))
+        totals += (job.seconds, job.npu_seconds or time.perf_counter() - started, 1)
     header = SimpleNamespace(inference_number=job.number, num_output_node=len(outputs))
     if kind == "image":
         header.hw_pre_proc_info_list = list(job.infos)
@@ -92,7 +113,7 @@ def _retrieve(index, result, ordering):
         # The shape is the ONNX's whatever the ordering, so a wrong ordering gives wrong values and no error.
         node.ndarray = values.reshape(output.shape)
         node.shape = list(output.shape)
-        node.name = result._nodes[index].name
+        node.name = result._nodes[index].name if result._chip == 730 else ""
     else:
         node.ndarray = values
         _, node.channel, node.height, node.width = nchw(output.shape)
@@ -121,15 +142,15 @@ def profile_get_statistics(device_group):
     """The times are the host's own, and say nothing of a device."""
     expect(connected(device_group)._profile is not None, "Profiling is off.")
     statistics = []
-    for runs in device_group._profile.values():
-        preparing, inferring = (1000 * np.mean(runs, axis=0)).tolist()
+    for totals in device_group._profile.values():
+        preparing, inferring = (1000 * totals[:2] / totals[2]).tolist()
         statistics.append(
             SimpleNamespace(
                 avg_pre_process_ms=preparing,
                 avg_inference_ms=inferring,
                 avg_cpu_op_ms=0.0,
                 cpu_op_count=0,
-                inference_count=len(runs),
+                inference_count=int(totals[2]),
             )
         )
     return SimpleNamespace(model_statistic_list=statistics)

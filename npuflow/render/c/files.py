@@ -1,0 +1,157 @@
+"""`model.c`, its declarations, and `main.c`. Each head that is covered has a template in `templates/heads`."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from npuflow.ir.graph import Array, Graph
+from npuflow.render.c.operators import WRITERS
+from npuflow.render.c.tensors import NotCoveredError, Tensors, c_float
+from npuflow.runtime.candidates import MOST_CANDIDATES
+from npuflow.runtime.feed import Framing
+from npuflow.runtime.heads.base import Reading
+from npuflow.runtime.heads.classify import CLASSES_KEPT
+from npuflow.runtime.heads.grids import part_levels
+from npuflow.runtime.heads.tables import read_table
+from npuflow.runtime.processing import Processing
+from npuflow.runtime.results import Classes, Detections, Poses
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__name__.rpartition(".")[0]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters["c_float"] = c_float
+_SHARED_TEMPLATES = {
+    **dict.fromkeys(("nanodet", "picodet", "yolov8-maps"), "distributions"),
+    "scrfd-boxes": "scrfd",
+    "yolox": "yolov5",
+}
+
+
+@dataclass(frozen=True)
+class CFiles:
+    declarations: str
+    """For `model.h`."""
+    model: str
+    main: str
+
+
+def c_prefix(description: Mapping[str, Any]) -> str:
+    return "MODEL_" + re.sub(r"\W", "_", description["name"], flags=re.ASCII).upper()
+
+
+def c_files(description: Mapping[str, Any], processing: Processing, tail: Graph | None) -> CFiles:
+    """Raises `NotCoveredError` for a model that C cannot decode."""
+    head = _head_name(description, processing)
+    tensors = Tensors({item["name"]: tuple(item["shape"]) for item in description["npu_outputs"]}, tail, WRITERS)
+    readers = _Readers(
+        tensors, processing, list(tail.outputs) if tail else [each["name"] for each in description["npu_outputs"]]
+    )
+    finds_boxes = processing.result_type is not Classes
+    found = processing.candidates(readers.zeros(), 1) if finds_boxes else None
+    values = {
+        "P": c_prefix(description),
+        "p": c_prefix(description).lower(),
+        "layout": description["layout"],
+        "size": processing.input_size,
+        "form": next(iter(processing.formats.values()), None),
+        "threshold": processing.threshold,
+        "finds_boxes": finds_boxes,
+        "overlap": found and found.overlap,
+        "keypoints": found.columns["keypoints"].shape[1:] if found and processing.result_type is Poses else None,
+        "most": Detections.most if finds_boxes else CLASSES_KEPT,
+        "candidates": MOST_CANDIDATES if finds_boxes else CLASSES_KEPT,
+        "tensors": tensors,
+        "read": readers,
+        "grids": readers.grids(),
+        "description": description,
+        "output_sizes": [tensors.size(item["name"]) for item in description["npu_outputs"]],
+    }
+    try:
+        values["head"] = _TEMPLATES.get_template(f"heads/{head}.c").render(values)
+    except RecursionError as error:
+        raise NotCoveredError("its tail is too long") from error
+    return CFiles(*(_TEMPLATES.get_template(name).render(values) for name in ("model.h", "model.c", "main.c")))
+
+
+def _head_name(description: Mapping[str, Any], processing: Processing) -> str:
+    if not processing.task:
+        raise NotCoveredError("its task is not known")
+    if "decoder" in description["files"]:
+        raise NotCoveredError("its decoder is your own Python")
+    if processing.result_type not in (Classes, Detections, Poses):
+        raise NotCoveredError(f"its task is {processing.task}, and C covers classes, boxes and boxes with keypoints")
+    name = description["layout"].get("detector") or description["decoder"] or processing.task
+    name = _SHARED_TEMPLATES.get(name, name)
+    if f"heads/{name}.c" not in _TEMPLATES.list_templates():
+        raise NotCoveredError(f"the head {name} has no C")
+    return str(name)
+
+
+@dataclass(frozen=True)
+class _Table:
+    function: str
+    rows: int
+
+    def __call__(self, column: object, row: object = "row") -> str:
+        return f"{self.function}(s, {row}, {column})"
+
+
+class _Readers:
+    """C functions that read an output by row and column.
+
+    The runtime's own readers are given each element's index as its value, which shows where everything lies.
+    """
+
+    def __init__(self, tensors: Tensors, processing: Processing, outputs: list[str]) -> None:
+        self._tensors = tensors
+        self._reading = Reading(processing.description["layout"], Framing(processing.input_size), 1)
+        self._places = {name: np.arange(tensors.size(name)).reshape(tensors.shape(name)) for name in outputs}
+
+    def zeros(self) -> dict[str, Array]:
+        return {name: np.zeros(places.shape, np.float32) for name, places in self._places.items()}
+
+    def grids(self) -> list[tuple[int, int, int]]:
+        """Each grid's stride, columns and cells."""
+        width, height = self._reading.framing.input_size
+        sides = [
+            (each, math.ceil(width / each), math.ceil(height / each))
+            for each in self._reading.layout.get("strides", ())
+        ]
+        return [(stride, columns, columns * rows) for stride, columns, rows in sides]
+
+    def table(self, role: str) -> _Table:
+        layout = self._reading.layout
+        return self._define(role, [layout[role]], [read_table(self._places, layout, role)])
+
+    def part(self, role: str) -> _Table:
+        return self._define(role, self._reading.layout[role], part_levels(self._places, self._reading, role))
+
+    def column(self, role: str) -> _Table:
+        """The first sample's values, one to a row."""
+        places = self._places[self._reading.layout[role]]
+        is_batch = places.ndim > 1 and role == "output"
+        return self._define(role, [self._reading.layout[role]], [(places[0] if is_batch else places).reshape(-1, 1)])
+
+    def _define(self, role: str, names: list[str], levels: list[Array]) -> _Table:
+        lines, start = [], 0
+        for name, places in zip(names, levels, strict=True):
+            down = int(places[min(1, len(places) - 1), 0] - places[0, 0])
+            assert (places == places[0] + down * np.arange(len(places))[:, None]).all()
+            across = int(places[0, min(1, places.shape[1] - 1)])
+            column = f"column * {across}"
+            if (places[0] != across * np.arange(places.shape[1])).any():
+                column = self._tensors.table("long", list(map(str, places[0].tolist()))) + "[column]"
+            read = f"return {self._tensors[name].at(f'(row - {start}) * {down} + {column}')};"
+            start += len(places)
+            lines.append(read if places is levels[-1] else f"if (row < {start}) {read}")
+        self._tensors.define(f"static float read_{role}(state *s, long row, long column)", lines)
+        return _Table(f"read_{role}", start)
