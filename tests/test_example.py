@@ -26,8 +26,6 @@ def test_the_detector_scores_well_and_survives_quantizing(example, options):
         backend="simulator",
         calib=example / "images",
         cut="auto",
-        max_samples=32,
-        auto=False,
         data=example / "data.yaml",
         **options,
     )

@@ -157,7 +157,7 @@ def test_percentage_is_the_share_of_values_that_fit(bits, settings, kept):
 def test_an_outputs_step_comes_from_the_values_that_calibration_saw(percentage):
     np.save("samples.npy", np.tile(np.linspace(0, 1, 400, dtype=np.float32).reshape(1, 1, 20, 20), (4, 1, 1, 1)))
     model = save("y = Conv(x, w)", "float[1,1,20,20] x", w=[[[[-50.0]]]])
-    report = npuflow.compile(model, 720, "out", calib="samples.npy", percentage=percentage)
+    report = npuflow.compile(model, 720, "out", calib="samples.npy", percentage=percentage, auto=False)
     assert report.quantization.outputs[0].step == pytest.approx(50 * percentage / 127, rel=0.01)
 
 

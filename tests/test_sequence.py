@@ -29,12 +29,12 @@ OTHER_VALUES = {
     "cut_front": "auto", "norm": "kneron", "mean": 0.5, "std": 2,
     "color": "bgr", "calib": "other.npy", "resize": "letterbox", "precision": "int16", "datapath_width": "int16",
     "weight_width": "int16", "input_width": "int16", "output_width": "int16", "cpu_width": "int16",
-    "wide_nodes": ["conv"], "pin": "x=1",
+    "wide_nodes": ["conv"], "planes": ["conv"], "pin": "x=1",
     "min_snr": 20, "range_method": "mmse", "percentage_16b": 1, "quantize_mode": "post-sigmoid", "model_id": 7,
     "model_version": "2", "input_format": "4W4C8B", "tiling": "deep-search", "encrypt": "efuse",
     "input_kind": "array", "per_input": "x.norm=none", "interpolation": "bicubic", "bit_depth": 10, "task": "none",
     "decode": "ssd", "labels": "other.npy", "data": "list.txt", "score_samples": 3, "time_budget": 5,
-    "device_mode": "kneron", "fit": "fit.json",
+    "device_mode": "kneron", "fit": "fit.json", "auto": True, "threshold": 0.5,
 }  # fmt: skip
 
 
@@ -144,7 +144,8 @@ def test_prepare_saves_its_gates():
 
 
 def test_a_group_keeps_its_members_gates_or_says_that_it_does_not():
-    lenient = {"path": str(save("y = Softplus(x)", path="a.onnx")), "gates": {"fail_on": "never"}}
+    gates = {"fail_on": "never", "waive": ["firmware-missing-op"]}  # a broken build would fail whatever its gates
+    lenient = {"path": str(save("y = Softplus(x)", path="a.onnx")), "gates": gates}
     strict = {"path": str(small_net("b.onnx")), "gates": {"fail_on": "warning", "waive": ["synthetic-calibration"]}}
     group = {"name": "both", "models": ["a", "b"]}
     assert npuflow.build(write_config(lenient, strict, groups=[group])).passed
@@ -185,9 +186,9 @@ def test_ctrl_c_during_an_import_ends_in_order():
     Path("onnxruntime.py").write_text(
         "import os, signal, time\ntry:\n    os.kill(os.getpid(), signal.SIGINT)\n    time.sleep(0.2)\n"
         "except BaseException:\n    raise ImportError('initialization failed')\n"
-        "def SessionOptions(): time.sleep(60)\n"
+        "SessionOptions = set_default_logger_severity = lambda *_: time.sleep(60)\n"
     )
-    assert cli("prepare", small_net(), "-t", 720, code=130).stderr.endswith("Interrupted.\n")
+    assert cli("prepare", small_net(), "-t", 720, code=130, process=True).stderr.endswith("Interrupted.\n")
 
 
 def test_the_debug_log_has_the_traceback_of_a_child_process():

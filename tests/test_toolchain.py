@@ -15,7 +15,9 @@ KEY = "0x1a2b3c4d"
 
 def test_a_build_has_the_toolchains_figures_and_a_checked_nef(toolchain, example):
     events = []
-    report = npuflow.compile(example / "detector.onnx", "KL720", "out", model_id=211, progress=events.append)
+    report = npuflow.compile(
+        example / "detector.onnx", "KL720", "out", model_id=211, auto=False, progress=events.append
+    )
     assert (report.status, report.source, report.performance.estimated) == ("compiled", "toolchain", False)
     assert [(stage.name, stage.fps) for stage in report.stages if stage.fps] == [
         ("evaluate", 123.456),
@@ -151,7 +153,7 @@ def test_what_the_toolchain_would_refuse_is_mended_first(toolchain):
     model = build_model(body, opset=20, w=(8, 8, 3, 3), k=[1, 1, 2, 2])
     model.ir_version = 10
     onnx.save(model, "new.onnx", save_as_external_data=True, location="new.data")
-    assert npuflow.compile("new.onnx", 720, "out").status == "compiled"
+    assert npuflow.compile("new.onnx", 720, "out", auto=False).status == "compiled"
     assert ops_of("out/new.prepared.onnx") == ["Conv", "Resize"]
 
 
