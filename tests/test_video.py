@@ -61,11 +61,13 @@ def test_a_video_gives_a_result_for_each_frame_and_an_annotated_video(monkeypatc
     assert times_of("clip-2.mp4") == times_of("clip.mp4")
     assert document["host"]["prepare_ms"] > 0 and document["host"]["tail_ms"] is None
     assert "2 in 2 frames" in cli("run", "out", "clip.mp4", "--frames", 4).stdout
+    Path("cut.avi").write_bytes(Path(clip("whole.avi")).read_bytes()[:-400])
+    assert "of the 12 frames" in npuflow.run("out", "cut.avi").skipped[0]
     Path("empty.mp4").touch()
     for source in ("empty.mp4", "missing.mp4"):
         assert f"Cannot open {source}" in cli("run", "out", source, code=2).stderr
     monkeypatch.setitem(sys.modules, "av", None)
-    assert "npuflow[video]" in cli("run", "out", "clip.mp4", code=2).stderr
+    assert "pip install av" in cli("run", "out", "clip.mp4", code=2).stderr
 
 
 @contextmanager

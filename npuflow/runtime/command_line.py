@@ -91,7 +91,7 @@ def _video_results(video: Video, pipeline: Pipeline, folder: Any, most: int | No
             if time.monotonic() - shown > (0.5 if sys.stderr.isatty() else 10):
                 shown = time.monotonic()
                 show("\r" if sys.stderr.isatty() else "\n")
-    show(f", {video.damaged} damaged\n" if video.damaged else "\n")
+    show(f"; {video.problem}\n" if video.problem else "\n")
 
 
 def _print_json(results: Iterator[dict[str, Any]], ran_on: str, pipeline: Pipeline, stdout: IO[str]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from contextlib import suppress
+import time
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -23,6 +23,7 @@ _CAMERA = "camera:"
 _URL = re.compile(r"([a-z][a-z0-9+]+://)(?:.*@)?([^?#]*)", re.IGNORECASE | re.DOTALL)
 _SILENT_SECONDS = 15
 _USUAL_RATE = 25
+_WITHOUT_TIMES = ("mpjpeg", "mjpeg")  # FFmpeg makes them up, at its usual rate
 _IN_SEGMENTS = ("hls", "dash")  # their frames come in bursts, of which dropping would leave one each
 
 
@@ -30,8 +31,7 @@ def import_av() -> Any:
     try:
         import av
     except ImportError as error:
-        extra = "'npuflow[video]'" if __name__.startswith("npuflow.") else "av"
-        raise HostError(f"Video needs PyAV. Install it: pip install {extra}") from error
+        raise HostError("Video needs PyAV, which is npuflow's extra `video`. Install it: pip install av") from error
     return av
 
 
@@ -72,12 +72,13 @@ class Video:
             and self._container.format.name not in _IN_SEGMENTS
         )
         self.live = is_camera or bool(url and endless)
+        self._untimed = self.live and self._container.format.name in _WITHOUT_TIMES
         self.rate = Fraction(self._stream.average_rate or self._stream.guessed_rate or _USUAL_RATE)
         self.length: int | None = self._stream.frames or None
         self.dropped = 0
         """Frames of a live source that were left out, because newer ones had come."""
-        self.damaged = 0
-        """Packets that could not be decoded."""
+        self.problem: str | None = None
+        """Why it gave fewer frames than it should, in a few words."""
 
     def frames(self, most: int | None = None) -> Generator[Frame, None, None]:
         decoded = newest(self._decoded()) if self.live else self._decoded()
@@ -86,6 +87,7 @@ class Video:
         try:
             for number, frame in islice(decoded, most):
                 shown = float(number / self.rate) if frame.time is None else frame.time
+                shown = time.monotonic() if self._untimed else shown
                 start = shown if start is None else start
                 picture = frame.to_image()
                 turn = getattr(frame, "rotation", 0)  # a phone stores its frames as the sensor lies
@@ -99,16 +101,20 @@ class Video:
             raise HostError(f"{self.name} holds no frame that can be read.")
 
     def _decoded(self) -> Generator[tuple[int, Any], None, None]:
-        number = 0
+        number = damaged = 0
         try:
             for packet in self._container.demux(self._stream):
-                self.damaged += 1
-                with suppress(self._av.error.InvalidDataError):
+                try:
                     frames = packet.decode()
-                    self.damaged -= 1
-                    for frame in frames:
-                        yield number, frame
-                        number += 1
+                except self._av.error.InvalidDataError:
+                    damaged += 1
+                    self.problem = f"damaged frames: {damaged}"
+                    continue
+                for frame in frames:
+                    yield number, frame
+                    number += 1
+            if number < (self.length or 0):
+                self.problem = f"it gave {number} of the {self.length} frames that it lists"
         except self._av.error.FFmpegError as error:
             raise HostError(f"{self.name} broke off after {number} frames: {self._cause(error)}.") from None
         finally:

@@ -61,8 +61,8 @@ class FrameRun:
                 raise
         finally:
             run.dropped = video.dropped
-            if video.damaged:
-                self.document.skipped.append(f"{video.name} (damaged frames: {video.damaged})")
+            if video.problem:
+                self.document.skipped.append(f"{video.name} ({video.problem})")
             if files:
                 run.files = files.names
                 files.close()

@@ -14,11 +14,12 @@ from ._model import OUTPUT_RADIX
 from ._values import GenericDataInferenceDescriptor, GenericImageInferenceDescriptor, connected
 
 
-def _queue(group, job):
+def _queue(group, job, started):
     """A send waits for a free buffer and then for USB. The NPU takes the frames one by one."""
-    require(group._buffers.acquire(timeout=2), -7, "The device's buffers are full, and nothing is being received.")
     times = settings().get("times", {})
-    time.sleep(times.get("usb_ms", 0) / 1000)
+    spent = time.perf_counter() - started  # on playing the device, which is part of the set time
+    require(group._buffers.acquire(timeout=2), -7, "The device's buffers are full, and nothing is being received.")
+    time.sleep(max(0, times.get("usb_ms", 0) / 1000 - spent))
     job.npu_seconds = times.get("npu_ms", 0) / 1000
     job.ready_at = group._free_at = max(group._free_at, time.perf_counter()) + job.npu_seconds
     group._pending.append(job)
@@ -48,12 +49,13 @@ def generic_image_inference_send(device_group, generic_inference_input_descripto
         except Refusal as refusal:
             job.refusal = refusal
         job.seconds = time.perf_counter() - started
-        _queue(device_group, job)
+        _queue(device_group, job, started)
 
 
 @api
 def generic_data_inference_send(device_group, generic_inference_input_descriptor):
     descriptor = typed(generic_inference_input_descriptor, GenericDataInferenceDescriptor)
+    started = time.perf_counter()
     model = _model_for(device_group, descriptor, descriptor.input_node_data_list)
     entries = zip(descriptor.input_node_data_list, model.shapes, model.layouts)
     integers = [decode(data.buffer, device_group._chip, *node) for data, *node in entries]
@@ -62,6 +64,7 @@ def generic_data_inference_send(device_group, generic_inference_input_descriptor
         SimpleNamespace(
             kind="data", model=model, number=descriptor.inference_number, refusal=None, integers=integers, seconds=0
         ),
+        started,
     )
 
 
