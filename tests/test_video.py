@@ -4,6 +4,7 @@ import http.server
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ import pytest
 from PIL import Image
 
 import npuflow
+from npuflow.basics.errors import Interrupted
 from npuflow.runtime.crops import aligned_face
 from npuflow.runtime.model import Model
 from npuflow.runtime.threads import in_flight
@@ -108,6 +110,12 @@ def test_a_live_source_drops_old_frames_and_its_password_is_not_shown(in_place, 
     opened, open_file = [], av.open
     monkeypatch.setattr(av, "open", lambda name, format, **_: opened.append((name, format)) or open_file("clip.ts"))
     assert npuflow.run("out", "camera:2", frames=1).videos[0].frames == 1 and opened == [("/dev/video2", "v4l2")]
+
+    def press_ctrl_c(event):
+        if event.stage == "run":
+            raise Interrupted(signal.SIGINT)
+
+    assert len(npuflow.run("out", ["camera:0", "camera:1"], progress=press_ctrl_c).results) == 1
 
 
 def test_steps_overlap_within_a_bound_and_a_failure_keeps_its_place():

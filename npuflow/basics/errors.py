@@ -39,6 +39,13 @@ class DeviceUnavailableError(ToolchainUnavailableError):
     """A device was required, and it or Kneron's `kp` package cannot be reached."""
 
 
+class Interrupted(BaseException):
+    """The command line got this signal."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
 def suggest(wrong: str, known: Iterable[str], count: int = 1) -> str:
     """A sentence offering the nearest known names, or nothing when none is near."""
     by_folded = {name.lower(): name for name in known}

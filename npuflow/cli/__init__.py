@@ -6,11 +6,11 @@ import logging
 import os
 import sys
 
-from npuflow.basics.errors import NpuflowError
+from npuflow.basics.errors import Interrupted, NpuflowError
 from npuflow.basics.system import is_windows
 from npuflow.basics.text import printable
 from npuflow.cli.encoding import restart_with_utf8_names
-from npuflow.cli.signals import Interrupted, unwind_on_signals
+from npuflow.cli.signals import unwind_on_signals
 
 
 def main() -> None:

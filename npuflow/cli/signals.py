@@ -8,14 +8,11 @@ import threading
 from contextlib import suppress
 from types import FrameType
 
+from npuflow.basics.errors import Interrupted
+
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _HANGUP = getattr(signal, "SIGHUP", None)
 _RETRY_SECONDS = 0.02
-
-
-class Interrupted(BaseException):
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 def unwind_on_signals() -> None:

@@ -72,7 +72,8 @@ def run(
                 work = FrameRun(pipeline, document, writer, progress)
                 work.samples(samples, slow_runner)
                 for source in videos:
-                    work.video(Video(source), frames, keep_frames)
+                    if not work.video(Video(source), frames, keep_frames):
+                        break
         except NpuflowError as error:
             if document.results or any(video.frames for video in document.videos):
                 document.error = str(error)

@@ -5,8 +5,10 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from signal import SIGINT
 from typing import Any
 
+from npuflow.basics.errors import Interrupted
 from npuflow.basics.progress import Event, Progress
 from npuflow.ir.runtime import Feed, Runner
 from npuflow.report.results import HostTimes, Results, SampleResult, VideoRun
@@ -36,8 +38,8 @@ class FrameRun:
                 )
                 self.document.results.append(SampleResult(input=frame.name, files=files, **described))
 
-    def video(self, video: Video, most: int | None, keep: bool) -> None:
-        """Ctrl-C is how a live source ends, so there it is no failure."""
+    def video(self, video: Video, most: int | None, keep: bool) -> bool:
+        """Returns whether to go on. Ctrl-C is how a live source ends, so there it is no failure."""
         run = VideoRun(input=video.name)
         self.document.videos.append(run)
         total = min(filter(None, (video.length, most)), default=None)
@@ -56,9 +58,10 @@ class FrameRun:
                     run.fps = run.frames / (time.perf_counter() - started)
                     count = "" if total else f", frame {run.frames}"
                     self.progress(Event("run", f"{video.name} at {run.fps:.1f} FPS{count}", run.frames, total))
-        except KeyboardInterrupt:
-            if not video.live:
+        except (KeyboardInterrupt, Interrupted) as interrupt:
+            if not video.live or getattr(interrupt, "number", SIGINT) != SIGINT:
                 raise
+            return False
         finally:
             run.dropped = video.dropped
             if video.problem:
@@ -66,6 +69,7 @@ class FrameRun:
             if files:
                 run.files = files.names
                 files.close()
+        return True
 
     def _all_at_once(self, inputs: RunInputs, frames: Iterator[Frame], runner: Runner) -> Generator[Frame, None, None]:
         """The toolchain takes every sample before it gives a result, so the pictures are read again afterwards."""
