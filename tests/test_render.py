@@ -296,7 +296,7 @@ def test_the_page_of_a_search_gives_reasons_captions_and_bits(browser):
         all(choice.why for choice in report.search.choices) and "Evidence: top-1 agreement" in find("#search")[0].text
     )
     assert find("#search .aim")[0].text == "the aim: 98.5" and "Bits" in texts(browser, "#layers th")
-    assert "`" not in find("main")[0].text and find("#answer .next code")
+    assert "`" not in find("main")[0].text and "npuflow doctor" in texts(browser, "p code, dd code")
     assert find("#layers td")[0].value_of_css_property("position") == "sticky"
     npuflow.compile("fragile.onnx", 730, "lossy", calib="calib", auto=False)
     visit(browser, "lossy/report.html")

@@ -53,6 +53,10 @@ def _environment() -> "Environment":
     return environment
 
 
+# Only what npuflow's own sentences quote, so that a backtick in a user's name stays a backtick.
+_OUR_CODE = re.compile(r"`((?:npuflow|git|pip|docker|compile|calib|check|run|eval|package|allow_|<span)[^`]*)`")
+
+
 def _prose(text: str) -> str:
     """Escaped text, with `code` set as code and each flag kept on one line."""
     from markupsafe import Markup, escape
@@ -60,9 +64,7 @@ def _prose(text: str) -> str:
     flags = re.sub(
         r"(?<![\w-])--[a-z][a-z-]{0,24}(?![\w-])", r'<span class="flag">\g<0></span>', str(escape(printable(text)))
     )
-    return Markup(
-        re.sub(r"`((?:npuflow|git|pip|docker|compile|calib|check|run|package|allow_)[^`]*)`", r"<code>\1</code>", flags)
-    )
+    return Markup(_OUR_CODE.sub(r"<code>\1</code>", flags))
 
 
 def report_page(report: Report, folder: Path | None = None, *, links: bool = True, index: str | None = None) -> str:

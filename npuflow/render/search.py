@@ -91,13 +91,13 @@ def trial_chart(search: Search) -> TrialChart | None:
         for number, trial in enumerate(search.trials, 1)
         if trial.fps and trial.score is not None
     ]
-    if not shown:
+    if len(shown) < 2:
         return None
     aim = shown[0][3] + (shown[0][1].loss or 0) - search.allowed_loss
     scores = [aim, *(score for *_, score in shown)]
     room = max(0.5, 0.1 * (max(scores) - min(scores)))
     lowest = min(scores) - room
-    highest = max(scores) + room
+    highest = max(scores) + room if max(scores) > 100 else min(100, max(scores) + room)
     fastest = 1.1 * max(fps for _, _, fps, _ in shown)
 
     def height(score: float) -> float:

@@ -53,4 +53,4 @@ SCORED_ON_CALIBRATION = Entry(
     "{count} of the {total} scoring images were also used to calibrate, so the accuracy may look better than it is.",
     "Calibrate and score on different images.",
 )
-DATA_NOTE = Entry("data-note", "info", "{note}")
+DATA_NOTE = Entry("data-note", "info", "{note}", about="Something about the labelled data, such as skipped files.")

@@ -27,6 +27,8 @@ class Entry:
     message: str
     """Names in braces are filled with the facts given to `finding`."""
     fix: Fix | str | None = None
+    about: str | None = None
+    """What the docs say of a message that is all facts."""
 
     def __post_init__(self) -> None:
         _ENTRIES.append(self)

@@ -21,5 +21,7 @@ FOREIGN_NEF = Entry(
     "Move it away, so that nobody takes it for this model's.",
 )
 EARLIER_NEF = Entry("earlier-nef", "info", "An earlier run's {name} was renamed to {new_name}.")
-FILE_SET_ASIDE = Entry("file-set-aside", "info", "{note}")
-JOB_FAILED = Entry("job-failed", "error", "{cause}")
+FILE_SET_ASIDE = Entry(
+    "file-set-aside", "info", "{note}", about="A file that npuflow did not make was in the way, and was renamed."
+)
+JOB_FAILED = Entry("job-failed", "error", "{cause}", about="A job stopped before it had a build, and why.")

@@ -22,7 +22,11 @@ WRONG_PROCESSOR = Entry(
     PROCESSOR_FIX,
 )
 ENGINE_FAILED = Entry(
-    "engine-failed", "error", "{trouble}", "Run `npuflow doctor`, which also finds leftover containers."
+    "engine-failed",
+    "error",
+    "{trouble}",
+    "Run `npuflow doctor`, which also finds leftover containers.",
+    about="The container engine failed, and how.",
 )
 KILLED = Entry(
     "out-of-memory", "error", "The toolchain was killed (exit 137), most likely out of memory{cap}.", MEMORY_FIX
@@ -39,6 +43,7 @@ TOOLCHAIN_FAILED = Entry(
     "error",
     "{stage_and_cause}",
     "Read the log's last lines; `npuflow check` on the model often shows the reason.",
+    about="A stage of the toolchain failed, with the cause from its log.",
 )
 SETTING_DROPPED = Entry(
     "setting-dropped",
@@ -56,7 +61,13 @@ PRECISION_MISMATCH = Entry(
     "The toolchain did not use the precision that was asked for: {differences}.",
     "Use int16, or a newer toolchain release.",
 )
-TOO_OLD = Entry("toolchain-too-old", "error", "{cause}", "Name a newer image with --image, and add --pull to fetch it.")
+TOO_OLD = Entry(
+    "toolchain-too-old",
+    "error",
+    "{cause}",
+    "Name a newer image with --image, and add --pull to fetch it.",
+    about="The image is too old for this chip or setting.",
+)
 FLOAT_MISMATCH = Entry(
     "verify-mismatch",
     "warning",
@@ -77,6 +88,7 @@ NEF_MISMATCH = Entry(
         "The file is kept as *.nef.rejected. npuflow may have misread it; to accept it, waive this check.",
         {"waive": ["nef-mismatch"]},
     ),
+    about="The NEF's chip, ids, inputs or outputs are not those that were asked for.",
 )
 NEF_MISMATCH_WAIVED = Entry(
     "nef-mismatch",

@@ -12,7 +12,7 @@ TASK = Task(
     unit="a point of keypoint AP",
     labelled=Measure(lambda _: AveragePrecision("keypoint AP", likeness_to_labels, most=_MOST_POSES)),
     truth=labelled_poses,
-    agreement=agreement("keypoint agreement", likeness_to_float, per_point=3),
+    agreement=agreement("keypoint agreement", likeness_to_float),
     checks=[agreement("the boxes", box_likeness), *checks()],
     lifeless=finds_nothing,
     distance=distance,
