@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -15,16 +16,19 @@ from pydantic import BaseModel
 # The schemas need the text under each field. Reading it takes time, so the documents' classes do so only here.
 BaseModel.model_config["use_attribute_docstrings"] = True
 
+from draw_tasks import printed, processing
+
 from npuflow import options
-from npuflow.chips import CHIPS, DEFAULT_CHIP, Chip
+from npuflow.chips import CHIPS
 from npuflow.chips.fit import fit_of
 from npuflow.chips.record import Support
 from npuflow.graph.rewrites.driver import REWRITES
-from npuflow.judge.catalogue.entry import Entry, Fix, catalogue
+from npuflow.judge.catalogue.entry import catalogue
 from npuflow.nightly.config import Config
 from npuflow.report import Report
 from npuflow.report.build import Manifest
 from npuflow.runtime.heads import HEAD_NAMES
+from npuflow.tasks import task_named
 
 ROOT = Path(__file__).resolve().parent.parent
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -66,7 +70,7 @@ def general_rules() -> str:
 def rules() -> str:
     by_id = {rule.id: rule for chip in CHIPS.values() for rule in chip.general_rules}
     by_id |= {rule.id: rule for chip in CHIPS.values() for support in chip.operators.values() for rule in support.rules}
-    return table(("Rule", "Limit", "Fix"), ((key, rule.limit, rule.fix) for key, rule in sorted(by_id.items())))
+    return table(("Rule", "Limit"), ((key, rule.limit) for key, rule in sorted(by_id.items())))
 
 
 def compiler_notes() -> str:
@@ -102,6 +106,7 @@ def settings() -> str:
         options.ScoreOptions,
         options.GoalOptions,
         options.PrecisionOptions,
+        options.CureOptions,
         options.QuantizeOptions,
         options.NefOptions,
         options.RunOptions,
@@ -135,33 +140,31 @@ def fps_errors() -> str:
     return table(("Network left out", *CHIPS), rows) + "\n\n" + total
 
 
-def constants() -> str:
-    sources: dict[str, str] = {}
-
-    def shown(chip: Chip, name: str) -> str:
-        value, source = chip.timing[name]
-        if name in fit_of(chip).constants:
-            value = fit_of(chip).constants[name]
-            source = "fitted by `scripts/fit_timing.py`"
-        mark = sources.setdefault(source, chr(ord("a") + len(sources)))
-        return f"{value if isinstance(value, bool) else format(value, '.4g')} ({mark})"
-
-    body = table(
-        ("Constant", *CHIPS),
-        [(f"`{name}`", *(shown(chip, name) for chip in CHIPS.values())) for name in DEFAULT_CHIP.timing],
-    )
-    return body + "\n\n" + "\n".join(f"- ({mark}) {source}" for source, mark in sources.items())
-
-
 def findings() -> str:
-    def row(entry: Entry) -> tuple[str, ...]:
-        fix = entry.fix.text if isinstance(entry.fix, Fix) else entry.fix
-        return f"`{entry.id}`", entry.severity, re.sub(r"(\{[^}]*\})+", "…", entry.message), fix or ""
+    """One row for each id, with its first wording."""
+    by_id = {key: list(entries) for key, entries in groupby(catalogue(), lambda entry: entry.id)}
+    rows = (
+        (
+            f"`{key}`",
+            " or ".join(sorted({entry.severity for entry in own})),
+            own[0].about or re.sub(r"(\{[^}]*\})+", "…", own[0].message),
+        )
+        for key, own in by_id.items()
+    )
+    return table(("Id", "Severity", "Message"), rows)
 
-    return table(("Id", "Severity", "Message", "Usual fix"), dict.fromkeys(map(row, catalogue())))
+
+def tasks() -> str:
+    def row(name: str) -> tuple[object, ...]:
+        task = task_named(name)
+        metric = task.agreement.tally(processing(name)).metric if task.agreement else "output agreement"
+        per_point = task.agreement.per_point if task.agreement else task.outputs_per_point
+        return f"`{name}`", f"`{printed(name)}`", task.unit, f"{metric}: {per_point:g}"
+
+    return table(("`--task`", "`run` prints", "A point of the aim is", "Without labels"), map(row, options.TASK_NAMES))
 
 
-BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, heads, settings, fps_errors, constants, findings)
+BLOCKS = (operators, general_rules, rules, compiler_notes, rewrites, heads, settings, fps_errors, tasks, findings)
 
 
 def generated() -> dict[Path, str]:

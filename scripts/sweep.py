@@ -1,4 +1,4 @@
-"""Check torchvision and timm architectures on every chip, and print the table of docs/architectures.md.
+"""Check torchvision and timm architectures on every chip, and print the table of docs/operators.md.
 
     python scripts/sweep.py FOLDER [NAME ...]
 

@@ -31,7 +31,7 @@ def test_the_commands_and_code_of_todays_and_the_released_docs_run(monkeypatch):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(["sh", "-ec", commands], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"Trial 1, .* about [\d,]+ FPS", done.stderr)
+    assert done.stdout.count("\nChanged: The NPU gives 1 raw output") >= 2
     found = cli_json("run", "build", "npuflow-example/picture.jpg")["results"][0]["detections"]
     assert sorted(item["label"] for item in found) == ["circle", "square", "triangle"]
     assert Path("drawn/picture.jpg").is_file() and npuflow.read_report("build").verdict.state == "good"
