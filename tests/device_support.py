@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -84,3 +85,17 @@ def infer(folder, *arguments, code=0, python=sys.executable):
     )
     assert done.returncode == code, done.stderr
     return done
+
+
+@pytest.fixture
+def made_once(in_place, tmp_path_factory):
+    """Fills the test's folder by calling `make` the first time, and afterwards with a copy."""
+
+    def fill(make):
+        kept = tmp_path_factory.getbasetemp() / f"made-{make.__name__}"
+        if not kept.exists():
+            make()
+            shutil.copytree(".", kept, ignore=shutil.ignore_patterns("cache", "firmware"))
+        shutil.copytree(kept, ".", dirs_exist_ok=True)
+
+    return fill

@@ -19,8 +19,8 @@ from tests.support import HOSTILE, ROOT, cli, cli_json, need, run_model, save
 from tests.test_scoring import colour_model, colour_pictures
 
 
-def test_a_moved_build_runs_everywhere_and_says_where(in_place, plug_in):
-    colour_build()
+def test_a_moved_build_runs_everywhere_and_says_where(made_once, plug_in):
+    made_once(colour_build)
     shutil.move("out", "elsewhere")
     Path("colours.onnx").unlink()
     plug_in("elsewhere")
@@ -99,8 +99,8 @@ def test_each_failure_has_its_cause_and_the_device_is_let_go(in_place, plug_in, 
     assert "PyPI" in cli("run", "out", RED, "--on", "device", code=3, process=True).stderr
 
 
-def test_the_faults_of_the_real_library_do_no_harm(in_place, plug_in):
-    colour_build()
+def test_the_faults_of_the_real_library_do_no_harm(made_once, plug_in):
+    made_once(colour_build)
     npuflow.package("out", "package")
     on_device = "run", "out", RED, "--on", "device"
     plug_in(fail={"connect_devices": 28})
@@ -137,8 +137,8 @@ def test_an_input_that_no_frame_can_fill_goes_as_data(in_place, plug_in, chip, s
     assert device.inference == "data" and device.simulator_agreement_db > 15
 
 
-def test_kp_may_live_in_another_python(in_place, plug_in, monkeypatch):
-    colour_build()
+def test_kp_may_live_in_another_python(made_once, plug_in, monkeypatch):
+    made_once(colour_build)
     plug_in()
     monkeypatch.setitem(sys.modules, "kp", None)
     monkeypatch.delenv("PYTHONPATH")

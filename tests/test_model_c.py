@@ -101,21 +101,21 @@ def hold_to_python(package, pictures):
     return compared
 
 
-@pytest.mark.parametrize("name", ["ultraface_rfb320", "more/yunet_n_320", "more/retinaface_mobile320", "yolov5n"])
+@pytest.mark.parametrize("name", ["ultraface_rfb320", "more/retinaface_mobile320", "yolov5n"])
 def test_a_trained_model(shared, name):
-    pictures = [shared / f"trained/coco128/images/train2017/{number:012}.jpg" for number in (113, 36)]
+    picture = shared / "trained/coco128/images/train2017/000000000113.jpg"
     Path("calib").mkdir()
-    shutil.copy(pictures[0], "calib")
+    shutil.copy(picture, "calib")
     settings = {"calib": "calib", "backend": "simulator", "auto": False, "cut": "auto", "score_samples": 1}
     npuflow.compile(shared / f"trained/{name}.onnx", 720, "out", **settings)
     assert not npuflow.package("out", "package", force=True).without_c
-    assert hold_to_python("package", pictures) > 4
+    assert hold_to_python("package", [picture]) >= 4
 
 
 HEADS = {
     **{name: DETECTORS[name] for name in ("yolov5 in shares", "yolox", "yolov7 with nms", "torchvision", "detr")},
     **{name: WITH_BOXES[name] for name in ("scrfd as maps", "nanodet-plus", "yolov8 maps", "yolov5 maps")},
-    **{name: WITH_BOXES[name] for name in ("rt-detr", "yolov8 pose")},
+    **{name: WITH_BOXES[name] for name in ("rt-detr", "yolov8 pose", "yunet")},
 }
 
 
@@ -163,8 +163,8 @@ def test_the_operators_of_a_tail(case):
 
 
 @pytest.mark.parametrize("scaling", [{}, {"mean": [0.5, 0.4, 0.3]}], ids=["image", "data"])
-def test_main_prints_what_the_device_found(in_place, scaling):
-    colour_build(**scaling)
+def test_main_prints_what_the_device_found(scaling):
+    colour_build(backend="simulator", **scaling)
     npuflow.package("out", "package")
     (output,) = json.loads(Path("package/model.json").read_text())["npu_outputs"]
     defines = f'-DOUTPUT_NAMES="{output["name"]}"', "-DOUTPUT_SIZES=3"

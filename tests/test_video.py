@@ -94,9 +94,9 @@ def serving(content):
             server.shutdown()
 
 
-def test_a_live_source_drops_old_frames_and_its_password_is_not_shown(in_place, plug_in, monkeypatch):
+def test_a_live_source_drops_old_frames_and_its_password_is_not_shown(made_once, plug_in, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    colour_build()
+    made_once(colour_build)
     plug_in(times={"npu_ms": 100})
     with serving(Path(clip("clip.ts", "mpeg2video", (32, 16))).read_bytes()) as host:
         done = cli("run", "out", f"http://me:secret@{host}/live?key=secret", "--on", "device", "--json", "-o", "drawn")
@@ -134,8 +134,8 @@ def test_steps_overlap_within_a_bound_and_a_failure_keeps_its_place():
 
 
 @pytest.mark.parametrize("python", [None, sys.executable], ids=["here", "in another Python"])
-def test_devices_share_the_frames_and_an_unplugged_one_loses_none_that_were_done(in_place, plug_in, python):
-    colour_build()
+def test_devices_share_the_frames_and_an_unplugged_one_loses_none_that_were_done(made_once, plug_in, python):
+    made_once(colour_build)
     other = ["--device-python", python] if python else []
     words = "run", "out", clip(), "--on", "device", *other
     plug_in(devices=TWO_DEVICES)
@@ -149,8 +149,8 @@ def test_devices_share_the_frames_and_an_unplugged_one_loses_none_that_were_done
     assert classes_in(json.loads(done.stdout)["results"]) == classes_in(lines_of("drawn/clip.jsonl")) == COLOURS[:5]
 
 
-def test_the_host_is_named_only_when_it_is_the_limit(in_place, plug_in):
-    colour_build()
+def test_the_host_is_named_only_when_it_is_the_limit(made_once, plug_in):
+    made_once(colour_build)
     for npu_ms, is_limit in ((0.001, True), (150, False)):
         plug_in(times={"npu_ms": npu_ms})
         assert (
@@ -176,14 +176,17 @@ def halves_detector():
     return model
 
 
+def both_in_one_nef():
+    models = [halves_detector(), colour_model()]
+    npuflow.compile(models, 720, "out", calib=colour_pictures("calib"), auto=False, cut="auto")
+
+
 def second_classes(result):
     return classes_in(item["then"] for item in result["detections"])
 
 
-def test_then_runs_on_each_thing_with_both_models_in_one_nef(in_place, plug_in):
-    npuflow.compile(
-        [halves_detector(), colour_model()], 720, "out", calib=colour_pictures("calib"), auto=False, cut="auto"
-    )
+def test_then_runs_on_each_thing_with_both_models_in_one_nef(made_once, plug_in):
+    made_once(both_in_one_nef)
     plug_in()
     for where in ("simulator", "float", "device"):
         (result,) = cli_json("run", "out", "halves.png", "--then", "colours", "--on", where, "-o", "drawn")["results"]
@@ -197,9 +200,9 @@ def test_then_runs_on_each_thing_with_both_models_in_one_nef(in_place, plug_in):
     assert [(result["frame"], second_classes(result)) for result in results] == [(at, [2, 1]) for at in range(20)]
 
 
-def test_then_with_two_nefs_needs_two_devices(in_place, plug_in):
-    colour_build(model_id=40000)
-    npuflow.compile(halves_detector(), 720, "first", calib="calib", auto=False, cut="auto")
+def test_then_with_two_nefs_needs_two_devices(made_once, plug_in):
+    made_once(colour_build)
+    npuflow.compile(halves_detector(), 720, "first", calib="calib", auto=False, cut="auto", model_id=40000)
     words = "run", "first", "halves.png", "--then", "out", "--on", "device"
     plug_in()
     second = json.loads(Path("kp.json").read_text())["models"]
@@ -220,12 +223,10 @@ def test_a_face_is_aligned_by_its_landmarks(step):
     assert [face.getpixel((int(point.real), int(point.imag))) for point in usual] == [50, 100, 150, 200, 250]
 
 
-def test_a_package_runs_on_the_oldest_python_and_libraries_that_it_names(in_place, plug_in):
+def test_a_package_runs_on_the_oldest_python_and_libraries_that_it_names(made_once, plug_in):
     need(os.environ.get("NPUFLOW_TEST_OLDEST"), "NPUFLOW_TEST_OLDEST names no folder from tests/standin/oldest.sh")
     python = Path(os.environ["NPUFLOW_TEST_OLDEST"], "env/bin/python")
-    npuflow.compile(
-        [halves_detector(), colour_model()], 720, "out", calib=colour_pictures("calib"), auto=False, cut="auto"
-    )
+    made_once(both_in_one_nef)
     npuflow.package("out", "package", then="colours", force=True)
     modules = "av, numpy, PIL, onnxruntime"
     script = f"import sys, {modules}; print(sys.version.split()[0], *(each.__version__ for each in [{modules}]))"
