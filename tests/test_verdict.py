@@ -120,6 +120,16 @@ def test_an_output_that_the_decoder_ignores_can_overrule_it():
     assert "the output z" in report.verdict.summary
 
 
+def test_clear_samples_do_not_hide_scores_that_have_drifted():
+    # Seven of the ten scores are smaller than one step of the output, and no sample is of those classes.
+    weights = np.c_[40 * np.eye(3), np.zeros((3, 7))] + np.c_[np.zeros((3, 3)), np.full((3, 7), 0.1)]
+    body = "p = GlobalAveragePool(x) f = Flatten(p) y = Gemm(f, w)"
+    model = save(body, "float[1,3,8,8] x", "y", w=weights)
+    report = npuflow.compile(model, 720, calib=colour_pictures("calib", 72), task="classify", auto=False)
+    assert (report.accuracy.fixed, report.verdict.state) == (100, "doubtful")
+    assert "the output y" in report.verdict.summary
+
+
 def test_thin_evidence_fails_the_gate_and_names_the_samples_that_pass_it():
     def build(count, **settings):
         data = colour_pictures(f"data{count}", count, seed=1)

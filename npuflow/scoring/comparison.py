@@ -135,6 +135,11 @@ class Comparison:
         )
         if self._main:
             self._add_details(accuracy, self._main[1])
+        if self._task and (drift := self._task.drift_per_point) and not accuracy.labelled:
+            accuracy.checks += [
+                Check(name=f"the output {name}", partial=True, **_figures(replace(estimate, per_point=drift)))
+                for name, estimate in of_outputs.items()
+            ]
         if judge_accuracy(accuracy).standing == "unclear":
             needs = [own.scenes_to_rule_out(RULED_OUT * aim * own.per_point) for own in (main, *judged)]
             accuracy.samples_needed = None if None in needs else max(filter(None, needs))

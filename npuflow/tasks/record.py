@@ -35,6 +35,8 @@ class Task:
     """Against the float model's results. Without one, the task-free measure judges the outputs."""
     outputs_per_point: float = OUTPUTS_PER_POINT
     """As `Measure.per_point`, for the task-free measure."""
+    drift_per_point: float | None = None
+    """Without labels, the task-free measure is also a check, with this `Measure.per_point`."""
     checks: Sequence[Measure] = ()
     """Also against the float model, for what the main measures miss. Each counts only where it shows a loss."""
     lifeless: Callable[[Iterable[Any], Processing], str | None] = lambda results, processing: None

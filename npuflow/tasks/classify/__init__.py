@@ -36,6 +36,8 @@ TASK = Task(
     labelled=Measure(lambda _: TopOne()),
     truth=lambda example, *_: Truth(Classes(np.ones(1), np.array([example.class_id]))),
     agreement=Measure(lambda _: TopOneAgreement(), per_point=1.5),
+    # A sample gives only one choice, so a hundred clear samples can hide scores that have drifted far.
+    drift_per_point=25,
     checks=[Measure(lambda processing: WeakestClass(processing.label, class_credit), per_point=30, partial=True)],
     lifeless=_lifeless,
     samples_to_tell=24,
