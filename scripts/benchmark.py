@@ -137,8 +137,8 @@ def check(shared: Path) -> None:
 
 def simulated_compile(shared: Path, images: int) -> Usage:
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    flags = *SIMULATED, "--no-auto", "--task", "none", "--calib", pictures(images)
-    return npuflow("compile", model, "-t", 720, *flags, memory=True, codes=(0, 1))  # uncut, it is broken
+    flags = *SIMULATED, "--task", "none", "--calib", pictures(images)
+    return npuflow("compile", model, "-t", 720, *flags, memory=True)
 
 
 def simulate(shared: Path) -> None:
@@ -246,7 +246,6 @@ def overhead(shared: Path) -> None:
         "--no-cache",
         "--task",
         "none",
-        "--no-auto",
         "--calib",
         pictures(100),
     )
@@ -268,7 +267,7 @@ clock(container, "pump")
 clock(docker.APIClient, "put_archive")
 raise SystemExit(main())
 """
-    whole = measure(sys.executable, "-c", timed, "compile", model, *flags, memory=True, codes=(0, 1))
+    whole = measure(sys.executable, "-c", timed, "compile", model, *flags, memory=True)
     stand_in, copying = (float(Path(f"{name}.seconds").read_text()) for name in ("pump", "put_archive"))
     ours = whole.seconds - stand_in
     figures = f"{ours:.1f} s ({whole.megabytes:.0f} MB) and {theirs:.2f} s"

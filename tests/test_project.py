@@ -102,4 +102,20 @@ def test_installed_outside_the_checkout_it_compiles(route, doubles_python, tmp_p
     assert not list(Path("site").rglob("ktc"))
     cli("example", "demo", env=environment)
     for flags, status in (([], "simulated"), (["--toolchain-python", doubles_python], "compiled")):
-        assert cli_json("compile", "demo/detector.onnx", "-t", "720", *flags, env=environment)["status"] == status
+        assert (
+            cli_json(
+                "compile",
+                "demo/detector.onnx",
+                "-t",
+                "720",
+                "--calib",
+                "demo/picture.jpg",
+                "--cut",
+                "auto",
+                "--task",
+                "none",
+                *flags,
+                env=environment,
+            )["status"]
+            == status
+        )
