@@ -13,7 +13,6 @@ import pytest
 import yaml
 
 import npuflow
-from npuflow.commands.example import write_example
 from tests.support import ROOT, cli, cli_json, need
 from tests.test_released_docs import follow_the_readme_the_tutorial_and_the_api_page
 
@@ -60,10 +59,10 @@ def test_links_in_the_docs_lead_somewhere():
 @pytest.mark.parametrize(
     ("name", "jobs", "status"), [("nightly.yaml", 3, "compiled"), ("simulated.yaml", 4, "simulated")]
 )
-def test_the_shipped_configs_build(name, jobs, status, doubles_python):
+def test_the_shipped_configs_build(name, jobs, status, doubles_python, example):
     assert_valid(yaml.safe_load((ROOT / "configs" / name).read_text()), "configs/build.schema.json")
     shutil.copytree(ROOT / "configs", "configs")
-    write_example(Path("npuflow-example"))
+    shutil.copytree(example, "npuflow-example")
     for path in sorted(Path("npuflow-example/images").iterdir())[24:]:
         path.unlink()
     manifest = npuflow.build(f"configs/{name}", toolchain_python=doubles_python)

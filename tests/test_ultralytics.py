@@ -29,19 +29,19 @@ def exports(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("name", "decoder", "classes", "unscored"),
+    ("name", "task", "decoder", "classes"),
     [
-        ("yolov8n", "yolov8", 80, None),
-        ("yolo11n-seg", "yolov8", 80, "masks"),
-        ("yolov8n-pose", "yolov8", 1, "keypoints"),
-        ("yolo26n", "nms", 80, None),
+        ("yolov8n", "detect", "yolov8", 80),
+        ("yolo11n-seg", "instances", "yolo-masks", 80),
+        ("yolov8n-pose", "pose", "yolo-pose", 1),
+        ("yolo26n", "detect", "nms", 80),
     ],
 )
-def test_the_cut_leaves_no_cpu_node_and_the_task_is_known(name, decoder, classes, unscored, exports):
-    report = npuflow.compile(exports / f"{name}.onnx", 730, "out", cut="auto", backend="simulator")
+def test_the_cut_leaves_no_cpu_node_and_the_task_is_known(name, task, decoder, classes, exports):
+    report = npuflow.compile(exports / f"{name}.onnx", 730, "out", cut="auto", backend="simulator", auto=False)
     assert (report.status, report.cpu_nodes) == ("simulated", [])
-    assert (report.task.name, report.task.decoder, report.task.classes) == ("detect", decoder, classes)
-    assert unscored in report.task.note if unscored else report.task.note is None
+    assert (report.task.name, report.task.decoder, report.task.classes) == (task, decoder, classes)
+    assert report.task.note is None  # no part of the results is left unscored
 
 
 @pytest.mark.parametrize("name", ["yolo11n-seg", "yolo26n"])
