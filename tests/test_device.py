@@ -99,7 +99,8 @@ def test_each_failure_has_its_cause_and_the_device_is_let_go(in_place, plug_in, 
     assert "PyPI" in cli("run", "out", RED, "--on", "device", code=3, process=True).stderr
 
 
-def test_the_faults_of_the_real_library_do_no_harm(made_once, plug_in):
+def test_the_faults_of_the_real_library_do_no_harm(made_once, plug_in, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)  # it would switch off the buffer of C too
     made_once(colour_build)
     npuflow.package("out", "package")
     on_device = "run", "out", RED, "--on", "device"

@@ -187,7 +187,9 @@ class OutputFolder(LockedFolder):
 
     @staticmethod
     def _changing(own: OwnFiles, staged: dict[str, str]) -> list[str]:
-        return [name for name, digest in staged.items() if not own.holds(name, digest)]
+        """A package's main.c is only an example, so the user's own stays in its place."""
+        stay = {name for name in staged if Path(name).name == "main.c" and own.obstacle(name) == name}
+        return [name for name, digest in staged.items() if name not in stay and not own.holds(name, digest)]
 
     def _commit(self, own: OwnFiles, beside: str, superseded: list[OwnFiles]) -> None:
         staged = self._staged()
