@@ -90,7 +90,7 @@ def test_only_selects():
             "targets: [720]\nmodels:\n  - path: a.onnx\n    gates:\n      min_fsp: 1\n",
             "line 5: unknown key 'min_fsp'. Did you mean 'min_fps'",
         ),
-        ("targets:\n  - 720\n  - 999\nmodels: [{path: a.onnx}]\n", "line 3: bad targets: Unknown target '999'"),
+        ("targets:\n  - 720\n  - 999\nmodels: [{path: a.onnx}]\n", "line 3: bad targets: choose one of .*, not '999'"),
         ("targets: [520]\nmodels:\n  - {path: a.onnx, precision: int16}\n", "line 3: a on kdp520: kdp520 has no int16"),
         ("targets: [720]\nbackend: auto\nmodels: [{path: a.onnx}]\n", "line 2: bad backend"),
         ("targets: [720]\ntargets: [730]\n", "line 2: 'targets' is given twice"),
