@@ -9,6 +9,7 @@ from npuflow.basics.errors import InputError, NpuflowError, one_line
 from npuflow.basics.text import dimensions, plural
 from npuflow.graph.floats import convert_to_float32
 from npuflow.graph.fold import fold_constants
+from npuflow.graph.fusions import expand_fusions
 from npuflow.graph.inputs import forget_inner_shapes
 from npuflow.graph.load import check_shape
 from npuflow.graph.native import native
@@ -46,7 +47,7 @@ def legalize(model: ModelProto, label: str, *, simplify: bool = True) -> Legaliz
         model = inliner.inline_local_functions(model)
     if kinds := convert_to_float32(model):
         steps.append(f"Converted {' and '.join(sorted(kinds))} to float32")
-    steps += restate_old_forms(model)
+    steps += expand_fusions(model) + restate_old_forms(model)
     opset = opset_of(model)
     expanded = dict[str, list[str]]()
     if opset > MAX_OPSET:

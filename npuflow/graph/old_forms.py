@@ -1,75 +1,18 @@
 """Restate nodes that old or careless exporters wrote, and that ONNX's own tools refuse or misread."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass
 
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto
 
-from npuflow.basics.text import plural
-from npuflow.graph.load import replace_nodes
-from npuflow.graph.opset import opset_of
-from npuflow.ir.builder import Builder
-from npuflow.ir.graph import STANDARD_DOMAINS, Graph, Node, Shape, all_graphs
-from npuflow.ir.names import Namer
-
-
-@dataclass
-class _Site:
-    """One node, and the builder that takes what stands in for it."""
-
-    model: ModelProto
-    node: Node
-    build: Builder
-
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph.from_model(self.model)
-
-    def shape(self, operand: int) -> Shape:
-        """With -1 for an unknown size, and empty for an unknown rank."""
-        name = self.node.input(operand)
-        stored = (tuple(item.dims) for item in self.model.graph.initializer if item.name == name)
-        return next(stored, None) or self.graph.shape(name) or ()
-
-    def restate(self, *inputs: str, **changes: Any) -> None:
-        """Keep the node, with other inputs or attributes. None removes an attribute."""
-        kept = [item for item in self.node.attributes if item.name not in changes]
-        added = [helper.make_attribute(name, value) for name, value in changes.items() if value is not None]
-        self.build.nodes.append(replace(self.node, inputs=inputs or self.node.inputs, attributes=(*kept, *added)))
+from npuflow.graph.restating import Repair, Site, restate
 
 
 def restate_old_forms(model: ModelProto) -> list[str]:
     """Change the model in place, and return what was done."""
-    opset = opset_of(model)
-    graphs = list(all_graphs(model.graph))
-    names = [name for graph in graphs for node in graph.node for name in (node.name, *node.output)]
-    names += [value.name for graph in graphs for value in graph.input]
-    namer = Namer([*names, *(tensor.name for graph in graphs for tensor in graph.initializer)])
-    counts: dict[tuple[str, str], int] = {}
-    for graph in reversed(graphs):  # inner graphs first, because replacing nodes copies them
-        nodes = []
-        for proto in graph.node:
-            repair = _REPAIRS.get(proto.op_type) if proto.domain in STANDARD_DOMAINS else None
-            build = Builder(namer, opset, proto.name or proto.op_type, proto.name)
-            if not repair or not (how := repair(_Site(model, Node.from_proto(proto, proto.name), build))):
-                nodes.append(proto)
-                continue
-            counts[proto.op_type, how] = counts.get((proto.op_type, how), 0) + 1
-            graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in build.constants.items())
-            made = [*build.nodes[:-1], replace(build.nodes[-1], outputs=tuple(proto.output))]
-            if len(made) == 1:  # at once, because the shapes of later nodes may depend on it
-                proto.CopyFrom(replace(made[0], name=proto.name).to_proto())
-            nodes += [node.to_proto() for node in made]
-        if len(nodes) != len(graph.node):
-            replace_nodes(graph, nodes)
-    if counts:
-        model.ir_version = max(model.ir_version, 4)  # before that, a constant had to be an input too
-    return [f"Read {plural(count, f'{op} node')} {how}" for (op, how), count in counts.items()]
+    return restate(model, {("", op): repair for op, repair in _REPAIRS.items()})
 
 
-def _batch_norm(site: _Site) -> str | None:
+def _batch_norm(site: Site) -> str | None:
     node = site.node
     build = site.build
     dropped_in = {"consumed_inputs": 6, "is_test": 7, "spatial": 9}
@@ -86,7 +29,7 @@ def _batch_norm(site: _Site) -> str | None:
     return "with statistics for each channel"
 
 
-def _group_norm(site: _Site) -> str | None:
+def _group_norm(site: Site) -> str | None:
     """ONNX withdrew the form of opset 18, which has one scale for each group."""
     build = site.build
     if build.opset >= 21:
@@ -104,7 +47,7 @@ def _group_norm(site: _Site) -> str | None:
     return "as InstanceNormalization of the groups"
 
 
-def _pad(site: _Site) -> str | None:
+def _pad(site: Site) -> str | None:
     node = site.node
     if site.build.opset >= 11 and node.attr("pads"):
         operands = [site.build.integers(node.attr("pads")), site.build.constant(node.attr("value", 0.0))]
@@ -116,7 +59,7 @@ def _pad(site: _Site) -> str | None:
     return "without the unused value"
 
 
-def _prelu(site: _Site) -> str | None:
+def _prelu(site: Site) -> str | None:
     """Before opset 7 a row of slopes went with the channels, and some exporters went on writing it so."""
     if len(slopes := site.shape(1)) != 1 or slopes[0] < 2 or site.build.opset < 5:
         return None
@@ -129,7 +72,7 @@ def _prelu(site: _Site) -> str | None:
     return "with a slope for each channel"
 
 
-def _upsample(site: _Site) -> str | None:
+def _upsample(site: Site) -> str | None:
     node = site.node
     build = site.build
     mode = node.attr("mode", "nearest").replace("bilinear", "linear")
@@ -147,7 +90,7 @@ def _upsample(site: _Site) -> str | None:
     return "as Resize"
 
 
-def _pool(site: _Site) -> str | None:
+def _pool(site: Site) -> str | None:
     """Runtimes drop a last window that starts past the input. Before opset 22, ONNX's shapes count it."""
     node = site.node
     kernel = node.attr("kernel_shape", [])
@@ -200,7 +143,7 @@ class _PoolAxis:
         return -((self.span - self.before - size - self.after) // self.stride) * self.stride
 
 
-_REPAIRS: dict[str, Callable[[_Site], str | None]] = {
+_REPAIRS: dict[str, Repair] = {
     "AveragePool": _pool,
     "BatchNormalization": _batch_norm,
     "GroupNormalization": _group_norm,

@@ -8,6 +8,24 @@ _ERF_GAIN = 0.84
 _ERF_CUBIC = -0.12951
 _ERF_QUINTIC = -0.20685
 _ERF_LINEAR = 1 - _ERF_CUBIC - _ERF_QUINTIC
+# Fitted in the same way, for the whole of Mish.
+_MISH_GAIN = 1.07
+_MISH_SHIFT = -0.5
+_MISH_SQUARE = -0.97361
+
+
+def mish_from_sigmoid(context: RewriteContext) -> list[Node] | None:
+    """Mish, or its Tanh of Softplus, as a polynomial of Sigmoid"""
+    node, add = context.node, context.build.add
+    tanh = context.graph.sole_consumer(node.output)
+    if node.op == "Softplus" and (tanh is None or tanh.op != "Tanh"):
+        return None
+    curve = add("Sigmoid", context.affine(context.source, _MISH_GAIN, _MISH_SHIFT))
+    gate = add("Mul", curve, context.affine(curve, _MISH_SQUARE, 1 - _MISH_SQUARE))
+    if tanh and node.op == "Softplus":
+        return context.replaces(node, tanh)
+    add("Mul", context.source, gate)
+    return context.replaces()
 
 
 def erf_from_tanh(context: RewriteContext) -> list[Node] | None:

@@ -67,6 +67,22 @@ class RewriteContext:
             coordinate_transformation_mode="asymmetric",
         )
 
+    def subsampled(self, source: str, steps: Sequence[int]) -> str:
+        """The first pixel of each tile."""
+        return self.build.add("MaxPool", source, kernel_shape=[1, 1], strides=steps) if max(steps) > 1 else source
+
+    def repeated(self, source: str, axis: int, count: int) -> str:
+        block = source
+        for digit in f"{count:b}"[1:]:  # doubling keeps every Concat to three inputs
+            block = self.build.add("Concat", block, block, *[source] * int(digit), axis=axis)
+        return block
+
+    def line(self, source: str, axis: int, index: int) -> str:
+        """One row or column, with its axis kept."""
+        if self.chip.documents("Slice"):
+            return self.build.add("Slice", source, *(self.build.integers([at]) for at in (index, index + 1, axis)))
+        return self.build.add("Gather", source, self.build.integers([index]), axis=axis)
+
     def replaces(self, *others: Node) -> list[Node]:
         """End the rewrite: the new nodes stand for these, or for the one node, and write the last one's output."""
         old = list(others) or [self.node]

@@ -13,6 +13,9 @@ from npuflow.graph.rewrites import (
     arithmetic,
     branches,
     close_forms,
+    convolutions,
+    copies,
+    extremes,
     layout,
     norms,
     padding,
@@ -41,8 +44,10 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
     ),
     "Clip": (arithmetic.clip_from_zero,),
     "Conv": (selection.conv_stride_in_steps,),
+    "ConvTranspose": (convolutions.deconv_by_two, convolutions.deconv_to_conv),
     "DepthToSpace": (selection.selection_to_conv,),
     "Div": (arithmetic.divide_to_multiply, arithmetic.scale_to_batch_norm),
+    "Einsum": (convolutions.einsum_to_conv,),
     "Flatten": (layout.view_to_reshape,),
     "Gather": (selection.selection_to_conv,),
     "GlobalAveragePool": (pools.global_pool_in_steps,),
@@ -51,9 +56,9 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
     "LayerNormalization": (norms.layer_norm_to_parts,),
     "LpNormalization": (norms.normalize_to_parts,),
     "MatMul": (arithmetic.matmul_to_gemm, arithmetic.matmul_to_rank_4),
-    "Max": (arithmetic.clip_from_zero,),
-    "MaxPool": (pools.pool_without_flags,),
-    "Min": (arithmetic.clip_from_zero,),
+    "Max": (arithmetic.clip_from_zero, extremes.extreme_to_relu),
+    "MaxPool": (pools.pool_without_flags, pools.max_pool_in_squares, pools.max_pool_to_convs),
+    "Min": (arithmetic.clip_from_zero, extremes.extreme_to_relu),
     "Mul": (arithmetic.scale_to_batch_norm,),
     "Pad": (padding.pad_into_max_pool, padding.pad_from_zeros, padding.pad_from_copies),
     "Pow": (arithmetic.power_to_products,),
@@ -67,22 +72,30 @@ REWRITES: dict[str, tuple[Rewriter, ...]] = {
         resizes.resize_from_one_pixel,
         resizes.repeat_one_pixel,
         resizes.bilinear_to_convs,
+        copies.nearest_to_stride,
+        copies.nearest_from_lines,
     ),
+    "ScatterND": (copies.scatter_to_concat,),
     "Slice": (selection.focus_to_conv, selection.selection_to_conv),
     "Softmax": (branches.softmax_to_sigmoid,),
     "SpaceToDepth": (selection.selection_to_conv,),
     "Split": (layout.split_to_slices, layout.split_to_convs),
     "Squeeze": _VIEW,
     "Sum": (arithmetic.sum_to_adds,),
+    "Tile": (copies.tile_one_pixel, copies.tile_to_concat),
     "Transpose": (layout.view_to_reshape, layout.transpose_in_swaps),
     "Unsqueeze": _VIEW,
 }
-CLOSE_FORMS: dict[str, tuple[Rewriter, ...]] = {"Erf": (close_forms.erf_from_tanh,)}
+CLOSE_FORMS: dict[str, tuple[Rewriter, ...]] = {
+    "Erf": (close_forms.erf_from_tanh,),
+    "Mish": (close_forms.mish_from_sigmoid,),
+    "Softplus": (close_forms.mish_from_sigmoid,),
+}
 _CLOSE_DB = 40.0  # a close form must err less than rounding to 8 bits does
 
 
 def rewrite_graph(graph: Graph, chip: Chip, *, auto_cut: bool = False) -> tuple[Graph, list[Rewrite]]:
-    """The decode head is left for the cut. A Split is replaced wherever only the compiler's goodwill places it."""
+    """The decode head is left for the cut."""
     graph, folded = whole_graph.before_nodes(graph, chip)
     frozen = decode_head(graph) | (_final_upsampling(graph, chip) if auto_cut else set())
     graph, records = _apply(graph, chip, REWRITES, frozen, exact=True)
@@ -117,9 +130,7 @@ def _apply(
     for node in graph.nodes:
         if node in frozen or node in standing_in or node.domain or node.op not in table:
             continue
-        if (place_node(graph, node, chip).on_npu and (node.op != "Split" or chip.documents("Split"))) or not _is_static(
-            graph, node
-        ):
+        if not _needs_another_form(graph, node, chip) or not _is_static(graph, node):
             continue
         tried = []
         for rewriter in table[node.op]:
@@ -143,6 +154,12 @@ def _apply(
             break
         records += tried
     return _spliced(graph, standing_in, fragments), _merged(records)
+
+
+def _needs_another_form(graph: Graph, node: Node, chip: Chip) -> bool:
+    by_goodwill = node.op == "Split" and not chip.documents("Split")
+    crashes_the_compiler = node.op == "ConvTranspose" and node.attr("group", 1) > 1
+    return by_goodwill or crashes_the_compiler or not place_node(graph, node, chip).on_npu
 
 
 class _DeclinedError(Exception):

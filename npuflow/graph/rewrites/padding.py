@@ -3,6 +3,7 @@
 import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
+from npuflow.graph.rewrites.edits import sliced
 from npuflow.ir.graph import Array, Node
 
 _LARGEST_PAD = 31
@@ -55,7 +56,7 @@ def pad_from_copies(context: RewriteContext) -> list[Node] | None:
         order = np.pad(np.arange(size), (before, after), "edge" if _mode(context) == "edge" else "reflect").tolist()
         leading = order[:before]
         trailing = order[before + size :]
-        lines = {index: _line(context, source, axis, index) for index in sorted({*leading, *trailing})}
+        lines = {index: context.line(source, axis, index) for index in sorted({*leading, *trailing})}
         parts = [*(lines[index] for index in leading), source, *(lines[index] for index in trailing)]
         source = context.build.add("Concat", *parts, axis=axis)
     return context.replaces() if context.build.nodes else None
@@ -86,15 +87,5 @@ def _cropped(context: RewriteContext, pads: Array) -> tuple[str, list[int]]:
     ends = context.shape + np.minimum(pads[1], 0)
     source = context.source
     for axis in np.flatnonzero(pads.min(axis=0) < 0):
-        source = _slice(context, source, int(axis), starts[axis], ends[axis])
+        source = sliced(context.build, source, int(axis), starts[axis], ends[axis])
     return source, (ends - starts).tolist()
-
-
-def _slice(context: RewriteContext, source: str, axis: int, start: int, end: int) -> str:
-    return context.build.add("Slice", source, *(context.build.integers([value]) for value in (start, end, axis)))
-
-
-def _line(context: RewriteContext, source: str, axis: int, index: int) -> str:
-    if context.chip.documents("Slice"):
-        return _slice(context, source, axis, index, index + 1)
-    return context.build.add("Gather", source, context.build.integers([index]), axis=axis)

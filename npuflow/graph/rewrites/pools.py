@@ -99,6 +99,42 @@ def pool_without_flags(context: RewriteContext) -> list[Node] | None:
     return context.replaces()
 
 
+def max_pool_in_squares(context: RewriteContext) -> list[Node] | None:
+    """A MaxPool that is not square as square ones, on repeated rows or columns"""
+    if (window := _window(context)) is None:
+        return None
+    kernel, stride, pads = (np.array(values) for values in window)
+    pads = pads.reshape(2, 2)
+    side, longer = int(kernel.min()), int(kernel.argmax())
+    rest = int(kernel.max()) - side + 1
+    line_pads = np.minimum(pads, rest - 1) * (np.arange(2) == longer)
+    source = context.source
+    if side > 1:
+        source = context.build.add("MaxPool", source, kernel_shape=[side] * 2, pads=(pads - line_pads).ravel().tolist())
+    if rest > 1:  # a square over copies of one line takes the maximum along that line alone
+        copies = np.where(np.arange(2) == longer, 1, rest)
+        step = rest if stride[longer] == rest else 1
+        source = context.upsampled(source, (1, 1, *copies))
+        source = context.build.add(
+            "MaxPool", source, kernel_shape=[rest] * 2, strides=[step] * 2, pads=line_pads.ravel().tolist()
+        )
+        stride = stride * copies // step
+    context.subsampled(source, stride.tolist())
+    return context.replaces() if context.build.nodes else None
+
+
+def max_pool_to_convs(context: RewriteContext) -> list[Node] | None:
+    """A MaxPool of two pixels as one of them and the Relu of their difference"""
+    window = _window(context)
+    if window is None or np.prod(window[0]) != 2 or any(window[2]):
+        return None
+    excess, second = (
+        context.depthwise(context.source, np.reshape(taps, window[0]), window[1]) for taps in ([1, -1], [0, 1])
+    )
+    context.build.add("Add", second, context.build.add("Relu", excess))
+    return context.replaces()
+
+
 def average_pool_to_conv(context: RewriteContext) -> list[Node] | None:
     """An oversized AveragePool as depthwise convolutions"""
     window = _window(context)

@@ -26,10 +26,7 @@ def repeat_one_pixel(context: RewriteContext) -> list[Node] | None:
         return None
     source = context.source
     for axis in (2, 3):
-        block = source
-        for digit in f"{context.result_shape[axis]:b}"[1:]:  # doubling keeps every Concat to three inputs
-            block = context.build.add("Concat", block, block, *[source] * int(digit), axis=axis)
-        source = block
+        source = context.repeated(source, axis, context.result_shape[axis])
     return context.replaces() if context.build.nodes else None
 
 
@@ -83,8 +80,7 @@ def _shrunk(context: RewriteContext, source: str, factors: list[int]) -> str:
         taps.append(np.bincount(middle, minlength=left_over + 1) / len(middle))
     if max(factors) <= _LARGEST_STRIDE:
         return context.depthwise(source, np.outer(*taps), factors)
-    filtered = context.depthwise(source, np.outer(*taps))
-    return context.build.add("MaxPool", filtered, kernel_shape=[1, 1], strides=factors)
+    return context.subsampled(context.depthwise(source, np.outer(*taps)), factors)
 
 
 def _enlarged(context: RewriteContext, source: str, factors: list[int]) -> None:

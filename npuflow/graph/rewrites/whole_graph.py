@@ -6,6 +6,7 @@ from npuflow.chips import Chip
 from npuflow.graph.rewrites.branches import unstack_branches
 from npuflow.graph.rewrites.channel_order import fold_into_readers
 from npuflow.graph.rewrites.edits import Editor, Records
+from npuflow.graph.rewrites.extremes import fold_leaky_forms
 from npuflow.graph.rewrites.movement import fold_channel_moves, rebuild_moves
 from npuflow.ir.graph import Graph
 from npuflow.report import Rewrite
@@ -16,6 +17,7 @@ _FOLDING_SWEEPS = 4  # two folds that meet in one convolution take a sweep each
 def before_nodes(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
     """Fold what can be had for nothing, before single nodes get forms that cost time."""
     records: Records = {}
+    graph = _swept(graph, chip, records, fold_leaky_forms)
     return _swept(graph, chip, records, fold_channel_moves), list(records.values())
 
 
