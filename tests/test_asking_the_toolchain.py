@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -57,6 +58,13 @@ def test_a_failed_compile_points_to_reduce_which_finds_two_nodes_and_is_not_led_
     small = onnx.load(Path("out", report["artifacts"]["model"]))
     onnx.checker.check_model(small, full_check=True)
     assert [node.op_type for node in small.graph.node] == ["LeakyRelu", "MaxPool"]
+
+
+@pytest.mark.parametrize("stage", ["quantize", "compile"])
+def test_a_failure_after_the_evaluation_is_reduced_too(stage, in_place):
+    failed = npuflow.compile(chain(f"SIGABRT@{stage}@LeakyRelu", length=3), 720, "build", auto=False)
+    reduction = cli_json(*shlex.split(failed.facts["reduce"])[1:], "-o", "out")["reduction"]
+    assert (reduction["nodes"], reduction["failure"].split(";")[0]) == (["leaky"], stage)
 
 
 def test_the_small_model_has_none_of_the_weights(in_place):

@@ -58,6 +58,15 @@ def test_an_interrupt_leaves_no_container_and_no_output(stage, number, engine, h
     assert not Path("out").exists()
 
 
+def test_a_finished_quantization_survives_an_interrupt(toolchain, hanging):
+    process = hanging("compile")
+    assert b"quantize started" in Path("out/.npuflow-staging/toolchain.log").read_bytes()
+    process.send_signal(signal.SIGINT)
+    assert "is kept for the next run" in process.communicate(timeout=60)[0]
+    hanging("compile")
+    assert b"quantize started" not in Path("out/.npuflow-staging/toolchain.log").read_bytes()
+
+
 @pytest.mark.parametrize("marker", ["prepare:", "calibrate:", "toolchain:"])
 def test_an_interrupt_before_the_job_starts(marker, engine):
     command = [*COMMAND, "compile", small_net(faults="hang@optimize"), "-t", "720", "--out", "out"]

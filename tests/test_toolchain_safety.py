@@ -28,6 +28,12 @@ def release(in_place, doubles_python, monkeypatch):
     return install
 
 
+def test_rerun_takes_a_waiver(in_place):
+    npuflow.compile(small_net(faults="wrong-shape"), 720, "out")
+    assert cli_json("rerun", "out/job", code=1)["status"] == "failed"
+    assert cli_json("rerun", "out/job", "--waive", "nef-mismatch")["artifacts"]["nef"] == "models_720.nef"
+
+
 @pytest.mark.parametrize("fault", ["wrong-shape", "bit-flip"])
 def test_a_doubted_nef_is_kept_and_the_suggested_waiver_accepts_it_for_one_run(fault, in_place):
     report = npuflow.compile(small_net(faults=fault), 720, "out")

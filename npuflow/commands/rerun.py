@@ -23,7 +23,7 @@ from npuflow.store.files import files_below
 from npuflow.store.input_log import InputLog
 
 
-def rerun(kept: Path, out: Path, options: Options, progress: Progress) -> Report:
+def rerun(kept: Path, out: Path, options: Options, gates: Gates, progress: Progress) -> Report:
     if not (kept / JOB_FILE).is_file():
         raise InputError(f"{kept} has no {JOB_FILE}. Name the `job` folder that a failed compile left.")
     job = load_stored(Job, kept / JOB_FILE)
@@ -38,7 +38,7 @@ def rerun(kept: Path, out: Path, options: Options, progress: Progress) -> Report
     def run(folder: Path) -> tuple[Report, InputLog]:
         home = shutil.copytree(kept, folder / JOB_FOLDER)
         outcome = run_job(toolchain, job, home, folder / LOG, options.memory, secret, progress)
-        nef = None if outcome.failure else check_nef(outcome, job, home)
+        nef = None if outcome.failure else check_nef(outcome, job, home, gates.waive)
         runs = [figures_report(index, job, outcome) for index in range(len(job.models))]
         whole = Report(status="compiled", source="toolchain", target=f"kdp{job.platform}", runs=runs)
         report = finish(runs[0] if len(runs) == 1 else whole, job, outcome, nef, folder)
@@ -47,4 +47,4 @@ def rerun(kept: Path, out: Path, options: Options, progress: Progress) -> Report
         return report, InputLog()
 
     task = Work(run, lambda _: Fingerprint(model_files=files_below(kept)), [], identity=toolchain.identity, page=False)
-    return deliver(task, out, gate_with(Gates()), progress)
+    return deliver(task, out, gate_with(gates), progress)

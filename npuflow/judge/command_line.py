@@ -10,7 +10,7 @@ from npuflow.judge.chip_choice import compares_chips, settings_to_build
 from npuflow.options import PER_INPUT_KEYS, CheckOptions, Settings
 from npuflow.report import Report
 
-_REDUCIBLE = ("optimize", "evaluate")
+_REDUCIBLE = ("optimize", "evaluate", "quantize", "compile")
 _ONE_FLAG_EACH = ("wide_nodes", "planes", "waive")
 
 

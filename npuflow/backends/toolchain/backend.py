@@ -9,13 +9,14 @@ from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.planning import PrecisionPlan, plan_precision, write_simulated
 from npuflow.backends.toolchain import job as jobs
 from npuflow.backends.toolchain.bie_runner import BieRunner
-from npuflow.backends.toolchain.interface import Toolchain
+from npuflow.backends.toolchain.interface import Ending, Toolchain
 from npuflow.backends.toolchain.job import Job, JobModel
 from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.backends.toolchain.nef_check import check_nef
 from npuflow.backends.toolchain.results import add_nef, model_report
-from npuflow.backends.toolchain.running import Outcome, run_job
+from npuflow.backends.toolchain.running import Outcome, read_outcome, run_job
 from npuflow.backends.toolchain.secret import MODES, load_secret
+from npuflow.basics.errors import Interrupted
 from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import megabytes_beside
 from npuflow.ir.runtime import Runner
@@ -80,7 +81,11 @@ class ToolchainBackend:
             if Cache().restore(key, home / "cached" / f"model{index}"):
                 job.models[index].bie = f"cached/model{index}/{job.bie_name(index)}"
                 (home / "cached" / f"model{index}" / "model.bie").rename(home / str(job.models[index].bie))
-        outcome = run_job(toolchain, job, home, folder / LOG, options.memory, self._secret, progress)
+        try:
+            outcome = run_job(toolchain, job, home, folder / LOG, options.memory, self._secret, progress)
+        except (Interrupted, KeyboardInterrupt):
+            self._keep_quantizations(keys, job, folder, progress)
+            raise
         nef = None if outcome.failure else check_nef(outcome, job, home, request.waived)
         quantized = [index for index in range(len(models)) if _has_sound_bie(job, index, outcome)]
         for index in quantized:
@@ -98,6 +103,17 @@ class ToolchainBackend:
         ):  # a 730 NEF may not say; the estimate is marked as one
             report.memory = _estimated(models).model_copy(update={"flash_bytes": report.memory.flash_bytes})
         return report
+
+    def _keep_quantizations(self, keys: list[str | None], job: Job, folder: Path, progress: Progress) -> None:
+        """Put what an interrupted job had finished into the cache."""
+        home = folder / JOB_FOLDER
+        if not (home / jobs.RESULTS).is_dir():
+            return
+        outcome = read_outcome(job, home, folder / LOG, Ending(None), [], None, self._secret)
+        for index, (key, model) in enumerate(zip(keys, job.models, strict=True)):
+            if key and not model.bie and _has_sound_bie(job, index, outcome):
+                _share_quantization(key, job, index, outcome, home)
+                progress(Event("cache", f"The quantization of {model.name} is kept for the next run.", notice=True))
 
 
 def _estimated(staged: list[StagedModel]) -> Memory:

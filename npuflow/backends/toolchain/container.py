@@ -15,7 +15,7 @@ from npuflow.backends.toolchain.interface import GRACE_SECONDS, Ending, Identity
 from npuflow.backends.toolchain.job import RESULTS, WORKER
 from npuflow.backends.toolchain.secret import Secret
 from npuflow.backends.toolchain.transcript import Transcript
-from npuflow.basics.errors import one_line
+from npuflow.basics.errors import Interrupted, one_line
 
 # The first is the default since v0.25; older images have the toolchain in the second.
 PYTHONS = ("/workspace/miniconda/envs/onnx1.13/bin/python", "/workspace/miniconda/bin/python")
@@ -43,16 +43,13 @@ class Container:
             # Attached before it starts: unlike the engine's logs, this is byte-exact and needs no log driver.
             output = self._api.attach(name, stream=True)
             self._api.start(name)
-            ended = pump(output, transcript, time.monotonic() + limits.timeout + GRACE_SECONDS)
-            if not ended:
-                with suppress(docker.errors.APIError):
-                    self._api.kill(name)
-            code = self._api.wait(name, timeout=60)["StatusCode"]
-            with self._file("GET", name, f"/{_HOME}/{RESULTS}") as results:
-                if results.status_code != HTTPStatus.NOT_FOUND:
-                    results.raise_for_status()
-                    unpack(results.raw, job / RESULTS)
-            return Ending(code, timed_out=not ended)
+            try:
+                ended = pump(output, transcript, time.monotonic() + limits.timeout + GRACE_SECONDS)
+            except (Interrupted, KeyboardInterrupt):
+                with suppress(BadArchiveError, docker.errors.APIError, *engine.ENGINE_ERRORS):
+                    self._finish(name, job, kill=True)  # a finished quantization may have taken hours
+                raise
+            return Ending(self._finish(name, job, kill=not ended), timed_out=not ended)
         except BadArchiveError as error:
             return Ending(None, trouble=f"The results could not be copied out: {error}.")
         except docker.errors.APIError as error:
@@ -61,6 +58,18 @@ class Container:
             return Ending(None, trouble=f"The container engine stopped answering in mid-run: {engine.reason(error)}.")
         finally:
             self._clean_up(name, creator)
+
+    def _finish(self, name: str, job: Path, *, kill: bool) -> int:
+        """Copy the results out, and return the exit code."""
+        if kill:
+            with suppress(docker.errors.APIError):
+                self._api.kill(name)
+        code: int = self._api.wait(name, timeout=60)["StatusCode"]
+        with self._file("GET", name, f"/{_HOME}/{RESULTS}") as results:
+            if results.status_code != HTTPStatus.NOT_FOUND:
+                results.raise_for_status()
+                unpack(results.raw, job / RESULTS)
+        return code
 
     def _create(self, name: str, limits: Limits) -> bool:
         host = self._api.create_host_config(

@@ -9,7 +9,7 @@ import onnx
 from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.toolchain.interface import Toolchain
-from npuflow.backends.toolchain.job import Job, JobModel, evaluate_keywords
+from npuflow.backends.toolchain.job import Job, JobModel, analysis_keywords, evaluate_keywords
 from npuflow.backends.toolchain.learning import remember_figure
 from npuflow.backends.toolchain.node_names import map_to_user_nodes
 from npuflow.backends.toolchain.results import EXPLAIN_FAILURES, PREDICTIONS, figures_report
@@ -27,8 +27,14 @@ def write_job_model(graph: Graph, index: int, estimate: Estimate, options: Optio
     path = f"models/model{index}.onnx"
     (folder / "models").mkdir(parents=True, exist_ok=True)
     onnx.save(graph.to_model(), folder / path)
-    keywords = evaluate_keywords(options, estimate.bits.widths)
-    return JobModel(onnx=path, inputs=list(graph.inputs), outputs=list(graph.outputs), evaluate=keywords)
+    widths = estimate.bits.widths
+    return JobModel(
+        onnx=path,
+        inputs=list(graph.inputs),
+        outputs=list(graph.outputs),
+        evaluate=evaluate_keywords(options, widths),
+        analysis=analysis_keywords(options, widths, []),
+    )
 
 
 def evaluate_in_toolchain(

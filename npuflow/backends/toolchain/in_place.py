@@ -58,11 +58,12 @@ class InPlace:
             shutil.copytree(job, home, copy_function=_link_or_copy)
             # Its fixed scratch folder allows one run at a time; elsewhere there is nothing to share.
             turn = Path(folder).parent / f"npuflow-{value_digest(os.getuid())[:8]}.lock"
-            with FileLock(turn if _SHARED_SCRATCH.is_dir() else Path(folder, "lock")):
-                ending = self._execute(home, limits, secret, transcript)
-            if (home / RESULTS).is_dir():
-                shutil.copytree(home / RESULTS, job / RESULTS, ignore=_links, copy_function=_link_or_copy)
-        return ending
+            try:
+                with FileLock(turn if _SHARED_SCRATCH.is_dir() else Path(folder, "lock")):
+                    return self._execute(home, limits, secret, transcript)
+            finally:  # after an interrupt too: a finished quantization may have taken hours
+                if (home / RESULTS).is_dir():
+                    shutil.copytree(home / RESULTS, job / RESULTS, ignore=_links, copy_function=_link_or_copy)
 
     def _execute(self, home: Path, limits: Limits, secret: Secret | None, transcript: Transcript) -> Ending:
         environment = {key: value for key, value in os.environ.items() if key != KEY_VARIABLE}

@@ -62,7 +62,7 @@ class Job(Document):
     """`infer` runs the BIE of the one model on its samples, and `evaluate` stops before quantizing.
     `reduce` takes two models: the one that fails, and the same with random weights."""
     trial_timeout: float | None = None
-    """For `reduce`: the seconds after which one evaluation counts as hanging."""
+    """For `reduce`: the seconds after which one trial counts as hanging."""
     platform: str
     timeout: float
     models: list[JobModel]

@@ -1,4 +1,4 @@
-"""Finds the fewest nodes of a model on which the toolchain's evaluation still fails in the same way.
+"""Finds the fewest nodes of a model on which the toolchain still fails in the same way.
 
 Like the worker, this file is copied into the image, imports nothing of npuflow, and keeps to Python 3.7.
 """
@@ -14,10 +14,14 @@ import subprocess
 import sys
 from typing import Any, Callable, Sequence
 
+import numpy
 import onnx
 
 # Each node that a failure needs costs one more bisection. Past this many, those in between are simply kept.
 MOST_BISECTIONS = 8
+_SAMPLES = 2
+# The worker's action that goes as far as each stage.
+_ACTIONS = {"optimize": "evaluate", "evaluate": "evaluate", "quantize": "quantize"}
 _TELLING_LINE = re.compile(r"Failure for model|Unimplemented|\w(Error|Exception)\b|\[error\]|Assertion", re.IGNORECASE)
 _PARTICULARS = re.compile(r"node \[.*?\]|'.*?'|\S*[/\\]\S*[/\\]\S*|0x\w+|\S*\d\S*")
 
@@ -71,32 +75,35 @@ def smallest_failing(count: int, fails: Callable[[list[int]], bool]) -> list[int
 
 
 class Trials:
-    """Evaluates parts, each in a process and a folder of its own."""
+    """Builds parts, each in a process and a folder of its own."""
 
     def __init__(self, job: dict[str, Any], home: str) -> None:
         self._job = job
         self._home = home
         self._folder = os.path.join(home, "work", "trial")
+        self.action = "build"
         self.count = 0
         self.log = ""
 
     def failure_of(self, model: Any) -> list[str] | None:
-        """What tells this failure from another, free of node names. None when the evaluation works."""
+        """What tells this failure from another, free of node names. None when there is none."""
         self.count += 1
         print(f"\n[npuflow] reduce started: trial{self.count}", flush=True)
         shutil.rmtree(self._folder, ignore_errors=True)
-        for name in ("models", "out", "work"):
+        for name in ("models", "samples", "out", "work"):
             os.makedirs(os.path.join(self._folder, name))
-        entry = dict(self._job["models"][0], onnx="models/model0.onnx")
-        onnx.save(model, os.path.join(self._folder, entry["onnx"]))
+        entry = dict(self._job["models"][0], onnx="models/model0.onnx", calibration="samples", samples=_SAMPLES)
+        entry.update(inputs=self._write_samples(model), outputs=[value.name for value in model.graph.output])
+        onnx.save(model, os.path.join(self._folder, str(entry["onnx"])))
         with open(os.path.join(self._folder, "job.json"), "w", encoding="utf-8") as file:
             json.dump(dict(self._job, models=[entry]), file)
         worker = shutil.copy(os.path.join(self._home, "worker.py"), self._folder)
         with open(os.path.join(self._folder, "log"), "w+b") as log:
             try:
-                command = [sys.executable, "-u", worker, "evaluate"]
+                command = [sys.executable, "-u", worker, self.action]
                 code = subprocess.call(
                     command,
+                    stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     cwd=os.path.join(self._folder, "work"),
@@ -107,6 +114,16 @@ class Trials:
             log.seek(0)
             self.log = log.read().decode(errors="replace")
         return None if code == 0 else self._signature(code, {node.name for node in model.graph.node})
+
+    def _write_samples(self, model: Any) -> list[str]:
+        """Random values for each input, whose names are returned."""
+        random = numpy.random.RandomState(0)
+        for position, value in enumerate(model.graph.input):
+            shape = [axis.dim_value or 1 for axis in value.type.tensor_type.shape.dim]
+            for index in range(_SAMPLES):
+                path = os.path.join(self._folder, "samples", f"{index:06d}_{position}.npy")
+                numpy.save(path, random.uniform(-1, 1, shape).astype("float32"))
+        return [value.name for value in model.graph.input]
 
     def _signature(self, code: int | None, names: set[str]) -> list[str]:
         stage = ["start", *re.findall(r"\[npuflow\] (\w+) started", self.log)][-1]
@@ -131,6 +148,7 @@ def reduce(job: dict[str, Any], home: str) -> None:
     result: dict[str, Any] = {"failure": failure}
     log = trials.log
     if failure and failure[0] != "start":
+        trials.action = _ACTIONS.get(failure[0], "build")  # no trial goes on after the stage that fails
         kept = smallest_failing(
             len(model.graph.node), lambda chosen: trials.failure_of(part_of(model, chosen)) == failure
         )

@@ -64,6 +64,18 @@ def run_job(
     progress: Progress,
 ) -> Outcome:
     ending, sections = execute_job(toolchain, job, folder, log, memory, secret, progress)
+    return read_outcome(job, folder, log, ending, sections, memory, secret)
+
+
+def read_outcome(
+    job: Job,
+    folder: Path,
+    log: Path,
+    ending: Ending,
+    sections: list[Section],
+    memory: int | None,
+    secret: Secret | None,
+) -> Outcome:
     outcome = Outcome(folder / RESULTS, {})
     _redact(outcome.results, secret)
     with suppress(OSError, ValueError):

@@ -447,6 +447,7 @@ ACTIONS: dict[str, Callable[[dict[str, Any]], object]] = {
     "build": build,
     "infer": infer,
     "evaluate": lambda job: evaluate(job, 0, Record()),
+    "quantize": lambda job: quantize(job, 0, Record()),
     "reduce": reduce,
 }
 

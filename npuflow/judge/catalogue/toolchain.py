@@ -129,6 +129,7 @@ NEEDS_REAL_WEIGHTS = Entry(
 NOTHING_TO_REDUCE = Entry(
     "nothing-to-reduce",
     "info",
-    "The toolchain optimizes and evaluates this model without failing, so there is nothing to reduce.",
-    "Give the settings of the compile that failed. A failure in quantizing, or in the last compile, is not reduced.",
+    "The toolchain builds this model without failing, so there is nothing to reduce.",
+    "Give the settings of the compile that failed. A failure that needs your samples, or several models, is not "
+    "reduced.",
 )

@@ -158,6 +158,7 @@ class ModelConfig:
                 digest.update(array.tobytes())
         _log("analysis", samples=len(input_mapping[inputs[0][0]]), sha256=digest.hexdigest(), **settings)
         faults.strike("quantize")
+        faults.strike_on_operator("quantize", [node.op_type for node in self.model.graph.node])
         _fresh_folder(output_dir)
         if faults.active("analysis-asserts") or (faults.active("int16-asserts") and weight_bitwidth_mode == "int16"):
             _fail_at(self.platform, "compiler frontend", "x")
@@ -183,6 +184,8 @@ def _load_bie(path):
 
 def _write(configs, output_dir, encryption=0):
     faults.strike("compile")
+    for config in filter(lambda config: hasattr(config, "model"), configs):
+        faults.strike_on_operator("compile", [node.op_type for node in config.model.graph.node])
     models = [dict(_load_bie(config.bie)[0], id=config.id, version=config.version) for config in configs]
     assert len({model["id"] for model in models}) == len(models) and len({config.platform for config in configs}) == 1
     _fresh_folder(output_dir)

@@ -33,6 +33,12 @@ def crash_code(model):
     return next((code for code, needed in rules if set(needed.split("+")) <= ops), None)
 
 
+def strike_on_operator(stage, ops):
+    """`SIGABRT@quantize@MaxPool` strikes only a model that has that operator."""
+    if any(active(f"SIGABRT@{stage}@{op}") for op in ops):
+        os.abort()
+
+
 def strike(stage):
     """The faults that can come at any stage."""
     if active(f"hang@{stage}"):
