@@ -74,8 +74,10 @@ def main() -> None:
         for name, path in make_models(arguments.shared, Path(folder), (row["model"] for row in rows)).items():
             preparer = Preparer(find_source(path), GraphOptions(), InputLog(), silent)
             for row in (row for row in rows if row["model"] == name):
+                # Kneron's own builds for kdp520 left the upsampling to the firmware.
+                as_built = GraphOptions(rewrite=(row["target"], row["has_cpu_nodes"]) != ("kdp520", "yes"))
                 measured[row["target"]][name] = (
-                    preparer.unverified(CHIPS[row["target"]]).npu,
+                    preparer.varied(as_built).unverified(CHIPS[row["target"]]).npu,
                     float(row["fps"]),
                 )
     fitted = {str(chip.number): fit_chip(chip, measured[name]) for name, chip in CHIPS.items()}

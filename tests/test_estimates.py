@@ -28,6 +28,8 @@ MEMORY_ON_520 = {"tiny_yolov3": 11_853_708, "resnet50": 28_733_200}
 @pytest.mark.parametrize("name", ["inception_v3", "mobilenet_v2", "resnet50", "tiny_yolov3", "yolov3"])
 def test_published_fps_and_cpu_nodes(name, reference, shared):
     runs = {run.target: run for run in npuflow.check(reference(name), "all").runs}
+    if "yolo" in name:  # Kneron's own builds left the upsampling to the firmware
+        runs["kdp520"] = npuflow.check(reference(name), 520, rewrite=False)
     rows = [row for row in csv.DictReader((shared / "models/fps.csv").read_text().splitlines()) if row["model"] == name]
     assert len(rows) == 5
     for row in rows:

@@ -189,7 +189,7 @@ def test_a_loop_is_judged_by_its_body(inner, expected):
 
 def test_known_compiler_crash_is_warned_of():
     model = save("[up] y = ConvTranspose<strides=[2,2], group=8>(x, w)", w=(8, 1, 2, 2))
-    assert finding(npuflow.check(model, 720), "compiler-crash-risk").nodes == ["up"]
+    assert finding(npuflow.check(model, 720, rewrite=False), "compiler-crash-risk").nodes == ["up"]
     computed = save('[grow] y = Resize(x, "", "", s)', "float[1,8,16,16] x, int64[4] s")
     assert finding(npuflow.check(computed, 720), "compiler-crash-risk").nodes == ["grow"]
 
