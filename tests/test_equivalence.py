@@ -130,13 +130,21 @@ def test_an_inner_shape_that_is_declared_wrongly_is_not_verified(monkeypatch):
         npuflow.prepare(model, 720, "out", rewrite=False)
 
 
-def test_an_output_that_is_quiet_on_noise_is_compared_before_its_sigmoid(monkeypatch):
+@pytest.mark.parametrize(
+    ("ending", "bias"),
+    [
+        ("y = Sigmoid(h)", -30.0),
+        ("s = Sigmoid(h) t = Transpose<perm=[0,2,3,1]>(s) y = Concat<axis=1>(t, t)", -30.0),
+        ("y = Relu(h)", -3.0),
+    ],
+)
+def test_an_output_that_is_quiet_on_noise_is_still_compared(ending, bias, monkeypatch):
     model = save(
-        "a = Conv(x, w) d = Div(a, six) h = Conv(d, v, b) y = Sigmoid(h)",
+        f"a = Conv(x, w) d = Div(a, six) h = Conv(d, v, b) {ending}",
         w=(8, 8, 1, 1),
         six=6.0,
         v=(1, 8, 1, 1),
-        b=[-30.0],
+        b=[bias],
     )
     assert npuflow.prepare(model, 720, "out").preparation.verified
 
@@ -146,3 +154,15 @@ def test_an_output_that_is_quiet_on_noise_is_compared_before_its_sigmoid(monkeyp
     monkeypatch.setattr("npuflow.stages.prepare._rewritten", spoil)
     with pytest.raises(npuflow.NpuflowError, match="changed its results"):
         npuflow.prepare(model, 720, "spoiled")
+
+
+def test_the_rounding_of_a_tiny_score_refuses_no_model():
+    model = save(
+        "a = Conv(x, w) d = Div(a, six) h = Conv(d, v, b) s = Sigmoid(h) y = Mul(s, s)",
+        "float[1,8,96,96] x",
+        w=(8, 8, 3, 3),
+        six=6.0,
+        v=(1, 8, 3, 3),
+        b=[-15.0],
+    )
+    assert npuflow.prepare(model, 720, "out").status != "failed"

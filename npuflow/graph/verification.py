@@ -1,5 +1,6 @@
 """Run the user's model and the prepared one on the same input, and compare them."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -15,23 +16,27 @@ from npuflow.graph.prepared import Prepared
 from npuflow.graph.rewrites.rounding import snr_db
 from npuflow.ir.equivalence import Comparison, MisdeclaredShapeError, compare_results, run_as_declared
 from npuflow.ir.graph import Graph
+from npuflow.ir.operators import Trait, has_trait
 from npuflow.ir.runtime import CannotRunError, Feed, Session, random_feed
 from npuflow.judge.catalogue.model import APPROXIMATED
 from npuflow.report import Finding
 
 _HALF_TOLERANCE = 3e-2
-_QUIET = 1e-3
+_QUIET = 5e-3  # under this typical value, the tolerance is finer than a Sigmoid is computed
+_LOUD = 128.0
 _REFERENCE_MACS = 5e7  # ONNX's own evaluator is too slow for more
 
 
 def compare_with_original(original: ModelProto, legal: Legalized, prepared: Prepared) -> Comparison:
-    feed = original_feed = random_feed(prepared.whole)
-    for adapt in reversed(prepared.adapters):
-        original_feed = adapt(original_feed)
-    types = {value.name: value.type.tensor_type.elem_type for value in original.graph.input}
-    declared = Graph([], list(types), [], {}, {}, types, {})
-    original_feed = {name: original_feed[name].astype(declared.dtype(name)) for name in types}
+    feed = random_feed(prepared.whole)
+    original_feed = _as_original_takes(original, prepared, feed)
     reference, expected = _run_original(original, legal.graph, original_feed)
+    if _asleep(expected) and not legal.half_precision:  # it may be made for pixels up to 255
+        loud = random_feed(prepared.whole, spread=_LOUD)
+        original_loud = _as_original_takes(original, prepared, loud)
+        with suppress(CannotRunError):
+            if _asleep(woken := Session(reference).run(original_loud)) < _asleep(expected):
+                feed, original_feed, expected = loud, original_loud, woken
     if logits := _with_quiet_outputs_as_logits(reference, expected, prepared):
         reference, prepared = logits
         expected = Session(reference).run(original_feed)
@@ -56,37 +61,71 @@ def compare_with_original(original: ModelProto, legal: Legalized, prepared: Prep
     return compare_results(reference, original_feed, expected, results, tolerance)
 
 
+def _as_original_takes(original: ModelProto, prepared: Prepared, feed: Feed) -> Feed:
+    for adapt in reversed(prepared.adapters):
+        feed = adapt(feed)
+    types = {value.name: value.type.tensor_type.elem_type for value in original.graph.input}
+    declared = Graph([], list(types), [], {}, {}, types, {})
+    return {name: feed[name].astype(declared.dtype(name)) for name in types}
+
+
+def _floats(results: Feed) -> Feed:
+    arrays = {name: values for name, values in results.items() if isinstance(values, np.ndarray)}
+    return {name: values for name, values in arrays.items() if values.dtype.kind == "f" and values.size}
+
+
+def _asleep(results: Feed) -> int:
+    """How many outputs show nothing, so that any two models would agree on them."""
+    return sum(not values.any() or not np.isfinite(values).all() for values in _floats(results).values())
+
+
 def _with_quiet_outputs_as_logits(
     reference: ModelProto, expected: Feed, prepared: Prepared
 ) -> tuple[ModelProto, Prepared] | None:
     """On noise a detector's last Sigmoid gives next to 0, which shows only its own rounding. Its input shows more."""
-    ours = prepared.whole.producers
-    quiet = [
-        name
-        for name, values in expected.items()
-        if name in ours and ours[name].op == "Sigmoid" and np.abs(values).max(initial=0) < _QUIET
-    ]
+    quiet = [name for name, values in _floats(expected).items() if np.square(values, dtype=float).mean() < _QUIET**2]
     if not quiet:
+        return None
+    ours = {name: (node.op, node.inputs) for name, node in prepared.whole.producers.items()}
+    theirs = {name: (node.op_type, tuple(node.input)) for node in reference.graph.node for name in node.output}
+    pairs = [(_sigmoids_behind(name, ours), _sigmoids_behind(name, theirs)) for name in quiet]
+    our_scores = {name for own, other in pairs if own and other for name in own}
+    their_scores = {name for own, other in pairs if own and other for name in other}
+    if not our_scores:
         return None
     model = ModelProto()
     model.CopyFrom(reference)
-    theirs = {node.output[0]: node for node in model.graph.node}
-    for name in quiet:
-        node = theirs[name]
-        while node.op_type == "Identity" and node.input[0] in theirs:
-            node = theirs[node.input[0]]
-        if node.op_type != "Sigmoid":
-            return None
-        node.op_type = "Identity"
+    for node in model.graph.node:
+        if their_scores.intersection(node.output):
+            node.op_type = "Identity"
 
     def bare(graph: Any) -> Any:
         if graph is None:
             return None
-        last = {node for node in graph.nodes if node.op == "Sigmoid" and node.output in quiet}
+        last = {node for node in graph.nodes if node.op == "Sigmoid" and node.output in our_scores}
         return replace(graph, nodes=[replace(node, op="Identity") if node in last else node for node in graph.nodes])
 
     parts = {role: bare(getattr(prepared, role)) for role in ("whole", "npu", "tail", "exact")}
     return model, replace(prepared, **parts)
+
+
+def _sigmoids_behind(output: str, producers: Mapping[str, tuple[str, Sequence[str]]]) -> set[str]:
+    """The results of the Sigmoids that an output is only a rearrangement of. Empty when it holds anything else."""
+    found = set()
+    seen = set()
+    pending = [output]
+    while pending:
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        op, inputs = producers.get(name, ("", ()))
+        if op == "Sigmoid":
+            found.add(name)
+        elif op == "Concat" or has_trait(op, Trait.MOVES):
+            pending += inputs if op == "Concat" else inputs[:1]
+        else:
+            return set()
+    return found
 
 
 def _run_original(original: ModelProto, graph: Graph, feed: Feed) -> tuple[ModelProto, Feed]:

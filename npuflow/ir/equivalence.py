@@ -18,6 +18,7 @@ _ROUNDED = (
     *("Conv", "ConvTranspose", "Gemm", "MatMul", "AveragePool", "GlobalAveragePool", "Sigmoid", "Softmax", "Tanh"),
     *("BatchNormalization", "InstanceNormalization", "LayerNormalization"),
 )
+_SCORES = ("Sigmoid", "Softmax")  # a score errs by steps of 1, however small it is itself
 _ROUNDING = 2.0**-22  # two steps of float32
 _TRIALS = 4
 _MARGIN = 4  # a few trials do not find the largest move
@@ -90,9 +91,10 @@ def _with_rounding_noise(model: ModelProto) -> ModelProto:
             exact = namer.fresh(f"{node.output[0]}_exact")
             factor = namer.fresh(f"{node.output[0]}_rounding")
             noisy.graph.node[-1].output[0] = exact
-            bounds: dict[str, Any] = {"low": 1 - _ROUNDING, "high": 1 + _ROUNDING, "seed": float(seed + 1)}
+            op, neutral = ("Add", 0.0) if node.op_type in _SCORES else ("Mul", 1.0)
+            bounds: dict[str, Any] = {"low": neutral - _ROUNDING, "high": neutral + _ROUNDING, "seed": float(seed + 1)}
             noisy.graph.node.append(helper.make_node("RandomUniformLike", [exact], [factor], **bounds))
-            noisy.graph.node.append(helper.make_node("Mul", [exact, factor], [node.output[0]]))
+            noisy.graph.node.append(helper.make_node(op, [exact, factor], [node.output[0]]))
     return noisy
 
 
