@@ -119,3 +119,74 @@ def test_a_spectrogram_is_left_to_the_host_however_much_work_it_is(where):
     report = npuflow.prepare(model, 720, "out", cut_front=where)
     assert (report.cpu_nodes, report.preparation.inputs) == ([], {"l": [1, 32, 16]})
     assert_same_results(model, report)
+
+
+ROWS = "r = Reshape(s, rows) y = Transpose<perm=[0,2,1]>(r)"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        f"s = Sigmoid(h) {ROWS}",
+        "t = Transpose<perm=[0,2,3,1]>(h) r = Reshape(t, rows) y = Sigmoid(r)",
+        f"s = Relu(h) {ROWS}",
+    ],
+)
+def test_the_last_moves_go_to_the_host_and_take_their_sigmoid_along(ending):
+    model = save(f"h = Conv(x, w) {ending}", w=(80, 8, 1, 1), rows=[1, 80, 256])
+    report = npuflow.prepare(model, 720, "out", cut="auto")
+    assert set(ops_of("out/model.prepared.onnx")) <= {"Conv", "Relu"}
+    assert "Relu" not in ops_of("out/model.tail.onnx")
+    assert report.cut.after.fps > 2 * report.cut.before.fps
+    assert_same_results(model, report)
+
+
+def test_scores_that_are_joined_with_boxes_are_made_on_the_host():
+    model = save(
+        "h = Conv(x, w) s = Sigmoid(h) b = Conv(x, v) y = Concat<axis=1>(b, s)", w=(8, 8, 1, 1), v=(4, 8, 1, 1)
+    )
+    assert sorted(npuflow.check(model, 720, cut="auto").cut.tensors) == ["b", "h"]
+
+
+def test_a_move_that_costs_next_to_nothing_is_no_reason_for_a_tail():
+    model = save("c = Conv(x, w) p = GlobalAveragePool(c) y = Flatten(p)", "float[1,8,64,64] x", w=(8, 8, 3, 3))
+    assert npuflow.check(model, 720, cut="auto").cut is None
+
+
+BEHIND_A_CUSTOM_OPERATOR = "a = Conv(x, w) b = acme.Odd(a) c = Conv(b, v) d = Relu(c) y = Conv(d, u)"
+THREE_KERNELS = {"w": (8, 8, 1, 1), "v": (8, 8, 1, 1), "u": (16, 8, 1, 1)}
+
+
+def test_layers_of_unknown_shape_are_not_given_to_the_host():
+    report = npuflow.check(save(BEHIND_A_CUSTOM_OPERATOR, **THREE_KERNELS), 720, cut="auto")
+    assert (report.cut, report.verdict.state) == (None, "broken")
+    assert "75% of the MACs after it" in finding(report, "unsupported-op").fix
+
+
+def test_the_cut_is_not_made_at_a_tensor_of_unknown_shape():
+    model = save("a = Conv(x, w) b = acme.Odd(a) c = Conv(b, v) y = Softmax(c)", w=(8, 8, 1, 1), v=(8, 8, 1, 1))
+    assert npuflow.check(model, 720, cut="auto").cut is None
+
+
+def test_layers_of_unknown_shape_count_in_the_hosts_share():
+    report = npuflow.check(save(BEHIND_A_CUSTOM_OPERATOR, **THREE_KERNELS), 720, cut="a")
+    assert report.verdict.summary.startswith("Doubtful: The host does about 75% of the model's arithmetic")
+
+
+@pytest.mark.parametrize("cut", [{"cut": "a"}, {"cut_front": "b"}])
+def test_a_build_that_leaves_much_to_the_host_says_so_first(cut):
+    model = save("a = Conv(x, w) b = Relu(a) y = Conv(b, v)", w=(8, 8, 1, 1), v=(8, 8, 1, 1))
+    report = npuflow.compile(model, 720, auto=False, **cut)
+    assert (report.verdict.state, report.verdict.reasons[0]) == ("doubtful", "host-does-much")
+    assert "50%" in report.findings[0].message
+
+
+def test_a_recurrent_layer_on_the_host_counts_as_work():
+    model = save(
+        "c = Conv(x, w) s = Reshape(c, steps) y = LSTM<hidden_size=16>(s, k, r)",
+        w=(8, 8, 1, 1),
+        steps=[256, 1, 8],
+        k=(1, 64, 8),
+        r=(1, 64, 16),
+    )
+    assert "96%" in finding(npuflow.check(model, 720, cut="auto"), "host-does-much").message

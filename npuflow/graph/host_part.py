@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable
 from weakref import WeakKeyDictionary
 
+from npuflow.graph.arithmetic import estimated_macs
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
 
 MAX_HOST_MAC_SHARE = 0.02
 _UNEVEN_FACTORS = 32
+_MOVES_WORTH_A_CUT = 0.002  # of the values that the model writes; a move costs the NPU many times a plain write
 _DECODER_WEIGHTS = 64  # a convolution this small is a fixed decoder, such as YOLOv8's bin expectation
 # A hand-over goes before these: they do no work, mix ranges, or make the tensor larger.
 _HOST_FIRST = Trait.MOVES | Trait.RESIZES | Trait.NORMALIZES_SCORES
@@ -82,7 +84,38 @@ def _range_mixers(graph: Graph) -> set[Node]:
 
 def host_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
     """The nodes to leave to the host: those off the NPU near the end, the decode head, and what leads into them."""
-    return _tail_from(graph, off_npu, _decoding(graph) | _range_mixers(graph))
+    host = _tail_from(graph, off_npu, _decoding(graph) | _range_mixers(graph))
+    _give_back_the_shapeless(graph, host)
+    ending = _moves_and_sigmoids_before(graph, host)
+    moved = sum(graph.size(node.output) for node in ending if node.has(Trait.MOVES))
+    worthwhile = host or moved > _MOVES_WORTH_A_CUT * sum(map(graph.size, graph.producers))
+    return host | ending if worthwhile and len(host) + len(ending) < len(graph.nodes) else host
+
+
+def _give_back_the_shapeless(graph: Graph, host: set[Node]) -> None:
+    """A tensor of unknown shape cannot cross the cut."""
+    while stuck := [
+        node
+        for node in host
+        if any(graph.shape(name) is None and graph.producers.get(name) not in host for name in node.reads)
+    ]:
+        host -= graph.ancestors(name for node in stuck for name in node.outputs)
+
+
+def _moves_and_sigmoids_before(graph: Graph, host: set[Node]) -> set[Node]:
+    """What the NPU would do last, and had better not.
+
+    Reordering takes it time and is free on the host. The range of a Sigmoid's scores is set by the many low ones, and
+    clips the rare high ones that matter; the range of its logits does not. A Split or a Slice stays, because it gives
+    each part a range of its own.
+    """
+    ending: set[Node] = set()
+    for node in reversed(graph.nodes):
+        wanted = node.has(Trait.VIEW) or (node.op in ("Transpose", "Sigmoid") and not node.domain)
+        is_last = wanted and all(reader in host or reader in ending for reader in _readers(graph, node))
+        if is_last and node not in host and graph.shape(node.input(0)) is not None:
+            ending.add(node)
+    return ending
 
 
 def head_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
@@ -92,13 +125,14 @@ def head_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
     off = set(off_npu)
     if not off:
         return set()
+    macs = {node: count for node, count in estimated_macs(graph).items() if node.has(Trait.WEIGHTED)}
     past_first_map: set[Node] = set()
     for node in graph.nodes:
-        is_layer = node not in off and graph.macs(node) and len(graph.static_shape(node.input(0))) == 4
+        is_layer = node not in off and node in macs and len(graph.static_shape(node.input(0))) == 4
         if is_layer or any(graph.producers.get(name) in past_first_map for name in node.reads):
             past_first_map.add(node)
     # Before the first layer on a map, even a large matrix is only a transform of the signal.
-    cost = {node: graph.macs(node) for node in past_first_map or graph.nodes if node not in off}
+    cost = {node: macs.get(node, 0) for node in past_first_map or graph.nodes if node not in off}
     budget = MAX_HOST_MAC_SHARE * sum(cost.values())
     head: set[Node] = set()
     too_late: set[Node] = set()
@@ -114,7 +148,7 @@ def head_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
                 head |= before
     if {node.op for node in head & off & past_first_map} & {node.op for node in off - head}:
         head -= past_first_map  # being rid of the first of a hundred such nodes would gain nothing
-    return head if head & off and any(graph.macs(node) for node in graph.nodes if node not in head) else set()
+    return head if head & off and macs.keys() - head else set()
 
 
 def _tail_from(graph: Graph, off_npu: Collection[Node], wanted: set[Node]) -> set[Node]:
@@ -142,14 +176,15 @@ def _tail_from(graph: Graph, off_npu: Collection[Node], wanted: set[Node]) -> se
 
 def _working_nodes(graph: Graph) -> dict[Node, int]:
     if graph not in _WORKING_NODES:
-        weighted = (node for node in graph.nodes if node.has(Trait.WEIGHTED))
-        _WORKING_NODES[graph] = {node: work for node in weighted if (work := _work(graph, node))}
+        macs = estimated_macs(graph)
+        _WORKING_NODES[graph] = {node: macs[node] for node in macs if _is_layer(graph, node)}
     return _WORKING_NODES[graph]
 
 
-def _work(graph: Graph, node: Node) -> int:
+def _is_layer(graph: Graph, node: Node) -> bool:
+    """Of a kind that the NPU could run. Any other costs the host the same with a cut or without."""
     fixed = node.op == "Conv" and graph.static_shape(node.input(1))[:1] == (1,) and not node.input(2)
-    return 0 if fixed and graph.size(node.input(1)) <= _DECODER_WEIGHTS else graph.macs(node)
+    return node.has(Trait.WEIGHTED) and not (fixed and graph.size(node.input(1)) <= _DECODER_WEIGHTS)
 
 
 def _affordable_descendants(graph: Graph, seeds: set[Node]) -> set[Node]:

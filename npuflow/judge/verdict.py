@@ -29,6 +29,7 @@ from npuflow.judge.catalogue.model import (
     CUT,
     FIRMWARE_LACKS_OP,
     FIRMWARE_UNKNOWN,
+    HOST_DOES_MUCH,
     MEMORY_OVER_LIMIT,
     UNSUPPORTED_OP,
 )
@@ -42,6 +43,7 @@ _RANK = ("good", "unknown", "doubtful", "broken")
 # In each list, the earlier a finding stands, the sooner it should be mended.
 _NEF_DOUBTS = (NEF_MISMATCH_WAIVED, SEVERAL_MODELS_MAY_HANG)
 _DOUBTS = (
+    HOST_DOES_MUCH,
     *_NEF_DOUBTS,
     BETTER_PREPROCESSING,
     RANGE_COARSE,

@@ -12,14 +12,16 @@ from npuflow.basics.errors import InputError
 from npuflow.basics.text import dimensions, listing
 from npuflow.chips import FASTEST_CHIP, Chip
 from npuflow.chips.widths import Widths
+from npuflow.graph.arithmetic import share_outside
 from npuflow.graph.host_part import head_nodes, host_nodes, mixing_concats
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Graph
 from npuflow.judge.catalogue.fixed_point import SHARED_RANGE
-from npuflow.judge.catalogue.model import CUT, UNSUPPORTED_OP
+from npuflow.judge.catalogue.model import CUT, HOST_DOES_MUCH, UNSUPPORTED_OP
 from npuflow.report import Advice, Cut, Finding, Report, Stage
 
 _WORTHWHILE_GAIN = 1.05
+_MUCH_OF_THE_WORK = 0.2
 _MOST_NODES_TO_ADVISE = 10_000  # each alternative takes as long as the estimate itself
 
 
@@ -58,6 +60,8 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
             before=estimate_graph(prepared.whole, estimate.chip, estimate.bits.widths).measures,
             after=estimate.measures,
         )
+        if (share := share_outside(prepared.whole, prepared.npu)) >= _MUCH_OF_THE_WORK:
+            report.findings.insert(0, HOST_DOES_MUCH.finding(share=share))
     if advise and len(estimate.graph.nodes) <= _MOST_NODES_TO_ADVISE:
         report.advice = _advice(estimate, prepared, bool(host), cut_only)
     return report

@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from npuflow.backends.simulator.estimate import Estimate
 from npuflow.basics.text import dimensions, listing, plural
+from npuflow.graph.arithmetic import estimated_macs
 from npuflow.graph.input_changes import channel_last_inputs
 from npuflow.ir.graph import Node
 from npuflow.ir.operators import operator_row
@@ -83,8 +84,8 @@ def _why_not_cut(estimate: Estimate, nodes: list[Node]) -> str:
     for node in graph.nodes:
         if any(graph.producers.get(name) in after for name in node.reads):
             after.add(node)
-    total = sum(map(graph.macs, graph.nodes))
-    share = sum(map(graph.macs, after)) / total if total else 0
+    macs = estimated_macs(graph)
+    share = sum(macs.get(node, 0) for node in after) / max(1, sum(macs.values()))
     return (
         f"No cut mends this cause: {nodes[0].origin} is in mid-network, with {share:.0%} of the MACs after it."
         if share

@@ -70,6 +70,12 @@ UNKNOWN_SHAPES = Entry(
     "The shapes of {count} are unknown, so their limits were not checked and their time is left out.",
     "Replace the custom operator or control flow before them.",
 )
+HOST_DOES_MUCH = Entry(
+    "host-does-much",
+    "warning",
+    "The host does about {share:.0%} of the model's arithmetic. The FPS counts only the NPU's part.",
+    "Leave less to the host, or time it with `npuflow run` and add --waive host-does-much if it is fast enough.",
+)
 UNKNOWN_COST = Entry(
     "unknown-cost",
     "warning",

@@ -1,0 +1,49 @@
+"""How much arithmetic each node does. Where a shape or an operator is unknown it is estimated, and never 0."""
+
+import math
+
+from npuflow.ir.graph import Graph, Node
+from npuflow.ir.operators import Trait
+
+_RECURRENT = ("LSTM", "GRU", "RNN")
+# These multiply by weights too, but no chip has them, so `Graph.macs` does not count them.
+_OTHER_LAYERS = (*_RECURRENT, "Einsum", "DeformConv", "ConvInteger", "MatMulInteger")
+
+
+def estimated_macs(graph: Graph) -> dict[Node, int]:
+    """For each node that has any. A layer of unknown size applies its weights all over the last map that is known."""
+    places = {name: _places(graph, name) for name in graph.inputs}
+    macs = {}
+    for node in graph.nodes:
+        fed = max((places.get(name, 1) for name in graph.data_inputs(node)), default=1)
+        strides = node.attr("strides", ()) if node.has(Trait.WINDOWED) and node.op != "ConvTranspose" else ()
+        left = 1 if node.op.startswith("Global") else max(1, fed // max(1, math.prod(strides)))
+        for name in node.outputs:
+            places[name] = _places(graph, name) if graph.size(name) else left
+        if node.has(Trait.WEIGHTED):
+            macs[node] = graph.macs(node) or left * max(1, _weights(graph, node))
+        elif node.op in _RECURRENT:
+            macs[node] = (math.prod(graph.static_shape(node.input(0))[:2]) or 1) * _weights(graph, node)
+        elif node.domain or node.op in _OTHER_LAYERS or node.has(Trait.CONTROL_FLOW):
+            macs[node] = places.get(node.output, left) * _weights(graph, node)
+    return {node: count for node, count in macs.items() if count}
+
+
+def share_outside(whole: Graph, part: Graph) -> float:
+    """The share of the arithmetic of `whole` that `part` does not do."""
+    macs = estimated_macs(whole)
+    inside = set(part.nodes)
+    return sum(count for node, count in macs.items() if node not in inside) / max(1, sum(macs.values()))
+
+
+def _places(graph: Graph, name: str) -> int:
+    """The pixels of a map, or the rows of anything else."""
+    shape = graph.static_shape(name)
+    return math.prod(shape[:1] + shape[2:] if len(shape) >= 4 else shape[:-1])
+
+
+def _weights(graph: Graph, node: Node) -> int:
+    constants = (graph.constants[name] for name in node.reads if name in graph.constants)
+    nested = (tensor for attribute in node.attributes for tensor in attribute.g.initializer)
+    shapes = [*(value.shape for value in constants), *(tuple(tensor.dims) for tensor in nested)]
+    return sum(math.prod(shape) for shape in shapes if sum(size > 1 for size in shape) > 1 or node.has(Trait.WEIGHTED))
