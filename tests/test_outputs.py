@@ -113,7 +113,7 @@ def test_a_full_disk_loses_nothing():
     good = snapshot("out")
     done = cli(
         "compile", small_net(size=256), "-t", "720", "--out", "out", code=2,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000)),
     )  # fmt: skip
     assert "Free some disk space" in done.stderr
     assert snapshot("out") == good
@@ -168,6 +168,7 @@ def test_a_damaged_entry_is_rebuilt(name):
     simulate(small_net())
     good = Path("out/net.simulated.onnx").read_bytes()
     next(Path("cache/v1/entries").iterdir()).joinpath(name).write_text("{}")
+    shutil.rmtree("out")  # a model that is whole there would be taken from there
     assert not simulate().provenance.cached
     assert Path("out/net.simulated.onnx").read_bytes() == good
     assert simulate().provenance.cached
