@@ -89,6 +89,20 @@ def retinaface():
     return named([joined(levels(*pair)).reshape(1, 168, -1) for pair in pairs])
 
 
+def blazeface():
+    logits, boxes = np.full((1, 224, 1), -9.0), np.zeros((1, 224, 16))
+    row = 2 * 64 + 6 * CELL + 5  # the last anchor of a coarse cell, whose centre is at 40
+    logits[0, row] = 3
+    boxes[0, row] = np.r_[-8, -8, 24, 16, np.ravel([*POINTS, [0, 0]]) - 40]
+    return logits, boxes
+
+
+def fastestdet():
+    sizes = np.array([24, 16])
+    table = levels([0.01, 0, 0, -1, -1, 0.4, 0.3, 0.3], [0.9, 0, 0, *np.log(sizes / (64 - sizes)), 0.05, 0.05, 0.9])
+    return {"y": as_maps(table)[1]}
+
+
 def yolov5_maps():
     found = np.r_[0.25, 0.25, np.sqrt(np.array([24 / 30, 16 / 61])) / 2, 0.9, 0, 0, 1, np.zeros(16)]
     return named(as_maps(levels([0.01] * 24, found)))
@@ -119,6 +133,9 @@ WITH_BOXES = {
     "scrfd as maps": ("scrfd", named(*map(as_maps, SCRFD))),
     "scrfd without landmarks": ("scrfd-boxes", named(*SCRFD[:2])),
     "retinaface": ("retinaface", retinaface()),
+    "blazeface": ("blazeface", named(blazeface())),
+    "blazeface by grid": ("blazeface", named(*(np.split(table, [128], axis=1) for table in blazeface()))),
+    "fastestdet": ("fastestdet", fastestdet()),
     "nanodet": ("nanodet", named(scores(), distances(8, 0.5))),
     "nanodet-plus": ("nanodet", {"y": joined(scores(FOUR), distances(8, 0, FOUR))}),
     "picodet": ("picodet", named(scores(FOUR), distances(8, 0.5, FOUR))),
@@ -144,7 +161,7 @@ def test_a_box_and_its_further_columns_reach_the_picture(case):
     np.testing.assert_allclose(found["box"], np.multiply(BOX, 2), atol=0.11)
     assert found["label"] in (str(CLASS), "face")
     if processing.task == "pose":
-        np.testing.assert_allclose(np.array(found["keypoints"])[:, :2], np.multiply(POINTS, 2), atol=0.11)
+        np.testing.assert_allclose(np.array(found["keypoints"])[:5, :2], np.multiply(POINTS, 2), atol=0.11)
     if processing.task == "instances":
         assert found["polygons"] == [[[40, 48], [64, 48], [64, 80], [40, 80]]]
     if processing.task == "oriented":
@@ -241,6 +258,12 @@ def test_a_line_of_text(class_ids, labels, text, axes):
     outputs = {"y": line(class_ids).transpose(axes)}
     name, processing = picked(outputs, (16, 40), labels=labels)
     assert (name, shown(processing, outputs)) == ("text", {"text": text, "score": 0.89})
+
+
+def test_a_line_of_text_needs_no_batch():
+    outputs = {"y": line([0, 1, 0, 0, 2, 0, 0, 0, 3, 0])[0].T}
+    name, processing = picked(outputs, (16, 40))
+    assert (name, shown(processing, outputs)["text"]) == ("text", "1 2 3")
 
 
 def test_the_alphabet_comes_from_the_metadata_unless_labels_are_given_later():

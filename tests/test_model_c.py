@@ -115,7 +115,7 @@ def test_a_trained_model(shared, name):
 HEADS = {
     **{name: DETECTORS[name] for name in ("yolov5 in shares", "yolox", "yolov7 with nms", "torchvision", "detr")},
     **{name: WITH_BOXES[name] for name in ("scrfd as maps", "nanodet-plus", "yolov8 maps", "yolov5 maps")},
-    **{name: WITH_BOXES[name] for name in ("rt-detr", "yolov8 pose", "yunet")},
+    **{name: WITH_BOXES[name] for name in ("rt-detr", "yolov8 pose", "yunet", "blazeface by grid", "fastestdet")},
 }
 
 

@@ -135,6 +135,17 @@ class _Readers:
     def part(self, role: str) -> _Table:
         return self._define(role, self._reading.layout[role], part_levels(self._places, self._reading, role))
 
+    def stacked(self, role: str) -> _Table:
+        """Several tables, one under the other."""
+        names = self._reading.layout[role]
+        return self._define(role, names, [self._places[name][0] for name in names])
+
+    def map(self, role: str) -> _Table:
+        """A row for each point, and a column for each channel."""
+        name = self._reading.layout[role]
+        channels = self._places[name][0]
+        return self._define(role, [name], [channels.reshape(len(channels), -1).T])
+
     def column(self, role: str) -> _Table:
         """The first sample's values, one to a row."""
         places = self._places[self._reading.layout[role]]

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 # The more exact a form, the earlier it stands. A head that is named after its task reads the task's plainest form.
 HEAD_NAMES = (
-    *("yunet", "scrfd", "scrfd-boxes", "retinaface", "picodet", "nanodet", "yolov8-maps"),
+    *("yunet", "scrfd", "scrfd-boxes", "retinaface", "blazeface", "fastestdet", "picodet", "nanodet", "yolov8-maps"),
     *("yolo-pose", "yolo-masks", "yolo-obb", "nms", "yolox", "yolov5", "yolov8", "yolov5-maps", "ssd", "detr"),
     *("text", "classify", "heatmaps", "segment", "image", "embed", "keypoints", "values"),
 )

@@ -19,7 +19,7 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     named = asked or evidence.task == "text"
     name, first = next(iter(evidence.floats().items()), ("", np.zeros(0)))
     long_axes = [size for size in first.shape if size > 1]
-    if len(long_axes) != 2 or first.ndim < 3 or (len(evidence.outputs) > 1 and not named):
+    if len(long_axes) != 2 or (len(evidence.outputs) > 1 and not named):
         return None
     table = first.reshape(long_axes)
     stated = evidence.metadata.get("character", "").splitlines()
