@@ -1,6 +1,7 @@
 """How much arithmetic each node does. Where a shape or an operator is unknown it is estimated, and never 0."""
 
 import math
+from collections.abc import Iterable
 
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
@@ -29,11 +30,11 @@ def estimated_macs(graph: Graph) -> dict[Node, int]:
     return {node: count for node, count in macs.items() if count}
 
 
-def share_outside(whole: Graph, part: Graph) -> float:
-    """The share of the arithmetic of `whole` that `part` does not do."""
+def share_of(whole: Graph, parts: Iterable[Graph]) -> float:
+    """The share of the arithmetic of `whole` that these parts of it do."""
     macs = estimated_macs(whole)
-    inside = set(part.nodes)
-    return sum(count for node, count in macs.items() if node not in inside) / max(1, sum(macs.values()))
+    names = {node.name for part in parts for node in part.nodes}
+    return sum(count for node, count in macs.items() if node.name in names) / max(1, sum(macs.values()))
 
 
 def _places(graph: Graph, name: str) -> int:

@@ -12,7 +12,7 @@ from npuflow.basics.errors import InputError
 from npuflow.basics.text import dimensions, listing
 from npuflow.chips import FASTEST_CHIP, Chip
 from npuflow.chips.widths import Widths
-from npuflow.graph.arithmetic import share_outside
+from npuflow.graph.arithmetic import share_of
 from npuflow.graph.host_part import head_nodes, host_nodes, mixing_concats
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Graph
@@ -60,7 +60,7 @@ def assess(name: str, prepared: Prepared, estimate: Estimate, *, advise: bool = 
             before=estimate_graph(prepared.whole, estimate.chip, estimate.bits.widths).measures,
             after=estimate.measures,
         )
-        if (share := share_outside(prepared.whole, prepared.npu)) >= _MUCH_OF_THE_WORK:
+        if (share := share_of(prepared.whole, filter(None, (prepared.head, prepared.tail)))) >= _MUCH_OF_THE_WORK:
             report.findings.insert(0, HOST_DOES_MUCH.finding(share=share))
     if advise and len(estimate.graph.nodes) <= _MOST_NODES_TO_ADVISE:
         report.advice = _advice(estimate, prepared, bool(host), cut_only)

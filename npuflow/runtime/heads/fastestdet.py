@@ -16,7 +16,7 @@ _OVERLAP = 0.45
 
 
 def _recognize(evidence: Evidence, asked: bool) -> Match | None:
-    name, values = next(iter(evidence.floats().items()), ("", np.zeros(0)))
+    name, values = next(iter(evidence.floats().items()), ("", np.zeros((0, 0))))
     if len(evidence.outputs) != 1 or not evidence.size or values.ndim != 4 or values.shape[1] < 6:
         return None
     maps = values[0]
