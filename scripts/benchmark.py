@@ -32,10 +32,10 @@ TARGETS = ["kdp520", "kdp720", "kdp530", "kdp630", "kdp730"]
 SIMULATED = "--backend", "simulator", "--no-cache"
 LINEAR = 1.2  # growth in the time of one item that still counts as linear, as times vary by a fifth
 
-# With PyTorch installed, the onnxsim command would spend most of its time on importing that.
+# The onnxsim command would spend most of its time on importing any of these that is installed.
 ONNXSIM = """
 import sys
-sys.modules.update(dict.fromkeys(("torch", "tensorflow", "jax")))
+sys.modules.update(dict.fromkeys(("torch", "tensorflow", "jax", "sympy")))
 from onnxsim import main
 main()
 """
