@@ -38,13 +38,13 @@ def trained_models(shared: Path, scratch: Path) -> dict[str, Trained]:
         "YOLO11n-pose": Trained(more / "yolo11n-pose_int8.onnx", photos, poses),
         "ResNet-18": Trained(
             "timm:resnet18.a1_in1k",
-            _linked(scratch / "objects", [next(folder.iterdir()) for folder in classes[1::6][:UNLABELLED]]),
-            _linked(scratch / "classes", [file for folder in classes[::2] for file in folder.iterdir()]),
+            linked(scratch / "objects", [next(folder.iterdir()) for folder in classes[1::6][:UNLABELLED]]),
+            linked(scratch / "classes", [file for folder in classes[::2] for file in folder.iterdir()]),
         ),
         "MobileFaceNet": Trained(
             more / "mobilefacenet.onnx",
-            _linked(scratch / "faces", faces),
-            _linked(scratch / "people", [file for person in people[13:] for file in person.iterdir()]),
+            linked(scratch / "faces", faces),
+            linked(scratch / "people", [file for person in people[13:] for file in person.iterdir()]),
             {"task": "embed", "norm": "tensorflow"},
         ),
         "Super-resolution": Trained(more / "super_resolution.onnx", photos, _shrunk(scratch / "sharp", val)),
@@ -54,7 +54,7 @@ def trained_models(shared: Path, scratch: Path) -> dict[str, Trained]:
     }
 
 
-def _linked(folder: Path, files: list[Path]) -> Path:
+def linked(folder: Path, files: list[Path]) -> Path:
     for file in files:
         (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
         (folder / file.parent.name / file.name).symlink_to(file.resolve())

@@ -41,8 +41,9 @@ def changes(report: Report) -> list[Row]:
         interface += [("Changed", about + item.what) for item in choices if item.interface]
         if names := [item.name for item in choices if not item.interface]:
             others.append(("Changed", f"{about}It is quantized with {' and '.join(names)}."))
-        others += [("Why", about + item.why) for item in choices[:1]]
-        for fed in run.preprocessing:
+        # The last choice is the one that costs speed, or else the one that mended the build.
+        others += [("Why", about + item.why) for item in choices[-1:]]
+        for fed in (fed for fed in run.preprocessing if not fed.embedded):
             if fed.origins.get("scaling") == "family" and (fed.norm, fed.mean, fed.color) != ("yolo", None, "rgb"):
                 feeds.append(("Feed it", f"{about}{fed.color.upper()}, {describe_scaling(fed)}, as its family is fed."))
     return interface + feeds + others

@@ -106,11 +106,15 @@ class _Search:
             if not (prepared := self.structure.moved(move)):
                 continue
             why = last.reading.faults[0].message if last.reading.faults else "The highest scores were clipped."
+            had_a_tail = self._staged().model.prepared.tail is not None
             self.structure.take(move, prepared, why)
             trial = self._try("the cut" if "cut" in move else "the cut before the last Sigmoid", [])
             assert trial.reading
             fewer_faults = len(trial.reading.faults) < len(last.reading.faults)
-            if trial.meets_aim or fewer_faults or trial.reading.loss < last.reading.loss - last.reading.margin / 2:
+            # Once there is a tail, a longer one costs the user nothing, and its small gain adds to other cures.
+            is_free = "cut_sigmoid" in move and had_a_tail
+            wanted_gain = 0 if is_free else last.reading.margin / 2
+            if trial.meets_aim or fewer_faults or trial.reading.loss < last.reading.loss - wanted_gain:
                 last = trial
             else:
                 self.structure.choices.pop()
