@@ -168,9 +168,7 @@ def test_nothing_against_nothing_is_not_good():
     model = save(
         "p = GlobalAveragePool(x) f = Flatten(p) y = Gemm(f, w)", "float[1,3,8,8] x", w=8 * np.roll(np.eye(3), 1, 0)
     )
-    report = npuflow.compile(
-        model, 720, calib=colour_pictures("calib"), data=data, task="classify", max_drop=1, auto=False
-    )
+    report = npuflow.compile(model, 720, calib=colour_pictures("calib"), data=data, task="classify", max_drop=1)
     assert (report.accuracy.float, report.verdict.state, report.passed) == (0, "doubtful", False)
 
 

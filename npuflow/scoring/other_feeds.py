@@ -136,6 +136,8 @@ class FloatDoubts:
         gain = estimate_loss(current, tally, range(len(tally)))
         if gain.drop < max(_CLEARLY_BETTER, gain.noise, 100 / len(tally)):
             return None
+        if tally.score() <= self._task.chance(self._processing):  # a feed that makes it guess is no better
+            return None
         return BETTER_PREPROCESSING.finding(
             current=current.score(),
             better=tally.score(),
