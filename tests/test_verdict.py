@@ -1,6 +1,7 @@
 """The plain command mends, and `good` has to be earned."""
 
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -161,6 +162,17 @@ def test_a_dead_float_model_is_not_good_and_buys_no_bits():
     assert not {"precision", "datapath_width", "weight_width"} & report.search.settings.keys()
     labelled = npuflow.compile(model, 720, "out", calib="calib", data=colour_pictures("data", 102, seed=1))
     assert (labelled.verdict.state, labelled.preprocessing[0].norm) == ("good", "none")
+
+
+def test_good_without_labels_names_its_assumption_and_the_fix_of_eval_replaces_the_build():
+    body = "p = GlobalAveragePool(x) f = Flatten(p) y = Gemm(f, w)"
+    model = save(body, "float[1,3,8,8] x", w=8 * np.eye(3)[::-1])
+    flags = "-t", 720, "--task", "classify", "--calib", colour_pictures("calib", 72), "--out", "build"
+    assert "Assumed: It was trained on RGB" in cli("compile", model, *flags).stdout
+    data = colour_pictures("data", 102, seed=1)
+    assert "still says Good" in cli("eval", "build", "--data", data).stderr
+    cli(*shlex.split(npuflow.eval("build", data).verdict.command)[1:])
+    assert npuflow.eval("build", data).accuracy.float == 100
 
 
 def test_nothing_against_nothing_is_not_good():

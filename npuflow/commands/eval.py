@@ -8,7 +8,7 @@ from typing import Any
 from npuflow.backends.device.backend import DeviceBackend
 from npuflow.backends.toolchain.backend import ToolchainBackend
 from npuflow.basics.errors import NpuflowError
-from npuflow.basics.progress import Progress, silent
+from npuflow.basics.progress import Event, Progress, silent
 from npuflow.judge.catalogue.accuracy import (
     ACCURACY_LOSS,
     BETTER_PREPROCESSING,
@@ -84,12 +84,20 @@ def eval(
             raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
         report.accuracy.image = backend.toolchain.identity.label if isinstance(backend, ToolchainBackend) else None
         report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
-        judge_report(report, [], command_line_of(opened.whole, report))
+        judge_report(report, [], command_line_of(opened.whole, report, opened.model.folder))
+        _warn_of_the_stored_verdict(opened.model.report, report, progress)
         if html:
             write_named_file(Path(html), report_page(report, scratch, links=False).encode(), progress)
     report.artifacts.pop(PICTURES, None)
     report.accuracy.comparisons = []
     return report
+
+
+def _warn_of_the_stored_verdict(stored: Report, measured: Report, progress: Progress) -> None:
+    states = [report.verdict and report.verdict.state for report in (stored, measured)]
+    if states[0] == "good" and states[1] in ("doubtful", "broken"):
+        message = "The build's folder, and so its package, still says Good. Compile it with --data before you ship it."
+        progress(Event("score", message, notice=True))
 
 
 def _without_earlier_scoring(opened: OpenBuild) -> Report:

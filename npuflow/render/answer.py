@@ -46,4 +46,17 @@ def changes(report: Report) -> list[Row]:
         for fed in (fed for fed in run.preprocessing if not fed.embedded):
             if fed.origins.get("scaling") == "family" and (fed.norm, fed.mean, fed.color) != ("yolo", None, "rgb"):
                 feeds.append(("Feed it", f"{about}{fed.color.upper()}, {describe_scaling(fed)}, as its family is fed."))
+        feeds += [("Assumed", about + text) for text in _unchecked_feeds(run)]
     return interface + feeds + others
+
+
+def _unchecked_feeds(run: Report) -> list[str]:
+    """Agreement is as high with a wrong feed as with the right one, so a `good` build rests on the assumption."""
+    if not run.accuracy or run.accuracy.labelled or not run.verdict or run.verdict.state != "good":
+        return []
+    guessed = [fed for fed in run.preprocessing if set(fed.origins.values()) == {"assumed"}]
+    return [
+        f"It was trained on {fed.color.upper()}, {describe_scaling(fed)}. If not, its answers are wrong: "
+        "give --mean and --std, or --norm. Labels in --data would show it."
+        for fed in guessed[:1]
+    ]

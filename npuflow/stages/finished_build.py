@@ -182,8 +182,8 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
     return host
 
 
-def command_line_of(whole: Report, report: Report) -> CommandLine | None:
-    """The command that made a stored report of one model, as far as the report shows it."""
+def command_line_of(whole: Report, report: Report, folder: Path) -> CommandLine | None:
+    """The command that made a stored report of one model, as far as the report shows it, into that folder."""
     model = next((item.path for item in whole.provenance.inputs if item.role == "model"), None)
     if whole.runs or model is None:
         return None
@@ -192,7 +192,8 @@ def command_line_of(whole: Report, report: Report) -> CommandLine | None:
         for key, value in report.provenance.settings.items()
         if key in Options.model_fields and key != "model_id"
     }
-    return CommandLine({str(report.name): (model, parse_options(Options, changed_from_default(known)))})
+    options = parse_options(Options, changed_from_default(known))
+    return CommandLine({str(report.name): (model, options)}, out=str(folder))
 
 
 def changed_from_default(settings: Mapping[str, Any]) -> dict[str, Any]:
