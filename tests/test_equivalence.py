@@ -156,13 +156,10 @@ def test_an_output_that_is_quiet_on_noise_is_still_compared(ending, bias, monkey
         npuflow.prepare(model, 720, "spoiled")
 
 
-def test_the_rounding_of_a_tiny_score_refuses_no_model():
-    model = save(
-        "a = Conv(x, w) d = Div(a, six) h = Conv(d, v, b) s = Sigmoid(h) y = Mul(s, s)",
-        "float[1,8,96,96] x",
-        w=(8, 8, 3, 3),
-        six=6.0,
-        v=(1, 8, 3, 3),
-        b=[-15.0],
-    )
-    assert npuflow.prepare(model, 720, "out").status != "failed"
+@pytest.mark.parametrize(("error", "differs"), [(3e-7, False), (1e-4, True)])
+def test_the_rounding_of_a_tiny_score_is_no_difference(error, differs):
+    model = build_model("h = Conv(x, w, b) y = Sigmoid(h)", w=(1, 8, 1, 1), b=[-9.0])
+    feed = {"x": np.zeros((1, 8, 16, 16), np.float32)}
+    expected = Session(model).run(feed)
+    comparison = compare_results(model, feed, expected, {"y": expected["y"] + np.float32(error)}, 1e-5)
+    assert (comparison.difference is not None, comparison.undecided) == (differs, [])
