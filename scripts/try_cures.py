@@ -21,12 +21,10 @@ from npuflow.stages.scoring_sets import read_labelled
 from npuflow.store.input_log import InputLog
 
 CHIP = find_chip(720)
-LOGITS = {"cut_sigmoid": True}
 WORST = ["Conv_41", "Conv_44", "Conv_47"]
 CURES: list[dict[str, Any]] = [
     {},
-    LOGITS,
-    *(LOGITS | {"percentage": 1.0, "planes": WORST[:count]} for count in (1, 2, 3)),
+    *({"percentage": 1.0, "planes": WORST[:count]} for count in (1, 2, 3)),
     {"datapath_width": "int16", "input_width": "int8"},
 ]
 
