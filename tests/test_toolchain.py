@@ -149,7 +149,7 @@ def test_verify_matches_outputs_whatever_their_order(toolchain):
 
 def test_what_the_toolchain_would_refuse_is_mended_first(toolchain):
     """IR 10, opset 20, a side file, and a Resize whose sizes are computed."""
-    body = 'c = Conv(x, w) s = Shape(c) t = Mul(s, k) y = Resize<nearest_mode="floor">(c, "", "", t)'
+    body = 'c = Conv(x, w) s = Shape(c) t = Mul(s, k) y = Resize(c, "", "", t)'
     model = build_model(body, opset=20, w=(8, 8, 3, 3), k=[1, 1, 2, 2])
     model.ir_version = 10
     onnx.save(model, "new.onnx", save_as_external_data=True, location="new.data")
