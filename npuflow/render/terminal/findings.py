@@ -36,6 +36,8 @@ def show_findings(screen: Screen, report: Report, verbose: bool, brief: bool) ->
     shown = groups if verbose else pressing[: _MOST_OF_A_BUILD if brief else _MOST_FINDINGS]
     for group in shown:
         by_fix.setdefault(group[0].command or group[0].fix, []).append(group)
+    if brief and report.verdict and report.verdict.reasons:  # the ids are what --waive and the docs go by
+        screen.paragraph("  Reasons   ", ", ".join(report.verdict.reasons), "dim")
     if findings:
         screen.gap()
     for alike in by_fix.values():
