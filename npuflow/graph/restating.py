@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from onnx import ModelProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from npuflow.basics.text import plural
 from npuflow.graph.load import replace_nodes
@@ -44,10 +44,16 @@ Repair = Callable[[Site], str | None]
 """Adds what stands in for the node, and says how it was read. None leaves the node."""
 
 
+def _kind(node: NodeProto) -> tuple[str, str]:
+    return "" if node.domain in STANDARD_DOMAINS else node.domain, node.op_type
+
+
 def restate(model: ModelProto, repairs: Mapping[tuple[str, str], Repair]) -> list[str]:
     """Change the model in place, and return what was done. The repairs go by domain and operator."""
     opset = opset_of(model)
     graphs = list(all_graphs(model.graph))
+    if not any(_kind(node) in repairs for graph in graphs for node in graph.node):
+        return []
     names = [name for graph in graphs for node in graph.node for name in (node.name, *node.output)]
     names += [value.name for graph in graphs for value in graph.input]
     namer = Namer([*names, *(tensor.name for graph in graphs for tensor in graph.initializer)])
@@ -55,7 +61,7 @@ def restate(model: ModelProto, repairs: Mapping[tuple[str, str], Repair]) -> lis
     for graph in reversed(graphs):  # inner graphs first, because replacing nodes copies them
         nodes = []
         for proto in graph.node:
-            repair = repairs.get(("" if proto.domain in STANDARD_DOMAINS else proto.domain, proto.op_type))
+            repair = repairs.get(_kind(proto))
             build = Builder(namer, opset, proto.name or proto.op_type, proto.name)
             if not repair or not (how := repair(Site(model, Node.from_proto(proto, proto.name), build))):
                 nodes.append(proto)

@@ -98,9 +98,8 @@ class ToolchainBackend:
             remember_figure(run, plan.estimate, toolchain.identity)
         report = combine_reports(request, runs)
         finish(report, job, outcome, nef, folder)
-        if (
-            nef and not report.memory.ddr_bytes and not request.nefs
-        ):  # a 730 NEF may not say; the estimate is marked as one
+        # A 730 NEF may not say; the estimate is marked as one.
+        if nef and not report.memory.ddr_bytes and not request.nefs:
             report.memory = _estimated(models).model_copy(update={"flash_bytes": report.memory.flash_bytes})
         return report
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from npuflow.chips import Chip
+from npuflow.graph.rewrites.edits import sliced
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import Array, Graph, Node, Shape
 
@@ -80,7 +81,7 @@ class RewriteContext:
     def line(self, source: str, axis: int, index: int) -> str:
         """One row or column, with its axis kept."""
         if self.chip.documents("Slice"):
-            return self.build.add("Slice", source, *(self.build.integers([at]) for at in (index, index + 1, axis)))
+            return sliced(self.build, source, axis, index, index + 1)
         return self.build.add("Gather", source, self.build.integers([index]), axis=axis)
 
     def replaces(self, *others: Node) -> list[Node]:

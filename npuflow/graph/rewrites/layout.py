@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise
 
 from npuflow.graph.rewrites.context import RewriteContext
+from npuflow.graph.rewrites.edits import sliced
 from npuflow.graph.rewrites.selection import pick_channels
 from npuflow.ir.graph import Node
 
@@ -21,7 +22,7 @@ def split_to_slices(context: RewriteContext) -> list[Node] | None:
         return None
     axis, bounds = split
     for name, (start, end) in zip(context.node.outputs, bounds, strict=True):
-        context.build.add("Slice", context.source, *(context.build.integers([value]) for value in (start, end, axis)))
+        sliced(context.build, context.source, axis, start, end)
         context.build.finish(name)
     return [context.node]
 
