@@ -19,6 +19,9 @@ from PIL import Image
 
 import npuflow
 from npuflow.basics.errors import Interrupted
+from npuflow.render import results
+from npuflow.render.screen import Screen
+from npuflow.report.results import HostTimes, VideoRun
 from npuflow.runtime.crops import aligned_face
 from npuflow.runtime.model import Model
 from npuflow.runtime.threads import in_flight
@@ -156,6 +159,15 @@ def test_the_host_is_named_only_when_it_is_the_limit(made_once, plug_in):
         assert (
             "host is the limit" in " ".join(cli("run", "out", RED, GREEN, "--on", "device").stdout.split())
         ) == is_limit
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_speed_that_no_npu_gave_is_named_so(timed):
+    host = HostTimes(prepare_ms=10, npu_ms=1, limit="prepare")
+    assert ("estimate" in results._host_text(host, timed)) != timed
+    screen = Screen(80)
+    results._show_video(screen, VideoRun(input="a.mp4", frames=9, fps=30), timed)
+    assert ("computer's" in " ".join(map(str, screen.lines))) != timed
 
 
 def halves_detector():

@@ -30,9 +30,10 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
     if document.device:
         screen.paragraph("Device: ", device_text(document.device), "dim", indent=2)
     if document.host:
-        screen.paragraph("Host: ", _host_text(document.host), "" if document.host.limit else "dim", indent=2)
+        timed = bool(document.device and document.device.npu_ms)
+        screen.paragraph("Host: ", _host_text(document.host, timed), "" if document.host.limit else "dim", indent=2)
     for video in document.videos:
-        _show_video(screen, video)
+        _show_video(screen, video, document.on == "device")
     for result in (result for result in document.results if result.frame is None):
         screen.gap()
         screen.line((result.input, "bold"))
@@ -49,7 +50,7 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
     screen.paragraph("", f"Wrote {listing(files)}." if files else "Add --out DIR to draw the results.", indent=2)
 
 
-def _host_text(host: HostTimes) -> str:
+def _host_text(host: HostTimes, npu_was_timed: bool) -> str:
     steps = {"prepare": "preparing", "tail": "the tail", "decode": "decoding", "then": "the second build"}
     times = {step: getattr(host, f"{step}_ms") for step in steps}
     text = ", ".join(f"{steps[step]} {time:.1f} ms" for step, time in times.items() if time is not None)
@@ -57,15 +58,18 @@ def _host_text(host: HostTimes) -> str:
         return f"{text} for each frame."
     return (
         f"{text} for each frame. This host is the limit: {steps[host.limit]} allows "
-        f"{1000 / times[host.limit]:.0f} FPS, and the NPU about {1000 / (host.npu_ms or 1):.0f}."
+        f"{1000 / times[host.limit]:.0f} FPS, and the NPU about {1000 / (host.npu_ms or 1):.0f}"
+        + ("." if npu_was_timed else " by the build's estimate.")
     )
 
 
-def _show_video(screen: Screen, video: VideoRun) -> None:
+def _show_video(screen: Screen, video: VideoRun, on_device: bool) -> None:
     screen.gap()
     screen.line((video.input, "bold"))
     dropped = f"; {video.dropped} more were dropped to keep up" if video.dropped else ""
-    screen.paragraph("  ", plural(video.frames, "frame") + (f" at {video.fps:.1f} FPS" if video.fps else "") + dropped)
+    whose = "" if on_device else ", which is this computer's speed and not the NPU's"
+    speed = f" at {video.fps:.1f} FPS{whose}" if video.fps else ""
+    screen.paragraph("  ", plural(video.frames, "frame") + speed + dropped)
     for label, count in Counter(video.counts).most_common(_MOST_LINES):
         screen.paragraph("  ", f"{label} in {plural(count, 'frame')}", most=1)
 
