@@ -173,6 +173,7 @@ def test_good_without_labels_names_its_assumption_and_the_fix_of_eval_replaces_t
     assert "still says Good" in cli("eval", "build", "--data", data).stderr
     cli(*shlex.split(npuflow.eval("build", data).verdict.command)[1:])
     assert npuflow.eval("build", data).accuracy.float == 100
+    assert npuflow.read_report(["build"]).accuracy.labelled
 
 
 def test_nothing_against_nothing_is_not_good():

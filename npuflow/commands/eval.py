@@ -84,7 +84,7 @@ def eval(
             raise NpuflowError(SCORING_FAILED.among(report.findings)[-1].message)
         report.accuracy.image = backend.toolchain.identity.label if isinstance(backend, ToolchainBackend) else None
         report.device = backend.last_run if isinstance(backend, DeviceBackend) else None
-        judge_report(report, [], command_line_of(opened.whole, report, opened.model.folder))
+        judge_report(report, [], command_line_of(opened.whole, report, opened.model.folder, data))
         _warn_of_the_stored_verdict(opened.model.report, report, progress)
         if html:
             write_named_file(Path(html), report_page(report, scratch, links=False).encode(), progress)

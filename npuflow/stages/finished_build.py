@@ -182,8 +182,11 @@ def _host_side_from_models(files: _Files, report: Report, options: Options, inpu
     return host
 
 
-def command_line_of(whole: Report, report: Report, folder: Path) -> CommandLine | None:
-    """The command that made a stored report of one model, as far as the report shows it, into that folder."""
+def command_line_of(whole: Report, report: Report, folder: Path, data: str | Path) -> CommandLine | None:
+    """The command that made a stored report of one model, as far as the report shows it, into that folder.
+
+    It names the labels, because without them a search would not see the loss that they showed.
+    """
     model = next((item.path for item in whole.provenance.inputs if item.role == "model"), None)
     if whole.runs or model is None:
         return None
@@ -192,7 +195,7 @@ def command_line_of(whole: Report, report: Report, folder: Path) -> CommandLine 
         for key, value in report.provenance.settings.items()
         if key in Options.model_fields and key != "model_id"
     }
-    options = parse_options(Options, changed_from_default(known))
+    options = parse_options(Options, changed_from_default(known) | {"data": data})
     return CommandLine({str(report.name): (model, options)}, out=str(folder))
 
 
