@@ -1,11 +1,13 @@
 """Faults around the job, against a real engine."""
 
+import gc
 import io
 import os
 import select
 import signal
 import subprocess
 import tarfile
+import threading
 from itertools import cycle, pairwise
 from pathlib import Path
 
@@ -17,7 +19,10 @@ from hypothesis import strategies as st
 
 import npuflow
 from npuflow.backends.toolchain.archive import pack, unpack
+from npuflow.backends.toolchain.container import Container
+from npuflow.backends.toolchain.interface import Limits
 from npuflow.backends.toolchain.secret import Redactor, Secret
+from npuflow.basics.errors import Interrupted
 from tests.support import COMMAND, ROOT, cli, cli_json, finding, ids, small_net, snapshot, wait_until
 
 STAGES = ["optimize", "evaluate", "quantize", "compile", "verify"]
@@ -76,6 +81,29 @@ def test_an_interrupt_before_the_job_starts(marker, engine):
         assert process.wait(60) == 143
     assert not containers_of(engine, process.pid)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("thread_begins", ["at once", "after the clean-up"])
+def test_an_interrupt_while_the_creating_thread_starts(thread_begins, engine, monkeypatch, tmp_path):
+    start = threading.Thread.start
+    threads = []
+
+    def interrupted_start(thread):
+        threads.append(thread)
+        if thread_begins == "at once":
+            start(thread)
+        raise Interrupted(signal.SIGTERM)
+
+    container = Container(engine, "standin", engine.inspect_image("localhost/standin")["Id"])
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(threading.Thread, "start", interrupted_start)
+        container.run(tmp_path, Limits(60, None), None, None)
+    (thread,) = threads
+    if thread_begins != "at once":
+        thread.start()
+    gc.collect()  # a pool's thread ends with the pool
+    thread.join()
+    assert not containers_of(engine, os.getpid())
 
 
 def test_a_closed_terminal_leaves_no_container(engine):

@@ -1,6 +1,7 @@
 """Run a job in a container. Files are copied in and out, so the engine may be anywhere."""
 
 import secrets
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -33,9 +34,20 @@ class Container:
         name = f"npuflow-{secrets.token_hex(6)}"
         # Podman is left with a half-made container if one is removed while it is being created.
         # Interrupts reach only the main thread, so another one creates it, and the clean-up waits for that.
-        creator = ThreadPoolExecutor(1)
+        creating = threading.Lock()
+        is_over = threading.Event()
+
+        def create() -> bool:
+            with creating:  # an interrupt can come before this thread has begun, and so can the clean-up
+                return not is_over.is_set() and self._create(name, limits)
+
+        def clean_up() -> None:
+            is_over.set()
+            with creating:
+                engine.remove(self._api, name)
+
         try:
-            if not creator.submit(self._create, name, limits).result():
+            if not ThreadPoolExecutor(1).submit(create).result():
                 return Ending(None, trouble=f"The image has no {PYTHONS[0]}, so it is not Kneron's toolchain.")
             extra = {"secret.json": secret.to_json().encode()} if secret else {}
             extra[_LAUNCHER] = Path(launcher.__file__).read_bytes()
@@ -57,7 +69,11 @@ class Container:
         except engine.ENGINE_ERRORS as error:
             return Ending(None, trouble=f"The container engine stopped answering in mid-run: {engine.reason(error)}.")
         finally:
-            self._clean_up(name, creator)
+            try:
+                clean_up()
+            except BaseException:  # an interrupt that lands in the clean-up itself
+                clean_up()
+                raise
 
     def _finish(self, name: str, job: Path, *, kill: bool) -> int:
         """Copy the results out, and return the exit code."""
@@ -99,12 +115,3 @@ class Container:
         url = f"{self._api.base_url}/v{self._api.api_version}/containers/{name}/archive"
         plain = {"Accept-Encoding": "identity"}
         return self._api.request(method, url, {"path": path}, headers=plain, timeout=self._api.timeout, stream=True)
-
-    def _clean_up(self, name: str, creator: ThreadPoolExecutor) -> None:
-        try:
-            creator.shutdown()
-            engine.remove(self._api, name)
-        except BaseException:  # an interrupt that lands in the clean-up itself
-            creator.shutdown()
-            engine.remove(self._api, name)
-            raise
