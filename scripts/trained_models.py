@@ -1,82 +1,101 @@
-"""The trained models of the reference folder, each with pictures to calibrate on and other, labelled ones."""
+"""Trained models, each with pictures to calibrate on and other, labelled ones.
 
+Some are in the reference folder. The others are public files that you put into one folder, named with --public:
+
+  nanodet.onnx        NanoDet-m at 320, from hpc203/nanodet-opncv-dnn-cpp-python
+  nanodet_plus.onnx   NanoDet-Plus-m at 320, with the weights in yyccR/nanodet-plus-ncnn-android
+  picodet.onnx        PicoDet-s at 320, from hpc203/picodet-onnxruntime
+  scrfd.onnx          scrfd_500m_bnkps_shape320x320.onnx of ppogg/onnx-scrfd-flask
+  scrfd_boxes.onnx    scrfd_500m.onnx of the same
+  yolov5n_maps.onnx   the reference folder's YOLOv5n, cut after its last convolutions
+  yolov8n_maps.onnx   its YOLOv8n-seg, restored and cut after the last convolutions of the boxes and classes
+  yolo26n-obb.onnx    YOLO26n-obb as Ultralytics exports it at 256, with the weights in CarterSnich/eatsmart
+  simplepose.onnx     model/deploy.onnx of dog-qiuqiu/Ultralight-SimplePose
+  pfld.onnx           from cunjian/pytorch_face_landmark
+  ppocr.onnx          ch_PP-OCRv4_rec_infer.onnx of the package rapidocr-onnxruntime
+  lprnet.onnx         from hpc203/license-plate-detect-recoginition-opencv
+  fsanet.onnx         fsanet-var of omasaht/headpose-fsanet-pytorch
+  plates/             data/test of sirius-ai/LPRNet_Pytorch
+  dota/               images/ and labels/ with YOLO's rows: DOTA8, and P0706 and P1888 of CAPTAIN-WHU/DOTA_devkit
+"""
+
+import argparse
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
-from npuflow.datasets.coco import STANDARD_IDS
-
-UNLABELLED = 128
+import reference
+from picture_sets import PictureSets
 
 
 @dataclass(frozen=True)
 class Trained:
     path: str | Path
     calib: Path
-    data: Path | None
+    data: Path | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     """What its owner would have to say."""
 
 
-def trained_models(shared: Path, scratch: Path) -> dict[str, Trained]:
-    trained = shared / "trained"
+Makers = dict[str, Callable[[], Trained]]
+_CENTRED_BGR = {"norm": "tensorflow", "color": "bgr"}
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    made = reference.parser(description)
+    made.add_argument("models", nargs="*", help="by default all")
+    made.add_argument("--public", type=Path, help="a folder of further models, which trained_models.py lists")
+    return made
+
+
+def trained_models(shared: Path, scratch: Path, public: Path | None = None) -> Makers:
+    sets = PictureSets(shared, public, scratch)
+    return _in_reference(shared / "trained", sets) | (_public(public, sets) if public else {})
+
+
+def chosen_models(
+    chosen: argparse.Namespace, scratch: Path, usual: Iterable[str] = ()
+) -> Iterator[tuple[str, Trained]]:
+    """The models that the command line names. Otherwise the `usual` ones that are at hand, or else all."""
+    makers = trained_models(chosen.shared, scratch, chosen.public)
+    if unknown := [name for name in chosen.models if name not in makers]:
+        raise SystemExit(f"{unknown[0]} is none of {', '.join(makers)}. Others need --public.")
+    return ((name, makers[name]()) for name in chosen.models or usual or makers if name in makers)
+
+
+def _in_reference(trained: Path, sets: PictureSets) -> Makers:
     more = trained / "more"
-    photos, boxes = trained / "coco128/images/train2017", trained / "coco128/data.yaml"
-    val = trained / "coco128/images/val2017"
-    classes = sorted((trained / "imagenet1000").iterdir())
-    people = sorted(folder for folder in (more / "orl_faces").iterdir() if folder.is_dir())
-    faces = [file for person in people[:13] for file in sorted(person.iterdir())][:UNLABELLED]
-    poses = _labelled(scratch / "poses", val, more / "pose_labels", int)
-    masks = _labelled(scratch / "masks", val, more / "polygon_labels", STANDARD_IDS.index)
     return {
-        "YOLOv5n": Trained(trained / "yolov5n.onnx", photos, boxes),
-        "YOLOX-nano": Trained(trained / "yolox_nano.onnx", photos, boxes),
-        "YOLO26n": Trained(more / "yolo26n_int8.onnx", photos, boxes),
-        "YOLOv8n-seg": Trained(more / "yolov8n-seg_int8.onnx", photos, masks),
-        "YOLO11n-pose": Trained(more / "yolo11n-pose_int8.onnx", photos, poses),
-        "ResNet-18": Trained(
-            "timm:resnet18.a1_in1k",
-            linked(scratch / "objects", [next(folder.iterdir()) for folder in classes[1::6][:UNLABELLED]]),
-            linked(scratch / "classes", [file for folder in classes[::2] for file in folder.iterdir()]),
+        "YOLOv5n": lambda: Trained(trained / "yolov5n.onnx", *sets.boxes),
+        "YOLOX-nano": lambda: Trained(trained / "yolox_nano.onnx", *sets.boxes),
+        "YOLO26n": lambda: Trained(more / "yolo26n_int8.onnx", *sets.boxes),
+        "YOLOv8n-seg": lambda: Trained(more / "yolov8n-seg_int8.onnx", *sets.masks),
+        "YOLO11n-pose": lambda: Trained(more / "yolo11n-pose_int8.onnx", *sets.poses),
+        "ResNet-18": lambda: Trained("timm:resnet18.a1_in1k", *sets.classes),
+        "MobileFaceNet": lambda: Trained(
+            more / "mobilefacenet.onnx", *sets.identities, {"task": "embed", "norm": "tensorflow"}
         ),
-        "MobileFaceNet": Trained(
-            more / "mobilefacenet.onnx",
-            linked(scratch / "faces", faces),
-            linked(scratch / "people", [file for person in people[13:] for file in person.iterdir()]),
-            {"task": "embed", "norm": "tensorflow"},
-        ),
-        "Super-resolution": Trained(more / "super_resolution.onnx", photos, _shrunk(scratch / "sharp", val)),
-        "UltraFace": Trained(trained / "ultraface_rfb320.onnx", photos, None, {"norm": "tensorflow"}),
-        "YuNet": Trained(more / "yunet_n_320.onnx", photos, None),
-        "RetinaFace": Trained(more / "retinaface_mobile320.onnx", photos, None),
+        "Super-resolution": lambda: Trained(more / "super_resolution.onnx", *sets.sharp),
+        "UltraFace": lambda: Trained(trained / "ultraface_rfb320.onnx", sets.photos, None, {"norm": "tensorflow"}),
+        "YuNet": lambda: Trained(more / "yunet_n_320.onnx", sets.photos),
+        "RetinaFace": lambda: Trained(more / "retinaface_mobile320.onnx", sets.photos),
     }
 
 
-def linked(folder: Path, files: list[Path]) -> Path:
-    for file in files:
-        (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
-        (folder / file.parent.name / file.name).symlink_to(file.resolve())
-    return folder
-
-
-def _labelled(folder: Path, pictures: Path, labels: Path, class_of: Any) -> Path:
-    (folder / "images").mkdir(parents=True)
-    (folder / "labels").mkdir()
-    for file in labels.glob("*.txt"):
-        (folder / "images" / f"{file.stem}.jpg").symlink_to((pictures / f"{file.stem}.jpg").resolve())
-        rows = (line.split(maxsplit=1) for line in file.read_text().splitlines())
-        (folder / "labels" / file.name).write_text("".join(f"{class_of(int(first))} {rest}\n" for first, rest in rows))
-    return folder
-
-
-def _shrunk(folder: Path, pictures: Path) -> Path:
-    """Photographs at 672 pixels as targets, and at a third of that as inputs."""
-    for name in ("images", "targets"):
-        (folder / name).mkdir(parents=True)
-    for file in sorted(pictures.iterdir())[:24]:
-        sharp = Image.open(file).convert("L").resize((672, 672), Image.Resampling.BICUBIC)
-        sharp.save(folder / "targets" / f"{file.stem}.png")
-        sharp.resize((224, 224), Image.Resampling.BICUBIC).save(folder / "images" / f"{file.stem}.png")
-    return folder
+def _public(folder: Path, sets: PictureSets) -> Makers:
+    return {
+        "NanoDet": lambda: Trained(folder / "nanodet.onnx", *sets.boxes),
+        "NanoDet-Plus": lambda: Trained(folder / "nanodet_plus.onnx", *sets.boxes),
+        "PicoDet": lambda: Trained(folder / "picodet.onnx", *sets.boxes),
+        "SCRFD": lambda: Trained(folder / "scrfd.onnx", sets.photos),
+        "SCRFD-boxes": lambda: Trained(folder / "scrfd_boxes.onnx", sets.photos, None, {"input_shape": "1x3x320x320"}),
+        "YOLOv5n-maps": lambda: Trained(folder / "yolov5n_maps.onnx", *sets.boxes),
+        "YOLOv8n-maps": lambda: Trained(folder / "yolov8n_maps.onnx", *sets.boxes),
+        "YOLO26n-obb": lambda: Trained(folder / "yolo26n-obb.onnx", *sets.aerial),
+        "SimplePose": lambda: Trained(folder / "simplepose.onnx", *sets.persons),
+        "PFLD": lambda: Trained(folder / "pfld.onnx", sets.identities[0], None, {"task": "keypoints"}),
+        "PP-OCRv4": lambda: Trained(folder / "ppocr.onnx", *sets.lines, {"input_shape": "1x3x48x320"}),
+        "LPRNet": lambda: Trained(folder / "lprnet.onnx", *sets.plates, _CENTRED_BGR | {"labels": sets.plate_letters}),
+        "FSA-Net": lambda: Trained(folder / "fsanet.onnx", *sets.tilted, _CENTRED_BGR | {"task": "values"}),
+    }

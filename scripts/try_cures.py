@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from picture_sets import UNLABELLED, linked
 from reference import parser
-from trained_models import UNLABELLED, linked, trained_models
+from trained_models import trained_models
 
 from npuflow.basics.progress import silent
 from npuflow.chips import find_chip
@@ -34,7 +35,7 @@ def main() -> None:
     scores: list[list[float]] = [[] for _ in CURES]
     speeds = {}
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as files:
-        model = trained_models(shared, Path(scratch))["YOLOX-nano"]
+        model = trained_models(shared, Path(scratch))["YOLOX-nano"]()
         objects = sorted(file for file in (shared / "trained/imagenet1000").glob("*/*"))
         sets = [model.calib, *(linked(Path(scratch, f"set{at}"), objects[at::7][:UNLABELLED]) for at in (0, 3))]
         labelled = None

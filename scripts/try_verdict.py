@@ -10,8 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from reference import parser
-from trained_models import Trained, trained_models
+from trained_models import Trained, chosen_models, parser
 
 from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.planning import planned_estimate
@@ -57,6 +56,10 @@ BUILDS: dict[str, list[dict[str, Any]]] = {
     "MobileFaceNet": [{}, {"percentage": 0.97}, {"percentage": 0.8}, {"weight_width": "int4"}, WIDE],
     "YOLO11n-pose": [{}, {"percentage": 0.99}, {"output_width": "int16"}, WIDE],
     "Super-resolution": [{}, {"percentage": 0.95}, WIDE],
+    "YOLO26n-obb": [{}, {"percentage": 0.99}, {"max_samples": 1}, WIDE],
+    "SimplePose": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"max_samples": 1}, WIDE],
+    "LPRNet": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"percentage": 0.93}, {"weight_width": "int4"}, WIDE],
+    "FSA-Net": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"max_samples": 1}, WIDE],
 }
 
 
@@ -85,15 +88,12 @@ def builds_of(model: Trained, variants: list[dict[str, Any]], scratch: Path) -> 
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("models", nargs="*", default=list(BUILDS), help=", ".join(BUILDS))
-    chosen = arguments.parse_args()
+    chosen = parser(__doc__).parse_args()
     outcomes = []
     print("| Model | Settings | Float | Loss with labels | Agreement | Verdict without labels |")
     with tempfile.TemporaryDirectory() as scratch:
-        models = trained_models(chosen.shared, Path(scratch))
-        for name in chosen.models:
-            made = builds_of(models[name], BUILDS[name], Path(scratch, name))
+        for name, model in chosen_models(chosen, Path(scratch), BUILDS):
+            made = builds_of(model, BUILDS[name], Path(scratch, name))
             for changes, (report, labelled) in zip(BUILDS[name], made, strict=True):
                 assert report.accuracy and report.verdict
                 flags = " ".join(setting_flags(changes))
