@@ -74,7 +74,6 @@ def test_a_rewrite_that_is_half_a_percent_off_is_undone(gain, kept, monkeypatch)
     def nearly(context):
         """Abs as a LeakyRelu"""
         context.build.add("LeakyRelu", context.source, alpha=-gain)
-        return context.replaces()
 
     monkeypatch.setitem(driver.REWRITES, "Abs", (nearly,))
     assert [item.applied for item in npuflow.prepare(save("y = Abs(x)"), 720, "out").rewrites] == [kept]

@@ -38,7 +38,6 @@ def test_layer_norm_keeps_its_snr_with_weak_and_strong_tokens(unevenness):
 def shifted(context):
     """Clip shifted to zero"""
     context.affine(context.build.clip(context.affine(context.source, 1, 128), 0, 256), 1, -128)
-    return context.replaces()
 
 
 def test_a_form_that_is_exact_only_in_float_is_declined_or_gives_way(monkeypatch):

@@ -128,7 +128,6 @@ def test_a_rewrite_that_moves_results_is_undone(monkeypatch):
     def careless(site):
         """Abs as Relu"""
         site.build.add("Relu", site.source)
-        return site.replaces()
 
     monkeypatch.setitem(driver.REWRITES, "Abs", (careless,))
     report = npuflow.prepare(save("y = Abs(x)"), 720, "out")

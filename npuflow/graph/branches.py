@@ -1,8 +1,9 @@
 """Replace an If whose condition is known by the branch that it takes."""
 
+from copy import deepcopy
 from dataclasses import replace
 
-from onnx import GraphProto, ModelProto, helper
+from onnx import ModelProto, helper
 
 from npuflow.ir.builder import namer_for
 from npuflow.ir.graph import Graph, Node, all_graphs
@@ -35,8 +36,7 @@ def _is_decided(graph: Graph, node: Node) -> bool:
 
 def _taken_branch(graph: Graph, node: Node, namer: Namer) -> Graph:
     """The branch, with names that are free in the outer graph, and writing the outputs of the If."""
-    body = GraphProto()
-    body.CopyFrom(node.attr("then_branch" if graph.constants[node.input(0)].all() else "else_branch"))
+    body = deepcopy(node.attr("then_branch" if graph.constants[node.input(0)].all() else "else_branch"))
     local = [*(item.name for item in body.initializer), *(name for inner in body.node for name in inner.output)]
     renamed = {name: namer.fresh(name) for name in local if name}
     for nested in all_graphs(body):

@@ -14,7 +14,8 @@ from npuflow.graph.inputs import forget_inner_shapes
 from npuflow.graph.load import check_shape
 from npuflow.graph.native import native
 from npuflow.graph.old_forms import restate_old_forms
-from npuflow.graph.opset import lower_opset, opset_of
+from npuflow.graph.opset import lower_opset
+from npuflow.graph.restating import opset_of
 from npuflow.graph.set_aside import SetAside, set_weights_aside
 from npuflow.ir.graph import MAX_OPSET, Graph, all_graphs, declared_shape
 from npuflow.ir.names import Origins

@@ -1,16 +1,13 @@
 """Convert a model from a new opset to the newest that the toolchain reads, operator by operator."""
 
 import math
-from collections.abc import Callable
 
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, defs, helper, inliner, numpy_helper
+from onnx import ModelProto, NodeProto, defs, helper, inliner
 
 from npuflow.basics.errors import InputError, one_line
-from npuflow.graph.load import replace_nodes
-from npuflow.ir.builder import Builder
-from npuflow.ir.graph import MAX_OPSET, STANDARD_DOMAINS, Node, all_graphs
-from npuflow.ir.names import Namer
+from npuflow.graph.restating import Site, opset_of, restate
+from npuflow.ir.graph import MAX_OPSET, STANDARD_DOMAINS, all_graphs
 
 # They say only how to convert to the 8-bit float types, or in what precision to hold partial results.
 _HARMLESS_ATTRIBUTES = ("saturate", "round_mode", "stash_type")
@@ -19,10 +16,6 @@ _NEW_VALUES = {
     ("Resize", "coordinate_transformation_mode"): "half_pixel_symmetric",
 }
 _RENAMED_VALUES = {("GridSample", "mode"): {b"linear": b"bilinear", b"cubic": b"bicubic"}}
-
-
-def opset_of(model: ModelProto) -> int:
-    return next(item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS)
 
 
 def lower_opset(model: ModelProto, label: str) -> tuple[ModelProto, dict[str, list[str]]]:
@@ -46,10 +39,8 @@ def lower_opset(model: ModelProto, label: str) -> tuple[ModelProto, dict[str, li
         except Exception as error:  # onnx raises several unrelated types from C++
             ops = ", ".join(op for _, op in defined_by_onnx)
             raise _cannot_lower(label, f"{ops} cannot be spelled out ({one_line(error)})") from error
-    graphs = list(all_graphs(model.graph))
-    namer = Namer(name for graph in graphs for node in graph.node for name in (node.name, *node.output))
-    for graph in reversed(graphs):  # inner graphs first, because replacing nodes copies them
-        _expand(graph, namer)
+    restate(model, {("", op): expansion for op, expansion in _EXPANSIONS.items()})
+    for graph in all_graphs(model.graph):
         for node in graph.node:
             if node.domain in STANDARD_DOMAINS:
                 _lower_attributes(node, opset, label)
@@ -99,25 +90,10 @@ def _cannot_lower(label: str, cause: str) -> InputError:
     )
 
 
-def _expand(graph: GraphProto, namer: Namer) -> None:
-    nodes = []
-    for proto in graph.node:
-        if proto.domain not in STANDARD_DOMAINS or proto.op_type not in _EXPANSIONS:
-            nodes.append(proto)
-            continue
-        builder = Builder(namer, MAX_OPSET, proto.name or proto.op_type, proto.name)
-        _EXPANSIONS[proto.op_type](builder, Node.from_proto(proto, proto.name))
-        builder.finish(proto.output[0])
-        nodes += [node.to_proto() for node in builder.nodes]
-        graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in builder.constants.items())
-    if len(nodes) != len(graph.node):
-        replace_nodes(graph, nodes)
-
-
-def _gelu(build: Builder, node: Node) -> None:
+def _gelu(site: Site) -> str:
     """Only Mul, Add and one curve: ONNX's own definition needs Div and Pow 3, which chips lack."""
-    x = node.inputs[0]
-    if node.attr("approximate") == "tanh":
+    build, x = site.build, site.node.inputs[0]
+    if site.node.attr("approximate") == "tanh":
         gain = math.sqrt(2 / math.pi)
         square = build.add("Mul", build.add("Mul", x, x), build.constant(0.044715 * gain))
         curve = build.add("Tanh", build.add("Mul", x, build.add("Add", square, build.constant(gain))))
@@ -125,12 +101,14 @@ def _gelu(build: Builder, node: Node) -> None:
         curve = build.add("Erf", build.add("Mul", x, build.constant(math.sqrt(0.5))))
     gate = build.add("Add", build.add("Mul", curve, build.constant(0.5)), build.constant(0.5))
     build.add("Mul", x, gate)
+    return "in parts"
 
 
-def _swish(build: Builder, node: Node) -> None:
-    x = node.inputs[0]
-    alpha = node.attr("alpha", 1.0)
+def _swish(site: Site) -> str:
+    build, x = site.build, site.node.inputs[0]
+    alpha = site.node.attr("alpha", 1.0)
     build.add("Mul", x, build.add("Sigmoid", x if alpha == 1 else build.add("Mul", x, build.constant(alpha))))
+    return "in parts"
 
 
-_EXPANSIONS: dict[str, Callable[[Builder, Node], None]] = {"Gelu": _gelu, "Swish": _swish}
+_EXPANSIONS = {"Gelu": _gelu, "Swish": _swish}

@@ -9,7 +9,6 @@ from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from npuflow.basics.text import plural
 from npuflow.graph.load import replace_nodes
-from npuflow.graph.opset import opset_of
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import STANDARD_DOMAINS, Graph, Node, Shape, all_graphs
 from npuflow.ir.names import Namer
@@ -42,6 +41,10 @@ class Site:
 
 Repair = Callable[[Site], str | None]
 """Adds what stands in for the node, and says how it was read. None leaves the node."""
+
+
+def opset_of(model: ModelProto) -> int:
+    return next(item.version for item in model.opset_import if item.domain in STANDARD_DOMAINS)
 
 
 def _kind(node: NodeProto) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -93,8 +94,7 @@ def _with_quiet_outputs_as_logits(
     their_scores = {name for own, other in pairs if own and other for name in other}
     if not our_scores:
         return None
-    model = ModelProto()
-    model.CopyFrom(reference)
+    model = deepcopy(reference)
     for node in model.graph.node:
         if their_scores.intersection(node.output):
             node.op_type = "Identity"
@@ -132,8 +132,7 @@ def _run_original(original: ModelProto, graph: Graph, feed: Feed) -> tuple[Model
     """The file as it is, wherever it runs; otherwise with its old forms restated."""
     with suppress(CannotRunError):
         return original, Session(original).run(feed)
-    model = ModelProto()
-    model.CopyFrom(original)
+    model = deepcopy(original)
     forget_inner_shapes(model)
     restate_old_forms(model)
     try:

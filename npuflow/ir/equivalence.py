@@ -1,5 +1,6 @@
 """Compare whole models: with room for their own float32 rounding, and against the shapes that they declare."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,8 +82,7 @@ def _distance(first: Array, second: Array) -> Array:
 
 def _with_rounding_noise(model: ModelProto) -> ModelProto:
     """A copy that rounds its sums and curves differently on every run."""
-    noisy = ModelProto()
-    noisy.CopyFrom(model)
+    noisy = deepcopy(model)
     del noisy.graph.node[:]
     namer = Namer(name for graph in all_graphs(model.graph) for node in graph.node for name in node.output)
     for seed, node in enumerate(model.graph.node):

@@ -147,9 +147,7 @@ class Preparer:
         return model
 
     def _legalize(self, *, simplify: bool) -> Legalized:
-        model = ModelProto()
-        model.CopyFrom(self._original)
-        return legalize(model, self._label, simplify=simplify)
+        return legalize(copy.deepcopy(self._original), self._label, simplify=simplify)
 
 
 def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, list[Rewrite]]:

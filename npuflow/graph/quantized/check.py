@@ -4,13 +4,14 @@ The outputs alone cannot tell: rounding moves them by an unknown amount, and oft
 So each restored layer is given the original's own inputs, and must round to the original's result.
 """
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from npuflow.graph.opset import opset_of
 from npuflow.graph.quantized.restore import Rounding
+from npuflow.graph.restating import opset_of
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.names import Namer
@@ -21,8 +22,7 @@ _MOST_ERROR = 0.02  # of a tensor's values, beyond one step; some processors sat
 
 
 def first_layer_that_differs(original: ModelProto, restored: ModelProto, roundings: list[Rounding]) -> str | None:
-    both = ModelProto()
-    both.CopyFrom(original)
+    both = deepcopy(original)
     both.ir_version = restored.ir_version
     both.graph.ClearField("output")
     both.graph.ClearField("value_info")

@@ -5,13 +5,14 @@ Each tensor keeps its name. One that held whole numbers now holds the real value
 
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from npuflow.graph.opset import opset_of
+from npuflow.graph.restating import opset_of
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import Array, Node
 from npuflow.ir.names import Namer
@@ -106,8 +107,7 @@ class _Restorer:
             self._copy(node)
 
     def finished(self) -> ModelProto:
-        model = ModelProto()
-        model.CopyFrom(self._model)
+        model = deepcopy(self._model)
         graph = model.graph
         needed = {value.name for value in graph.output}
         kept = []

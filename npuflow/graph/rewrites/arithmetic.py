@@ -6,7 +6,6 @@ from functools import reduce
 import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
-from npuflow.ir.graph import Node
 
 _NO_BOUND = 1e30  # exporters write the largest float for a bound that is not there
 
@@ -17,22 +16,20 @@ def _hard_sigmoid(context: RewriteContext, alpha: float, beta: float) -> str:
     return context.build.clip(context.affine(context.source, alpha, beta), 0, 1)
 
 
-def hard_sigmoid_to_clip(context: RewriteContext) -> list[Node] | None:
+def hard_sigmoid_to_clip(context: RewriteContext) -> None:
     """HardSigmoid as a scale, a shift and Clip"""
     _hard_sigmoid(context, context.node.attr("alpha", 0.2), context.node.attr("beta", 0.5))
-    return context.replaces()
 
 
-def hard_swish_to_parts(context: RewriteContext) -> list[Node] | None:
+def hard_swish_to_parts(context: RewriteContext) -> None:
     """HardSwish as its input times a hard sigmoid"""
     context.build.add("Mul", context.source, _hard_sigmoid(context, 1 / 6, 0.5))
-    return context.replaces()
 
 
-def clip_from_zero(context: RewriteContext) -> list[Node] | None:
+def clip_from_zero(context: RewriteContext) -> None:
     """Clip, or Max or Min with one number, from Clips that start at zero"""
     if not (bounds := _bounds(context)):
-        return None
+        return
     low, high = bounds
     source = context.source
     if low < 0 < high:  # shifting by a far bound would spend the 8 bits on the shift, so each sign gets its own Clip
@@ -42,7 +39,6 @@ def clip_from_zero(context: RewriteContext) -> list[Node] | None:
     else:  # measured from the bound that is nearer to zero
         sign, near = (1, low) if low > 0 else (-1, high)
         context.affine(_capped(context, context.affine(source, sign, -sign * near), high - low), sign, near)
-    return context.replaces()
 
 
 def _bounds(context: RewriteContext) -> tuple[float, float] | None:
@@ -65,30 +61,27 @@ def _capped(context: RewriteContext, source: str, high: float) -> str:
     return context.build.clip(source, 0, high) if high < _NO_BOUND else context.build.add("Relu", source)
 
 
-def divide_to_multiply(context: RewriteContext) -> list[Node] | None:
+def divide_to_multiply(context: RewriteContext) -> None:
     """Div by a constant as Mul"""
     divisor = context.graph.constants.get(context.node.inputs[1])
-    if divisor is None or not divisor.all():
-        return None
-    context.build.add("Mul", context.source, context.build.constant(1 / divisor))
-    return context.replaces()
+    if divisor is not None and divisor.all():
+        context.build.add("Mul", context.source, context.build.constant(1 / divisor))
 
 
-def scale_to_batch_norm(context: RewriteContext) -> list[Node] | None:
+def scale_to_batch_norm(context: RewriteContext) -> None:
     """Mul or Div by one constant a channel as BatchNormalization"""
     node = context.node
     shape = context.shape
     factors = [context.graph.constants[name] for name in node.inputs if name in context.graph.constants]
     if len(factors) != 1 or len(shape) < 2 or shape != context.result_shape:
-        return None
+        return
     factor = factors[0].reshape((1,) * (len(shape) - factors[0].ndim) + factors[0].shape)
     if factor.size != factor.shape[1] or (node.op == "Div" and (node.inputs[0] != context.source or not factor.all())):
-        return None
+        return
     context.build.batch_norm(context.source, np.ravel(1 / factor if node.op == "Div" else factor), 0, shape[1])
-    return context.replaces()
 
 
-def power_to_products(context: RewriteContext) -> list[Node] | None:
+def power_to_products(context: RewriteContext) -> None:
     """Pow as Mul or Sqrt"""
     exponent = context.graph.operand(context.node, 1)
     if exponent == [0.5]:
@@ -96,42 +89,32 @@ def power_to_products(context: RewriteContext) -> list[Node] | None:
     elif exponent in ([3], [4]):
         square = context.build.add("Mul", context.source, context.source)
         context.build.add("Mul", square, context.source if exponent == [3] else square)
-    else:
-        return None
-    return context.replaces()
 
 
-def sum_to_adds(context: RewriteContext) -> list[Node] | None:
+def sum_to_adds(context: RewriteContext) -> None:
     """Sum as a chain of Add"""
-    if len(context.node.inputs) < 2:
-        return None
     reduce(lambda left, right: context.build.add("Add", left, right), context.node.inputs)
-    return context.replaces()
 
 
-def abs_to_relus(context: RewriteContext) -> list[Node] | None:
+def abs_to_relus(context: RewriteContext) -> None:
     """Abs as Relu(x) + Relu(-x)"""
     add = context.build.add
     add("Add", add("Relu", context.source), add("Relu", add("Neg", context.source)))
-    return context.replaces()
 
 
-def matmul_to_gemm(context: RewriteContext) -> list[Node] | None:
+def matmul_to_gemm(context: RewriteContext) -> None:
     """MatMul of two matrices as Gemm"""
-    if any(len(context.graph.static_shape(name)) != 2 for name in context.node.inputs):
-        return None
-    context.build.add("Gemm", *context.node.inputs)
-    return context.replaces()
+    if all(len(context.graph.static_shape(name)) == 2 for name in context.node.inputs):
+        context.build.add("Gemm", *context.node.inputs)
 
 
-def matmul_to_rank_4(context: RewriteContext) -> list[Node] | None:
+def matmul_to_rank_4(context: RewriteContext) -> None:
     """MatMul with its operands reshaped to rank 4"""
     shapes = [context.graph.static_shape(name) for name in context.node.inputs]
     if len(context.graph.data_inputs(context.node)) != 2 or not all(2 <= len(shape) <= 3 for shape in shapes):
-        return None
+        return
     operands = [
         context.build.reshape(name, (1,) * (4 - len(shape)) + shape)
         for name, shape in zip(context.node.inputs, shapes, strict=True)
     ]
     context.build.reshape(context.build.add("MatMul", *operands), context.result_shape)
-    return context.replaces()

@@ -12,16 +12,15 @@ _MAX_BRANCHES = 8
 _ONE_AXIS_OPSET = 13  # before it, a Softmax runs over all the axes from the named one on
 
 
-def softmax_to_sigmoid(context: RewriteContext) -> list[Node] | None:
+def softmax_to_sigmoid(context: RewriteContext) -> None:
     """A Softmax over two values as Sigmoids of their difference"""
     build = context.build
     rank = len(context.shape)
     axis = context.node.attr("axis", -1 if build.opset >= _ONE_AXIS_OPSET else 1) % rank
     if context.shape[axis] != 2 or (build.opset < _ONE_AXIS_OPSET and axis != rank - 1):
-        return None
+        return
     halves = [sliced(build, context.source, axis, start, start + 1) for start in (0, 1)]
     build.add("Concat", *_softmax_of_two(build, halves), axis=axis)
-    return context.replaces()
 
 
 def unstack_branches(editor: Editor) -> None:

@@ -1,7 +1,6 @@
 """Forms that are close to an operator but not equal to it. Only --approximate allows them."""
 
 from npuflow.graph.rewrites.context import RewriteContext
-from npuflow.ir.graph import Node
 
 # Fitted for the smallest largest error. The three terms sum to 1, so that the curve levels off at exactly 1.
 _ERF_GAIN = 0.84
@@ -14,21 +13,21 @@ _MISH_SHIFT = -0.5
 _MISH_SQUARE = -0.97361
 
 
-def mish_from_sigmoid(context: RewriteContext) -> list[Node] | None:
+def mish_from_sigmoid(context: RewriteContext) -> None:
     """Mish, or its Tanh of Softplus, as a polynomial of Sigmoid"""
     node, add = context.node, context.build.add
     tanh = context.graph.sole_consumer(node.output)
     if node.op == "Softplus" and (tanh is None or tanh.op != "Tanh"):
-        return None
+        return
     curve = add("Sigmoid", context.affine(context.source, _MISH_GAIN, _MISH_SHIFT))
     gate = add("Mul", curve, context.affine(curve, _MISH_SQUARE, 1 - _MISH_SQUARE))
     if tanh and node.op == "Softplus":
-        return context.replaces(node, tanh)
-    add("Mul", context.source, gate)
-    return context.replaces()
+        context.replaced = [node, tanh]
+    else:
+        add("Mul", context.source, gate)
 
 
-def erf_from_tanh(context: RewriteContext) -> list[Node] | None:
+def erf_from_tanh(context: RewriteContext) -> None:
     """Erf, as in an exact Gelu, as a polynomial of Tanh"""
     # The usual Tanh of a polynomial cubes the input, which leaves 8 bits no steps for small values.
     add = context.build.add
@@ -36,4 +35,3 @@ def erf_from_tanh(context: RewriteContext) -> list[Node] | None:
     square = add("Mul", curve, curve)
     higher_terms = add("Mul", square, context.affine(square, _ERF_QUINTIC, _ERF_CUBIC))
     add("Mul", curve, context.affine(higher_terms, 1, _ERF_LINEAR))
-    return context.replaces()

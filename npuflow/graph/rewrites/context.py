@@ -14,12 +14,14 @@ from npuflow.ir.graph import Array, Graph, Node, Shape
 
 @dataclass
 class RewriteContext:
-    """One node to replace. The rewrite adds nodes to `build`, ending with the old outputs' names."""
+    """One node to replace. A rewrite adds nodes to `build`, the last of which gives the result, or else adds none."""
 
     graph: Graph
     node: Node
     build: Builder
     chip: Chip
+    replaced: list[Node]
+    """The one node, unless the rewrite names others that go with it, in their order."""
 
     @property
     def source(self) -> str:
@@ -84,12 +86,5 @@ class RewriteContext:
             return sliced(self.build, source, axis, index, index + 1)
         return self.build.add("Gather", source, self.build.integers([index]), axis=axis)
 
-    def replaces(self, *others: Node) -> list[Node]:
-        """End the rewrite: the new nodes stand for these, or for the one node, and write the last one's output."""
-        old = list(others) or [self.node]
-        self.build.finish(old[-1].output)
-        return old
 
-
-# Returns the nodes that it replaces, in order, or None when it does not apply.
-Rewriter = Callable[[RewriteContext], list[Node] | None]
+Rewriter = Callable[[RewriteContext], None]

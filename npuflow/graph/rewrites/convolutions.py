@@ -4,49 +4,46 @@ import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.graph.rewrites.edits import sliced
-from npuflow.ir.graph import Array, Node
+from npuflow.ir.graph import Array
 
 
-def einsum_to_conv(context: RewriteContext) -> list[Node] | None:
+def einsum_to_conv(context: RewriteContext) -> None:
     """An Einsum that mixes the channels, or the last axis, by constant weights as Conv or MatMul"""
     graph, node = context.graph, context.node
     operands, arrow, result = node.attr("equation", "").replace(" ", "").partition("->")
     if len(node.inputs) != 2 or len(graph.data_inputs(node)) != 1 or not arrow or "." in operands:
-        return None
+        return
     at = node.inputs.index(context.source)
     given, own = operands.split(",")[at], operands.split(",")[1 - at]
     weights = graph.constants[node.inputs[1 - at]]
     mixed = [axis for axis, (old, new) in enumerate(zip(given, result, strict=False)) if old != new]
     if len(given) != len(result) or len(mixed) != 1 or len(set(given)) < len(given):
-        return None
+        return
     pair = result[mixed[0]] + given[mixed[0]]
     if not set(pair) <= set(own) or any(
         size > 1 and key not in pair for key, size in zip(own, weights.shape, strict=True)
     ):
-        return None
+        return
     matrix = np.einsum(f"{own}->{pair}", weights)
     if mixed == [1] and len(given) == 4:
         context.build.add("Conv", context.source, context.build.constant(matrix[..., None, None]), kernel_shape=[1, 1])
     elif mixed == [len(given) - 1]:
         context.build.add("Gemm" if len(given) == 2 else "MatMul", context.source, context.build.constant(matrix.T))
-    else:
-        return None
-    return context.replaces()
 
 
-def deconv_by_two(context: RewriteContext) -> list[Node] | None:
+def deconv_by_two(context: RewriteContext) -> None:
     """ConvTranspose with an even stride as one with stride 2, on a map with zeros put in"""
     node = context.node
     if _weights(context) is None or node.attr("group", 1) > 1 or max(node.attr("dilations", [1])) > 1:
-        return None
+        return
     strides = np.array(node.attr("strides", [1, 1]))
     if np.any(strides % 2):
-        return None
+        return
     kernel = context.graph.static_shape(node.inputs[1])[2:]
     before = _padding_before(context, np.array(kernel))
     after = strides * context.shape[2:] - 2 + kernel - before - context.result_shape[2:]
     if min(before) < 0 or min(after) < -1:
-        return None
+        return
     context.build.add(
         "ConvTranspose",
         _spread(context, strides // 2),
@@ -56,14 +53,13 @@ def deconv_by_two(context: RewriteContext) -> list[Node] | None:
         pads=[*before.tolist(), *np.maximum(after, 0).tolist()],
         output_padding=np.maximum(-after, 0).tolist(),
     )
-    return context.replaces()
 
 
-def deconv_to_conv(context: RewriteContext) -> list[Node] | None:
+def deconv_to_conv(context: RewriteContext) -> None:
     """Any ConvTranspose as Conv with the kernel turned round, on a map with zeros put in"""
     node, build = context.node, context.build
     if (weights := _weights(context)) is None:
-        return None
+        return
     groups, strides, dilations = node.attr("group", 1), node.attr("strides", [1, 1]), node.attr("dilations", [1, 1])
     kernel = weights.shape[2:]
     turned = weights.reshape(groups, -1, *weights.shape[1:]).swapaxes(1, 2)[..., ::-1, ::-1]
@@ -84,7 +80,6 @@ def deconv_to_conv(context: RewriteContext) -> list[Node] | None:
         dilations=dilations,
         pads=np.maximum([*before, *after], 0).tolist(),
     )
-    return context.replaces()
 
 
 def _weights(context: RewriteContext) -> Array | None:

@@ -5,7 +5,7 @@ import numpy as np
 from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.graph.rewrites.edits import sliced
 from npuflow.graph.rewrites.selection import pick_channels
-from npuflow.ir.graph import Array, Node
+from npuflow.ir.graph import Array
 from npuflow.ir.runtime import CannotRunError, Session
 
 _LARGEST_STEP = 4
@@ -13,30 +13,27 @@ _MOST_LINES = 160  # each is a node of its own
 _MOST_PIECES = 8
 
 
-def tile_one_pixel(context: RewriteContext) -> list[Node] | None:
+def tile_one_pixel(context: RewriteContext) -> None:
     """Tile of a 1x1 map as nearest upsampling"""
-    if context.shape[2:] != (1, 1) or context.shape[:2] != context.result_shape[:2]:
-        return None
-    context.upsampled(context.source, (1, 1, *context.result_shape[2:]))
-    return context.replaces()
+    if context.shape[2:] == (1, 1) and context.shape[:2] == context.result_shape[:2]:
+        context.upsampled(context.source, (1, 1, *context.result_shape[2:]))
 
 
-def tile_to_concat(context: RewriteContext) -> list[Node] | None:
+def tile_to_concat(context: RewriteContext) -> None:
     """Tile as copies joined by Concat"""
     source = context.source
     for axis, (before, after) in enumerate(zip(context.shape, context.result_shape, strict=True)):
         source = context.repeated(source, axis, after // before)
-    return context.replaces() if context.build.nodes else None
 
 
-def nearest_to_stride(context: RewriteContext) -> list[Node] | None:
+def nearest_to_stride(context: RewriteContext) -> None:
     """Nearest downscaling by whole factors as a pool or a convolution that takes one pixel of each tile"""
     if not (lines := _nearest_lines(context)):
-        return None
+        return
     sizes = context.shape[2:]
     steps = [int(own[1] - own[0]) if len(own) > 1 else size for own, size in zip(lines, sizes, strict=True)]
     if min(steps) < 1 or any(np.any(np.diff(own) != step) for own, step in zip(lines, steps, strict=True)):
-        return None
+        return
     # The kernel is longer than what is left over, so that no further result fits.
     taps = [
         np.bincount(own[:1], minlength=max(0, size - len(own) * step) + 1)
@@ -47,19 +44,17 @@ def nearest_to_stride(context: RewriteContext) -> list[Node] | None:
         context.depthwise(context.source, kernel, steps)
     else:
         context.subsampled(context.depthwise(context.source, kernel) if kernel.size > 1 else context.source, steps)
-    return context.replaces() if context.build.nodes else None
 
 
-def nearest_from_lines(context: RewriteContext) -> list[Node] | None:
+def nearest_from_lines(context: RewriteContext) -> None:
     """Any other nearest Resize of a small map as its rows and columns, joined by Concat"""
     if not (lines := _nearest_lines(context)) or sum(len(set(own)) for own in lines) > _MOST_LINES:
-        return None
+        return
     source = context.source
     for axis, own in enumerate(lines, 2):
         if not np.array_equal(own, np.arange(context.shape[axis])):
             made = {index: context.line(source, axis, index) for index in sorted(set(own.tolist()))}
             source = context.build.add("Concat", *(made[index] for index in own), axis=axis)
-    return context.replaces() if context.build.nodes else None
 
 
 def _nearest_lines(context: RewriteContext) -> tuple[Array, Array] | None:
@@ -79,12 +74,12 @@ def _nearest_lines(context: RewriteContext) -> tuple[Array, Array] | None:
     return picked[:, 0] // shape[3], picked[0] % shape[3]
 
 
-def scatter_to_concat(context: RewriteContext) -> list[Node] | None:
+def scatter_to_concat(context: RewriteContext) -> None:
     """ScatterND with constant indices as the kept slices and the new ones, joined by Concat"""
     graph, node = context.graph, context.node
     kept, indices, new = node.inputs
     if indices not in graph.constants or node.attr("reduction", "none") != "none":
-        return None
+        return
     shape = context.result_shape
     written = np.full(shape, -1)
     written[tuple(np.moveaxis(graph.constants[indices], -1, 0))] = np.arange(graph.size(new)).reshape(
@@ -110,8 +105,7 @@ def scatter_to_concat(context: RewriteContext) -> list[Node] | None:
                 for run in runs
             ]
             context.build.add("Concat", *pieces, axis=axis)
-            return context.replaces()
-    return None
+            return
 
 
 def _piece(

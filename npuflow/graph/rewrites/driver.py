@@ -25,6 +25,7 @@ from npuflow.graph.rewrites import (
     whole_graph,
 )
 from npuflow.graph.rewrites.context import RewriteContext, Rewriter
+from npuflow.graph.rewrites.edits import spliced
 from npuflow.graph.rewrites.rounding import RoundingTest, snr_db
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph, Node
@@ -134,9 +135,10 @@ def _apply(
             continue
         tried = []
         for rewriter in table[node.op]:
-            context = RewriteContext(graph, node, Builder(namer, graph.opset, node.name, node.origin), chip)
-            old = rewriter(context)
-            if not old or any(item in frozen or item in standing_in for item in old):
+            context = RewriteContext(graph, node, Builder(namer, graph.opset, node.name, node.origin), chip, [node])
+            rewriter(context)
+            old = context.replaced
+            if not context.build.nodes or any(item in frozen or item in standing_in for item in old):
                 continue
             name = rewriter.__name__.replace("_", "-")
             record = Rewrite(name=name, nodes=[item.origin for item in old], detail=str(rewriter.__doc__), exact=exact)
@@ -153,7 +155,7 @@ def _apply(
             tried = [record]  # the forms that lost to this one need no explaining
             break
         records += tried
-    return _spliced(graph, standing_in, fragments), _merged(records)
+    return spliced(graph, standing_in, fragments), _merged(records)
 
 
 def _needs_another_form(graph: Graph, node: Node, chip: Chip) -> bool:
@@ -189,6 +191,7 @@ def _fragment(context: RewriteContext, old: list[Node]) -> Graph:
     graph = context.graph
     build = context.build
     outputs = [name for name in old[-1].outputs if name]
+    build.finish(outputs[-1])
     known = graph.part(old, outputs)
     fragment = replace(known, constants=known.constants | build.constants).part(build.nodes, outputs)
     try:
@@ -226,17 +229,3 @@ def _measure(old: Graph, new: Graph, rounding_test: RoundingTest, record: Rewrit
         record.loss_db = round(cost.loss_db, 1)
         if cost.too_high:
             raise _DeclinedError(f"in 8 bits it takes the SNR from {cost.before_db:.0f} dB to {cost.after_db:.0f} dB")
-
-
-def _spliced(graph: Graph, standing_in: dict[Node, list[Node]], fragments: list[Graph]) -> Graph:
-    if not fragments:
-        return graph
-    constants = dict(graph.constants)
-    shapes = dict(graph.shapes)
-    types = dict(graph.types)
-    for fragment in fragments:
-        constants.update(fragment.constants)
-        shapes.update(fragment.shapes)
-        types.update(fragment.types)
-    nodes = [new for node in graph.nodes for new in standing_in.get(node, [node])]
-    return replace(graph, nodes=nodes, constants=constants, shapes=shapes, types=types)

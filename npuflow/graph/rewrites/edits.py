@@ -104,19 +104,7 @@ class Editor:
         return not moved
 
     def result(self) -> Graph:
-        graph = self.graph
-        if not self._fragments:
-            return graph
-        nodes = [new for node in graph.nodes for new in self._standing_in.get(node, [node])]
-        parts = (graph, *self._fragments)
-        needed = {*graph.outputs, *(name for node in nodes for name in node.reads)}
-        return replace(
-            graph,
-            nodes=nodes,
-            constants={name: value for part in parts for name, value in part.constants.items() if name in needed},
-            shapes={name: shape for part in parts for name, shape in part.shapes.items()},
-            types={name: kind for part in parts for name, kind in part.types.items()},
-        )
+        return spliced(self.graph, self._standing_in, self._fragments)
 
 
 class Draft:
@@ -149,6 +137,22 @@ class Draft:
             for index, node in enumerate(build.nodes):
                 inputs = tuple(names.get(name, name) for name in node.inputs)
                 build.nodes[index] = replace(node, inputs=inputs, outputs=(names.get(node.output, node.output),))
+
+
+def spliced(graph: Graph, standing_in: dict[Node, list[Node]], fragments: list[Graph]) -> Graph:
+    """The graph with new nodes in the places of old ones. The fragments hold their constants, shapes and types."""
+    if not fragments:
+        return graph
+    nodes = [new for node in graph.nodes for new in standing_in.get(node, [node])]
+    parts = (graph, *fragments)
+    needed = {*graph.outputs, *(name for node in nodes for name in node.reads)}
+    return replace(
+        graph,
+        nodes=nodes,
+        constants={name: value for part in parts for name, value in part.constants.items() if name in needed},
+        shapes={name: shape for part in parts for name, shape in part.shapes.items()},
+        types={name: kind for part in parts for name, kind in part.types.items()},
+    )
 
 
 def finish_as(build: Builder, tensor: str, name: str) -> None:

@@ -11,7 +11,7 @@ from npuflow.ir.graph import Array, Graph, Node
 _TRUE_ABOVE_ZERO = {"Greater": True, "GreaterOrEqual": True, "Less": False, "LessOrEqual": False}
 
 
-def extreme_to_relu(context: RewriteContext) -> list[Node] | None:
+def extreme_to_relu(context: RewriteContext) -> None:
     """Max or Min of tensors as one of them and the Relu of their difference"""
     add = context.build.add
 
@@ -20,7 +20,6 @@ def extreme_to_relu(context: RewriteContext) -> list[Node] | None:
         return add("Add", second, excess) if context.node.op == "Max" else add("Sub", first, excess)
 
     reduce(extreme, context.node.inputs)
-    return context.replaces() if context.build.nodes else None
 
 
 def fold_leaky_forms(editor: Editor) -> None:

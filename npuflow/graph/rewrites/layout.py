@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.graph.rewrites.edits import sliced
 from npuflow.graph.rewrites.selection import pick_channels
-from npuflow.ir.graph import Node
 
 
 def _split_bounds(context: RewriteContext) -> tuple[int, list[tuple[int, int]]] | None:
@@ -16,51 +15,47 @@ def _split_bounds(context: RewriteContext) -> tuple[int, list[tuple[int, int]]] 
     return axis, list(pairwise(accumulate((shape[axis] for shape in shapes), initial=0)))
 
 
-def split_to_slices(context: RewriteContext) -> list[Node] | None:
+def split_to_slices(context: RewriteContext) -> None:
     """Split as one Slice for each output"""
     if not (split := _split_bounds(context)):
-        return None
+        return
     axis, bounds = split
     for name, (start, end) in zip(context.node.outputs, bounds, strict=True):
         sliced(context.build, context.source, axis, start, end)
         context.build.finish(name)
-    return [context.node]
 
 
-def split_to_convs(context: RewriteContext) -> list[Node] | None:
+def split_to_convs(context: RewriteContext) -> None:
     """A Split of channels as 1x1 convolutions that pick them"""
     split = _split_bounds(context)
     if not split or split[0] != 1 or len(context.shape) != 4:
-        return None
+        return
     for name, bounds in zip(context.node.outputs, split[1], strict=True):
         pick_channels(context.build, context.source, range(*bounds), context.shape[1])
         context.build.finish(name)
-    return [context.node]
 
 
-def view_to_reshape(context: RewriteContext) -> list[Node] | None:
+def view_to_reshape(context: RewriteContext) -> None:
     """A change of shape as Flatten or Reshape"""
     if not context.result_shape:
-        return None
+        return
     if context.node.op == "Transpose":
         moved = [
             axis for axis in context.node.attr("perm") or reversed(range(len(context.shape))) if context.shape[axis] > 1
         ]
         if moved != sorted(moved):
-            return None
+            return
     context.reshaped(context.source, context.result_shape)
-    return context.replaces()
 
 
-def transpose_in_swaps(context: RewriteContext) -> list[Node] | None:
+def transpose_in_swaps(context: RewriteContext) -> None:
     """Transpose as swaps of neighbouring axes"""
     wanted = context.node.attr("perm")
     if not wanted or len(wanted) != 4 or wanted[0] != 0:
-        return None
+        return
     source = context.source
     order = [0, 1, 2, 3]
     for axis in (1, 2, 1):  # a bubble sort of the three axes
         if wanted.index(order[axis]) > wanted.index(order[axis + 1]):
             order[axis], order[axis + 1] = order[axis + 1], order[axis]
             source = context.build.add("Transpose", source, perm=[0, 2, 1, 3] if axis == 1 else [0, 1, 3, 2])
-    return context.replaces() if context.build.nodes else None

@@ -1,19 +1,17 @@
 """Regions of nodes that only move values. Each is run on positions, and rebuilt from where its results come from."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from onnx import TensorProto
 
 from npuflow.graph.rewrites.channel_order import write_channels, writers_of
 from npuflow.graph.rewrites.edits import Draft, Editor, finish_as, sliced
-from npuflow.graph.rewrites.selection import MAX_CHANNELS, pick_channels, pick_pixels
+from npuflow.graph.rewrites.selection import MAX_CHANNELS, pick_channels, pick_pixels, run_on_positions
 from npuflow.graph.rewrites.strided import strided_view
 from npuflow.ir.builder import Builder
 from npuflow.ir.graph import Array, Graph, Node, Shape
 from npuflow.ir.operators import Trait
-from npuflow.ir.runtime import CannotRunError, Session
 
 _MAX_SLICES = 8  # more pieces than this cost more than a convolution that picks them
 _MAX_VALUES = 2**26  # tracing holds eight bytes for each
@@ -93,17 +91,8 @@ def _trace(editor: Editor, region: list[Node]) -> _Trace | None:
     sizes = [graph.size(name) for name in part.inputs]
     if not part.outputs or not all(map(graph.size, (*part.inputs, *part.outputs))) or sum(sizes) > _MAX_VALUES:
         return None
-    starts = np.cumsum([0, *sizes])
-    feed = {
-        name: np.arange(start, start + size, dtype=float).reshape(graph.static_shape(name))
-        for name, start, size in zip(part.inputs, starts, sizes, strict=False)
-    }
-    exact = replace(part, types=dict.fromkeys(part.types, TensorProto.DOUBLE))  # floats count only to 2^24
-    try:
-        results = Session(exact.to_model()).run(feed)
-    except CannotRunError:
-        return None
-    return _Trace(list(part.inputs), starts, {name: value.astype(np.int64) for name, value in results.items()})
+    exits = run_on_positions(part)
+    return _Trace(list(part.inputs), np.cumsum([0, *sizes]), exits) if exits else None
 
 
 def _channel_picks(graph: Graph, trace: _Trace, positions: Array) -> _Picks | None:

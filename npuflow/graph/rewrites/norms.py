@@ -13,48 +13,47 @@ from npuflow.ir.graph import Graph, Node
 _NEXT_TO_NOTHING = 1e-30  # keeps a vector of zeros from dividing by zero
 
 
-def normalize_to_parts(context: RewriteContext) -> list[Node] | None:
+def normalize_to_parts(context: RewriteContext) -> None:
     """A vector divided by its length, with any floor under that length, as sums, a root and divisions"""
     node = context.node
     if node.op == "LpNormalization":
         _unit_vectors(context, [node.attr("axis", -1) % len(context.shape)], _NEXT_TO_NOTHING, node.attr("p", 2))
-        return context.replaces()
+        return
     if not node.attr("keepdims", 1) or not (axes := _axes(context)):
-        return None
+        return
     graph = context.graph
     chain = [node]
     floor = _NEXT_TO_NOTHING
     while reader := graph.sole_consumer(chain[-1].output):
         if reader.op == "Div" and reader.inputs == (context.source, chain[-1].output):
             _unit_vectors(context, axes, floor, 2)
-            return context.replaces(*chain, reader)
+            context.replaced = [*chain, reader]
+            return
         if (bound := _floor_of(graph, reader)) is not None:
             floor = max(floor, bound)
         elif reader.op != "Expand":
             break
         chain.append(reader)
-    return None
 
 
-def length_to_parts(context: RewriteContext) -> list[Node] | None:
+def length_to_parts(context: RewriteContext) -> None:
     """ReduceL2 as the root of a sum of squares"""
     if not (axes := _axes(context)):
-        return None
+        return
     build = context.build
     peak = _at_least(context, _peak(context, context.source, axes), _NEXT_TO_NOTHING)
     length = build.add("Mul", _length(context, build.add("Div", context.source, peak), axes), peak)
     if not context.node.attr("keepdims", 1):
         context.reshaped(length, context.result_shape)
-    return context.replaces()
 
 
-def layer_norm_to_parts(context: RewriteContext) -> list[Node] | None:
+def layer_norm_to_parts(context: RewriteContext) -> None:
     """LayerNormalization as means, a root and divisions"""
     node = context.node
     build = context.build
     rank = len(context.shape)
     if not rank or any(node.outputs[1:]):
-        return None
+        return
     axes = range(node.attr("axis", -1) % rank, rank)
     floor = build.constant(math.sqrt(node.attr("epsilon", 1e-5)))
     centred = build.add("Sub", context.source, build.reduce("ReduceMean", context.source, axes))
@@ -68,7 +67,6 @@ def layer_norm_to_parts(context: RewriteContext) -> list[Node] | None:
         constant = context.graph.constants.get(operand)
         if operand and (constant is None or (constant != idle).any()):
             result = build.add(op, result, operand)
-    return context.replaces()
 
 
 def _axes(context: RewriteContext) -> list[int]:

@@ -4,34 +4,34 @@ import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
 from npuflow.graph.rewrites.edits import sliced
-from npuflow.ir.graph import Array, Node
+from npuflow.ir.graph import Array
 
 _LARGEST_PAD = 31
 _BELOW_ALL_VALUES = -1e30
 
 
-def pad_into_max_pool(context: RewriteContext) -> list[Node] | None:
+def pad_into_max_pool(context: RewriteContext) -> None:
     """Padding with minus infinity as the padding of the MaxPool that follows"""
     pads = _pads(context)
     pool = context.graph.sole_consumer(context.node.output)
     if pads is None or pool is None or pool.op != "MaxPool" or any(pool.outputs[1:]):
-        return None
+        return
     if _mode(context) != "constant" or _value(context) > _BELOW_ALL_VALUES or pads.min() < 0 or pads[:, :2].any():
-        return None
+        return
     if pool.attr("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
-        return None
+        return
     window = {item.name: pool.attr(item.name) for item in pool.attributes if item.name != "auto_pad"}
     window["pads"] = (pads[:, 2:].ravel() + pool.attr("pads", 0)).tolist()
     context.build.add("MaxPool", context.source, **window)
-    return context.replaces(context.node, pool)
+    context.replaced = [context.node, pool]
 
 
-def pad_from_zeros(context: RewriteContext) -> list[Node] | None:
+def pad_from_zeros(context: RewriteContext) -> None:
     """Pad with any value and of any size as small Pads with zeros, and an Add on the border"""
     pads = _pads(context)
     value = _value(context)
     if pads is None or _mode(context) != "constant" or not np.isfinite(value):
-        return None
+        return
     build = context.build
     source, kept = _cropped(context, pads)
     added = np.maximum(pads, 0)
@@ -40,14 +40,13 @@ def pad_from_zeros(context: RewriteContext) -> list[Node] | None:
     if value and added.any():
         inside = np.zeros(np.where(added.any(axis=0), kept, 1))
         build.add("Add", source, build.constant(np.pad(inside, added.T, constant_values=value)))
-    return context.replaces() if build.nodes else None
 
 
-def pad_from_copies(context: RewriteContext) -> list[Node] | None:
+def pad_from_copies(context: RewriteContext) -> None:
     """Pad by reflection or by edge as copies of rows and columns, joined by Concat"""
     pads = _pads(context)
     if pads is None or _mode(context) not in ("reflect", "edge"):
-        return None
+        return
     source, kept = _cropped(context, pads)
     for axis, (before, after) in enumerate(np.maximum(pads, 0).T):
         if not before + after:
@@ -59,7 +58,6 @@ def pad_from_copies(context: RewriteContext) -> list[Node] | None:
         lines = {index: context.line(source, axis, index) for index in sorted({*leading, *trailing})}
         parts = [*(lines[index] for index in leading), source, *(lines[index] for index in trailing)]
         source = context.build.add("Concat", *parts, axis=axis)
-    return context.replaces() if context.build.nodes else None
 
 
 def _mode(context: RewriteContext) -> str:

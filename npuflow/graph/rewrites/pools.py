@@ -3,7 +3,6 @@
 import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
-from npuflow.ir.graph import Node
 
 _LARGEST_STRIDE = 4
 _SAFE_GLOBAL_POINTS = 256
@@ -29,24 +28,22 @@ def _averages_whole_map(context: RewriteContext) -> bool:
     )
 
 
-def _end_global_average(context: RewriteContext, source: str) -> list[Node]:
+def _end_global_average(context: RewriteContext, source: str) -> None:
     pooled = context.build.add("GlobalAveragePool", source)
     if len(context.result_shape) != 4:
         context.reshaped(pooled, context.result_shape)
-    return context.replaces()
 
 
-def mean_to_global_pool(context: RewriteContext) -> list[Node] | None:
+def mean_to_global_pool(context: RewriteContext) -> None:
     """An average over the whole map as GlobalAveragePool"""
-    if len(context.shape) != 4 or context.node.op == "GlobalAveragePool" or not _averages_whole_map(context):
-        return None
-    return _end_global_average(context, context.source)
+    if len(context.shape) == 4 and context.node.op != "GlobalAveragePool" and _averages_whole_map(context):
+        _end_global_average(context, context.source)
 
 
-def global_pool_in_steps(context: RewriteContext) -> list[Node] | None:
+def global_pool_in_steps(context: RewriteContext) -> None:
     """An average over a large map as smaller pools"""
     if len(context.shape) != 4 or not _averages_whole_map(context):
-        return None
+        return
     source = context.source
     (rows, columns) = context.shape[2:]
     while rows * columns > _SAFE_GLOBAL_POINTS:
@@ -61,17 +58,13 @@ def global_pool_in_steps(context: RewriteContext) -> list[Node] | None:
             source = context.build.add("Conv", source, weights, group=context.shape[1], strides=[2, 2], pads=pads)
         rows = -(-rows // step)
         columns = -(-columns // step)
-    return _end_global_average(context, source)
+    _end_global_average(context, source)
 
 
-def reduce_keeping_axes(context: RewriteContext) -> list[Node] | None:
+def reduce_keeping_axes(context: RewriteContext) -> None:
     """A reduction with keepdims 1, then a reshape"""
-    if context.node.attr("keepdims", 1) or not _reduced_axes(context):
-        return None
-    context.reshaped(
-        context.build.reduce(context.node.op, context.source, _reduced_axes(context)), context.result_shape
-    )
-    return context.replaces()
+    if not context.node.attr("keepdims", 1) and (axes := _reduced_axes(context)):
+        context.reshaped(context.build.reduce(context.node.op, context.source, axes), context.result_shape)
 
 
 def _window(context: RewriteContext) -> tuple[list[int], list[int], list[int]] | None:
@@ -90,19 +83,18 @@ def _window(context: RewriteContext) -> tuple[list[int], list[int], list[int]] |
     return kernel, stride, pads
 
 
-def pool_without_flags(context: RewriteContext) -> list[Node] | None:
+def pool_without_flags(context: RewriteContext) -> None:
     """A pool with explicit padding, without ceil_mode or an idle count_include_pad"""
     window = _window(context)
     if window is None or (context.node.attr("count_include_pad") and any(window[2])):
-        return None
+        return
     context.build.add(context.node.op, context.source, kernel_shape=window[0], strides=window[1], pads=window[2])
-    return context.replaces()
 
 
-def max_pool_in_squares(context: RewriteContext) -> list[Node] | None:
+def max_pool_in_squares(context: RewriteContext) -> None:
     """A MaxPool that is not square as square ones, on repeated rows or columns"""
     if (window := _window(context)) is None:
-        return None
+        return
     kernel, stride, pads = (np.array(values) for values in window)
     pads = pads.reshape(2, 2)
     side, longer = int(kernel.min()), int(kernel.argmax())
@@ -120,26 +112,24 @@ def max_pool_in_squares(context: RewriteContext) -> list[Node] | None:
         )
         stride = stride * copies // step
     context.subsampled(source, stride.tolist())
-    return context.replaces() if context.build.nodes else None
 
 
-def max_pool_to_convs(context: RewriteContext) -> list[Node] | None:
+def max_pool_to_convs(context: RewriteContext) -> None:
     """A MaxPool of two pixels as one of them and the Relu of their difference"""
     window = _window(context)
     if window is None or np.prod(window[0]) != 2 or any(window[2]):
-        return None
+        return
     excess, second = (
         context.depthwise(context.source, np.reshape(taps, window[0]), window[1]) for taps in ([1, -1], [0, 1])
     )
     context.build.add("Add", second, context.build.add("Relu", excess))
-    return context.replaces()
 
 
-def average_pool_to_conv(context: RewriteContext) -> list[Node] | None:
+def average_pool_to_conv(context: RewriteContext) -> None:
     """An oversized AveragePool as depthwise convolutions"""
     window = _window(context)
     if window is None:
-        return None
+        return
     kernel, stride, pads = window
     source = context.source
     steps = list(stride)
@@ -149,13 +139,12 @@ def average_pool_to_conv(context: RewriteContext) -> list[Node] | None:
             steps = [size // factor for size, factor in zip(steps, part, strict=True)]
         if max(steps) > 1:
             _average(context, source, steps, steps, [0] * 4)
-        return context.replaces()
+        return
     averaged = _average(context, source, kernel, stride, pads)
     counted = context.node.attr("pads", [0] * 4) if context.node.attr("count_include_pad") else [0] * 4
     if pads != counted:  # borders are averaged over fewer points
         down, across = (_share_counted(context, axis, window, counted) for axis in (0, 1))
         context.build.add("Mul", averaged, context.build.constant(1 / np.outer(down, across)[None, None]))
-    return context.replaces()
 
 
 def _common_factors(steps: list[int]) -> list[int]:
@@ -172,15 +161,14 @@ def _share_counted(
     return [max(1, min(start + kernel, high) - max(start, low)) / kernel for start in starts]
 
 
-def resize_from_corner(context: RewriteContext) -> list[Node] | None:
+def resize_from_corner(context: RewriteContext) -> None:
     """Nearest upsampling by a whole factor, measured from the corner"""
     before = context.shape
     after = context.result_shape
     if context.node.attr("mode", "nearest") != "nearest" or len(before) != 4 or len(after) != 4:
-        return None
+        return
     if "half_pixel" not in context.node.attr("coordinate_transformation_mode", "half_pixel"):
-        return None
+        return
     if any(new % old for old, new in zip(before, after, strict=True)):
-        return None
+        return
     context.upsampled(context.source, np.divide(after, before))
-    return context.replaces()

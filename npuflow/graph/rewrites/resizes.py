@@ -5,48 +5,42 @@ import math
 import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
-from npuflow.ir.graph import Array, Node
+from npuflow.ir.graph import Array
 
 _LARGEST_STRIDE = 4
 _LARGEST_SQUARE_KERNEL = 3  # a larger filter costs less as one pass down and one across
 _HALF_PIXEL = ("half_pixel", "pytorch_half_pixel")
 
 
-def resize_from_one_pixel(context: RewriteContext) -> list[Node] | None:
+def resize_from_one_pixel(context: RewriteContext) -> None:
     """Any Resize of a 1x1 map as nearest upsampling"""
-    if not _resizes_map(context) or context.shape[2:] != (1, 1):
-        return None
-    context.upsampled(context.source, (1, 1, *context.result_shape[2:]))
-    return context.replaces()
+    if _resizes_map(context) and context.shape[2:] == (1, 1):
+        context.upsampled(context.source, (1, 1, *context.result_shape[2:]))
 
 
-def repeat_one_pixel(context: RewriteContext) -> list[Node] | None:
+def repeat_one_pixel(context: RewriteContext) -> None:
     """Any Resize of a 1x1 map as copies joined by Concat"""
-    if not _resizes_map(context) or context.shape[2:] != (1, 1):
-        return None
-    source = context.source
-    for axis in (2, 3):
-        source = context.repeated(source, axis, context.result_shape[axis])
-    return context.replaces() if context.build.nodes else None
+    if _resizes_map(context) and context.shape[2:] == (1, 1):
+        rows, columns = context.result_shape[2:]
+        context.repeated(context.repeated(context.source, 2, rows), 3, columns)
 
 
-def bilinear_to_convs(context: RewriteContext) -> list[Node] | None:
+def bilinear_to_convs(context: RewriteContext) -> None:
     """Half-pixel bilinear Resize by whole factors as nearest upsampling and depthwise convolutions"""
     if not _resizes_map(context) or context.node.attr("mode") != "linear" or _transform(context) not in _HALF_PIXEL:
-        return None
+        return
     scales = _scales(context)
     if not all(math.isclose(factor, round(factor), rel_tol=1e-6) for factor in np.maximum(scales, 1 / scales)):
-        return None
+        return
     down = [max(1, round(1 / scale)) for scale in scales]
     up = [max(1, round(scale)) for scale in scales]
     source = context.source
     if max(down) > 1:
         if context.node.attr("antialias"):
-            return None
+            return
         source = _shrunk(context, source, down)
     if max(up) > 1:
         _enlarged(context, source, up)
-    return context.replaces() if context.build.nodes else None
 
 
 def _resizes_map(context: RewriteContext) -> bool:

@@ -6,7 +6,7 @@ The nodes are run on the positions of their input; the result shows what they pi
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from onnx import TensorProto
@@ -19,6 +19,20 @@ from npuflow.ir.runtime import CannotRunError, Session
 
 MAX_CHANNELS = 4096  # the weights grow with the square
 _MAX_STEP = 4
+
+
+def run_on_positions(part: Graph) -> dict[str, Array]:
+    """Where each output's values come from, with those of the inputs numbered one after the other. Empty if unknown."""
+    starts = np.cumsum([0, *map(part.size, part.inputs)])
+    feed = {
+        name: np.arange(start, end, dtype=float).reshape(part.static_shape(name))
+        for name, (start, end) in zip(part.inputs, pairwise(starts), strict=True)
+    }
+    exact = replace(part, types=dict.fromkeys(part.types, TensorProto.DOUBLE))  # floats count only to 2^24
+    try:
+        return {name: value.astype(np.int64) for name, value in Session(exact.to_model()).run(feed).items()}
+    except CannotRunError:
+        return {}
 
 
 def pick_channels(build: Builder, source: str, picked: Sequence[int], channels: int) -> str:
@@ -42,25 +56,26 @@ def pick_pixels(build: Builder, source: str, shape: Shape, positions: Array) -> 
     return build.nodes[-1].output if built else None
 
 
-def shuffle_to_conv(context: RewriteContext) -> list[Node] | None:
+def shuffle_to_conv(context: RewriteContext) -> None:
     """A shuffle through five or more axes as a convolution"""
     chain = [context.node]
     while len(context.graph.static_shape(chain[-1].output)) > 4:
         follower = context.graph.sole_consumer(chain[-1].output)
         if follower is None or not follower.has(Trait.MOVES):
-            return None
+            return
         chain.append(follower)
-    return _as_convolution(context, chain, context.source) if len(chain) > 1 else None
+    if len(chain) > 1:
+        _as_convolution(context, chain, context.source)
 
 
-def focus_to_conv(context: RewriteContext) -> list[Node] | None:
+def focus_to_conv(context: RewriteContext) -> None:
     """Strided slices and their Concat as one convolution"""
     graph = context.graph
     join = context.node
     while join.op == "Slice" and (readers := graph.consumers.get(join.output)):
         join = readers[0]
     if join.op != "Concat":
-        return None
+        return
     slices: dict[Node, None] = {}
     sources = set()
     for part in join.inputs:
@@ -75,28 +90,26 @@ def focus_to_conv(context: RewriteContext) -> list[Node] | None:
     private = all(
         node.output not in graph.output_set and set(graph.consumers[node.output]) <= set(nodes) for node in slices
     )
-    return _as_convolution(context, nodes, sources.pop()) if len(sources) == 1 and private else None
+    if len(sources) == 1 and private:
+        _as_convolution(context, nodes, sources.pop())
 
 
-def selection_to_conv(context: RewriteContext) -> list[Node] | None:
+def selection_to_conv(context: RewriteContext) -> None:
     """A node that picks channels or pixels as a convolution"""
-    return (
+    if len(context.graph.data_inputs(context.node)) == 1:
         _as_convolution(context, [context.node], context.source)
-        if len(context.graph.data_inputs(context.node)) == 1
-        else None
-    )
 
 
-def conv_stride_in_steps(context: RewriteContext) -> list[Node] | None:
+def conv_stride_in_steps(context: RewriteContext) -> None:
     """A patch convolution as space-to-depth and a convolution with a smaller stride"""
     node = context.node
     weights = context.graph.constants.get(context.node.inputs[1])
     if weights is None or weights.ndim != 4 or node.attr("group", 1) != 1 or any(node.attr("pads", [])):
-        return None
+        return
     outputs, channels, rows, columns = weights.shape
     step = next((size for size in (4, 3, 2) if rows % size == columns % size == 0), 0)
     if not step or node.attr("strides") != [rows, columns] or channels * step**2 > MAX_CHANNELS:
-        return None
+        return
     gather = np.eye(channels * step**2).reshape(-1, channels, step, step)
     packed = context.build.add("Conv", context.source, context.build.constant(gather), strides=[step, step])
     kernel = [rows // step, columns // step]
@@ -108,32 +121,20 @@ def conv_stride_in_steps(context: RewriteContext) -> list[Node] | None:
         *node.inputs[2:],
         strides=kernel,
     )
-    return context.replaces()
 
 
-def _as_convolution(context: RewriteContext, nodes: list[Node], source: str) -> list[Node] | None:
+def _as_convolution(context: RewriteContext, nodes: list[Node], source: str) -> None:
+    output = nodes[-1].output
     before = context.graph.static_shape(source)
-    after = context.graph.static_shape(nodes[-1].output)
+    after = context.graph.static_shape(output)
     if len(before) != 4 or len(after) != 4 or before[0] != after[0] or max(before[1], after[1]) > MAX_CHANNELS:
-        return None
-    picked = _positions(context.graph, nodes, source)
-    if picked is None:
-        return None
-    enlarges = after[2] > before[2] or after[3] > before[3]
-    built = (_scatter if enlarges else _gather)(context.build, source, picked, before[1:])
-    return context.replaces(*nodes) if built else None
-
-
-def _positions(graph: Graph, nodes: list[Node], source: str) -> Array | None:
-    """For each element of the first sample's result, its channel, row and column in the source."""
-    part = graph.part(nodes, [nodes[-1].output])
-    shape = graph.static_shape(source)
-    exact = replace(part, types=dict.fromkeys(part.types, TensorProto.DOUBLE))  # floats count only to 2^24
-    try:
-        counted = Session(exact.to_model()).run({source: np.arange(graph.size(source), dtype=float).reshape(shape)})
-    except CannotRunError:
-        return None
-    return np.array(np.unravel_index(counted[nodes[-1].output][0].astype(np.int64), shape)[1:])
+        return
+    if positions := run_on_positions(context.graph.part(nodes, [output])):
+        # For each element of the first sample's result, its channel, row and column in the source.
+        picked = np.array(np.unravel_index(positions[output][0], before)[1:])
+        enlarges = after[2] > before[2] or after[3] > before[3]
+        (_scatter if enlarges else _gather)(context.build, source, picked, before[1:])
+        context.replaced = nodes
 
 
 def _gather(build: Builder, source: str, picked: Array, shape: Sequence[int]) -> bool:
