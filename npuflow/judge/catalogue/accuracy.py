@@ -1,56 +1,49 @@
 """Findings about whether the model still does its task."""
 
-from npuflow.judge.catalogue.entry import Entry, Fix
+from npuflow.judge.catalogue.entry import Fix, info, warning
 
 TRY_AUTO = Fix("Let npuflow search for settings that keep it accurate.", {"auto": True})
 
-ACCURACY_LOSS = Entry(
+ACCURACY_LOSS = warning(
     "accuracy-loss",
-    "warning",
     "Quantizing loses {drop:.1f} points of {name}, from {float:.1f} to {fixed:.1f}, and the aim is {allowed:g} "
     "(95% interval of the loss: {drop_low:.1f} to {drop_high:.1f}).",
 )
-AGREEMENT_LOSS = Entry(
+AGREEMENT_LOSS = warning(
     "accuracy-loss",
-    "warning",
     "Quantizing changes the results: they agree with the float model's to {fixed:.1f} of 100 ({name}), "
     "and the aim asks for {least:g}.",
 )
-BETTER_PREPROCESSING = Entry(
+BETTER_PREPROCESSING = warning(
     "preprocessing-suspect",
-    "warning",
     "The float model scores {current:.1f} {metric} with this preprocessing and {better:.1f} with "
     "{description}, on {count}.",
 )
 _CHECK_THE_FEED = (
     "Check --norm, --mean, --std and --color against the training, and that the samples show the model's subject."
 )
-FLOAT_LIFELESS = Entry("preprocessing-suspect", "warning", "The float model {cause}{alternatives}.", _CHECK_THE_FEED)
-FED_TOO_MUCH = Entry(
+FLOAT_LIFELESS = warning("preprocessing-suspect", "The float model {cause}{alternatives}.", _CHECK_THE_FEED)
+FED_TOO_MUCH = warning(
     "preprocessing-suspect",
-    "warning",
     "The float model is fed 0 to 255, yet it also responds to x/255, with other results. It may expect --norm yolo.",
     _CHECK_THE_FEED,
 )
-UNKNOWN_TASK = Entry(
+UNKNOWN_TASK = info(
     "unknown-task",
-    "info",
     "npuflow cannot tell what the outputs mean, so it can only compare their values: {cause}.",
     "Name the task with --task, or give a decoder with --decode NAME or --decode FILE.py:FUNCTION.",
 )
-THIN_EVIDENCE = Entry(
+THIN_EVIDENCE = info(
     "few-scored",
-    "info",
     "The evidence is too thin: on {count}, the loss could be up to {drop_high:.1f} points ({name}).",
     "Give more samples like those that the device will see.",
 )
-SCORING_FAILED = Entry(
-    "not-verified", "warning", "Accuracy was not measured, because the quantized model could not be run: {cause}"
+SCORING_FAILED = warning(
+    "not-verified", "Accuracy was not measured, because the quantized model could not be run: {cause}"
 )
-SCORED_ON_CALIBRATION = Entry(
+SCORED_ON_CALIBRATION = warning(
     "scored-on-calibration",
-    "warning",
     "{count} of the {total} scoring images were also used to calibrate, so the accuracy may look better than it is.",
     "Calibrate and score on different images.",
 )
-DATA_NOTE = Entry("data-note", "info", "{note}", about="Something about the labelled data, such as skipped files.")
+DATA_NOTE = info("data-note", "{note}", about="Something about the labelled data, such as skipped files.")

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -22,8 +23,8 @@ class Fix:
 class Entry:
     """Several entries may share an id, when one problem is seen in several ways."""
 
-    id: str
     severity: Severity
+    id: str
     message: str
     """Names in braces are filled with the facts given to `finding`."""
     fix: Fix | str | None = None
@@ -50,6 +51,11 @@ class Entry:
     def among(self, findings: Iterable[Finding]) -> list[Finding]:
         """Those that have this entry's id."""
         return [finding for finding in findings if finding.id == self.id]
+
+
+info = partial(Entry, "info")
+warning = partial(Entry, "warning")
+error = partial(Entry, "error")
 
 
 def catalogue() -> list[Entry]:

@@ -1,79 +1,68 @@
 """Findings about calibration and quantization."""
 
-from npuflow.judge.catalogue.entry import Entry, Fix
+from npuflow.judge.catalogue.entry import Fix, error, info, warning
 from npuflow.judge.catalogue.model import CUT
 
 ADVISED_SAMPLES = 100  # Kneron's advice
 ACCEPTABLE_SNR_DB = 20  # Kneron's own bar
 
-SYNTHETIC_CALIBRATION = Entry(
+SYNTHETIC_CALIBRATION = warning(
     "synthetic-calibration",
-    "warning",
     "Calibrated on synthetic samples: the ranges are made up, so its accuracy is not known.",
     f"Add --calib FOLDER with {ADVISED_SAMPLES} or more real images.",
 )
-FEW_SAMPLES = Entry(
+FEW_SAMPLES = warning(
     "few-samples",
-    "warning",
     f"Only {{count}}; Kneron advises {ADVISED_SAMPLES} or more.",
     "Add samples like those that the device will see.",
 )
-BLANK_SAMPLES = Entry(
+BLANK_SAMPLES = warning(
     "blank-samples",
-    "warning",
     "Every calibration sample of {inputs} is all zeros, so its ranges mean nothing.",
     "Give real samples.",
 )
-SKIPPED_SAMPLES = Entry("skipped-samples", "warning", "Skipped {count}: {files}.", "Mend or remove them.")
-SHARED_RANGE = Entry(
+SKIPPED_SAMPLES = warning("skipped-samples", "Skipped {count}: {files}.", "Mend or remove them.")
+SHARED_RANGE = info(
     "shared-range",
-    "info",
     "{names} put scores in one range with larger values, where 8 bits may lose them; `compile` measures it.",
     CUT,
 )
-RANGE_COLLAPSE = Entry(
+RANGE_COLLAPSE = error(
     "range-collapse",
-    "error",
     "In {names}, {values} share a step of {step:.3g} with larger values, so they {outcome}.",
     CUT,
 )
-RANGE_COARSE = Entry("range-collapse", "warning", RANGE_COLLAPSE.message, CUT)
-SLICES_LOST = Entry(
+RANGE_COARSE = warning("range-collapse", RANGE_COLLAPSE.message, CUT)
+SLICES_LOST = warning(
     "range-collapse",
-    "warning",
     "{lost} of {size} slices of output {name} along axis {axis} round to zero at its step of {step:.3g}.",
     CUT,
 )
-COARSE_OUTPUT = Entry(
+COARSE_OUTPUT = warning(
     "range-collapse",
-    "warning",
     "All channels of output {name} share a step of {step:.3g}. If it holds scores between 0 and 1, they are lost.",
     "Compile with --cut auto, so that the host decodes in float.",
 )
-LOW_SNR = Entry(
+LOW_SNR = warning(
     "low-snr",
-    "warning",
     f"The worst output has an SNR of {{snr}} dB ({{source}}); Kneron asks for {ACCEPTABLE_SNR_DB} dB.{{layers}}",
 )
-SNR_UNREACHED = Entry(
+SNR_UNREACHED = error(
     "snr-unreached",
-    "error",
     "No precision of {chip} reaches {wanted:g} dB in the simulator; the best gives {snr} dB.",
     "Judge the model by its task instead, with --auto or --max-drop.",
 )
-SIMULATION_FAILED = Entry(
-    "not-verified", "warning", "The fixed-point simulation could not run, so ranges and SNR are unchecked: {cause}"
+SIMULATION_FAILED = warning(
+    "not-verified", "The fixed-point simulation could not run, so ranges and SNR are unchecked: {cause}"
 )
 EMBED = Fix("Put the normalization into the model with --embed-norm.", {"embed_norm": True})
-NO_DEVICE_MODE = Entry(
+NO_DEVICE_MODE = warning(
     "no-device-mode",
-    "warning",
     "No mode of the device gives this preprocessing, so the host would have to prepare every frame.",
     EMBED,
 )
-INPUT_RADIX = Entry(
+INPUT_RADIX = warning(
     "input-radix",
-    "warning",
     "Input {name} has {format}, and the device's {mode} mode feeds radix {fed}.",
     "Calibrate with images that reach from black to white.",
 )
@@ -86,18 +75,16 @@ SCALE_ARRAYS = (
 )
 
 
-SHALLOW_IMAGES = Entry(
-    "bit-depth", "warning", "The images are 16-bit files whose values fit in {depth} bits, so they turn nearly black."
+SHALLOW_IMAGES = warning(
+    "bit-depth", "The images are 16-bit files whose values fit in {depth} bits, so they turn nearly black."
 )
-OUTPUT_SATURATES = Entry(
+OUTPUT_SATURATES = warning(
     "output-saturates",
-    "warning",
     "In the simulator, {count} cannot reach the highest values of the float model: {examples}.",
 )
 CUT_SIGMOID = Fix("Leave the last Sigmoid to the host with --cut-sigmoid.", {"cut_sigmoid": True})
-SCORES_CAPPED = Entry(
+SCORES_CAPPED = error(
     "scores-capped",
-    "error",
     "Synthetic samples show no object, so the ranges of scores end too low: {examples}.",
     CUT_SIGMOID,
 )
@@ -123,9 +110,8 @@ NO_WIDTH_HELPS = (
     "No width of this chip reaches that. Judge the model by its task, with --calib and --task, "
     "or retrain with quantization in mind."
 )
-MIXBW_IGNORED = Entry(
+MIXBW_IGNORED = warning(
     "mixbw-ignored",
-    "warning",
     "mixbw probably has no effect on {chip}: users report that its flow drops the setting. It is simulated as 8 bits.",
     "Use --precision mix-light or int16, or let --auto choose.",
 )

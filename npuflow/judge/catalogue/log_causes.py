@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from npuflow.judge.catalogue.entry import Entry
+from npuflow.judge.catalogue.entry import Entry, error
 from npuflow.judge.catalogue.toolchain import CRASH_FIX, MEMORY_FIX, PROCESSOR_FIX
 from npuflow.report import Finding
 
@@ -22,14 +22,10 @@ class LogCause:
     """Evaluation compiles the float model on purpose, so there the complaint means nothing."""
 
 
-def _error(id_: str, message: str, fix: str) -> Entry:
-    return Entry(id_, "error", message, fix)
-
-
 # The more exact a cause, the earlier it stands.
 LOG_CAUSES = (
     LogCause(
-        _error(
+        error(
             "unsupported-op",
             "Node {node} is a {op}, which neither the NPU nor its CPU has.",
             "Let `npuflow compile` rewrite it, cut it off with --cut, or replace it in the model.",
@@ -39,7 +35,7 @@ LOG_CAUSES = (
         "a Kneron failure",
     ),
     LogCause(
-        _error(
+        error(
             "unquantized-nef",
             "The compiler was given a model that was not quantized, so its NEF is useless.",
             "Run the analysis first, and compile its BIE.",
@@ -50,7 +46,7 @@ LOG_CAUSES = (
         only_when_compiling=True,
     ),
     LogCause(
-        _error(
+        error(
             "calibration-shape",
             "The calibration arrays have shape {shape}, not the input's; channel-last data is the usual reason.",
             "Transpose them to NCHW with the batch axis, or give them to `npuflow compile --calib`.",
@@ -60,13 +56,13 @@ LOG_CAUSES = (
         "a Kneron failure",
     ),
     LogCause(
-        _error("calibration-shape", "Input {name} takes {shape}.", "Give every calibration array exactly that shape."),
+        error("calibration-shape", "Input {name} takes {shape}.", "Give every calibration array exactly that shape."),
         ("Input node",),
         r"Input node \((?P<name>.{1,200}?)\) has shape \(?(?P<shape>\([\d, ]{1,80}\))",
         "a Kneron failure",
     ),
     LogCause(
-        _error(
+        error(
             "ir-version",
             "The model has IR version {version}, which the toolchain's onnx is too old for.",
             "Convert it with `npuflow prepare`.",
@@ -76,14 +72,14 @@ LOG_CAUSES = (
         "a Kneron failure",
     ),
     LogCause(
-        _error(
+        error(
             "external-data", "The model keeps its weights in a side file.", "Make it one file with `npuflow prepare`."
         ),
         ("External data",),
         r"External data.{0,300} is not loaded",
     ),
     LogCause(
-        _error(
+        error(
             "compiler-crash",
             "The compiler refused a ConvTranspose, as it does depthwise ones.",
             "Use Resize followed by a depthwise Conv.",
@@ -93,7 +89,7 @@ LOG_CAUSES = (
         "a hint",
     ),
     LogCause(
-        _error(
+        error(
             "compiler-crash",
             "The compiler refused a Resize, as it does one with computed sizes.",
             "Fold the sizes with `npuflow prepare`.",
@@ -103,12 +99,12 @@ LOG_CAUSES = (
         "a hint",
     ),
     LogCause(
-        _error("disk-full", "The disk was full.", "Free space where the toolchain runs."),
+        error("disk-full", "The disk was full.", "Free space where the toolchain runs."),
         ("No space",),
         r"No space left on device",
     ),
     LogCause(
-        _error(
+        error(
             "wrong-processor",
             "The processor cannot run the toolchain, which needs x86-64; ARM hosts fail this way.",
             PROCESSOR_FIX,
@@ -117,13 +113,13 @@ LOG_CAUSES = (
         r"Illegal instruction|exec format error",
     ),
     LogCause(
-        _error("out-of-memory", "The toolchain probably ran out of memory.", MEMORY_FIX),
+        error("out-of-memory", "The toolchain probably ran out of memory.", MEMORY_FIX),
         ("pdater", "bad_alloc", "MemoryError", "Killed", "code 137"),
         r"[Uu]pdater.{0,300}(?:SIGABRT|Abort|\b134\b|-6\b)|SIGABRT.{0,300}[Uu]pdater|bad_alloc|MemoryError"
         r"|^Killed$|exited with code 137",
     ),
     LogCause(
-        _error(
+        error(
             "no-toolchain",
             "This Python has no {module}, so it is not the toolchain's.",
             "Use Kneron's image, and in it /workspace/miniconda/envs/onnx1.13/bin/python.",
@@ -132,7 +128,7 @@ LOG_CAUSES = (
         r"No module named '(?P<module>ktc|kneronnxopt)'",
     ),
     LogCause(
-        _error(
+        error(
             "unsupported-op",
             "The compiler cannot handle part of the model{detail}.",
             "Run `npuflow check` to find the node.",
@@ -142,12 +138,12 @@ LOG_CAUSES = (
         "a Kneron failure",
     ),
     LogCause(
-        _error("compiler-crash", "The compiler reported `compiler invalid input`.", CRASH_FIX),
+        error("compiler-crash", "The compiler reported `compiler invalid input`.", CRASH_FIX),
         ("compiler invalid",),
         r"compiler invalid input",
     ),
     LogCause(
-        _error("compiler-crash", "The compiler crashed with exit code {code}.", CRASH_FIX),
+        error("compiler-crash", "The compiler crashed with exit code {code}.", CRASH_FIX),
         ("Err:",),
         r"Err: ?(?P<code>13[49])\b",
     ),

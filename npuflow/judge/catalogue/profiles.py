@@ -1,33 +1,28 @@
 """Findings about other vendors' profiles."""
 
-from npuflow.judge.catalogue.entry import Entry
+from npuflow.judge.catalogue.entry import info, warning
 
-SEVERAL_RUNTIMES = Entry(
+SEVERAL_RUNTIMES = info(
     "several-runtimes",
-    "info",
     "The profile has several runtimes: {speeds}. The leading figures are those of {first}.",
     "Pick one with --runtime.",
 )
-DOUBTFUL_UNIT = Entry(
+DOUBTFUL_UNIT = warning(
     "doubtful-unit",
-    "warning",
     "The layers add up to {layers_ms:,.6g} ms in an inference of {total_ms:,.6g} ms, so their unit cannot be right. "
     "They are taken as cycles, which give shares of the total.",
     "Trust the shares and the total, not the layers' own figures.",
 )
-MIXED_UNITS = Entry(
+MIXED_UNITS = info(
     "mixed-units",
-    "info",
     "Some layers are timed and others are in cycles. Those in cycles share the {rest_ms:,.6g} ms that are left.",
 )
-DAMAGED_ROWS = Entry(
+DAMAGED_ROWS = warning(
     "damaged-row",
-    "warning",
     "The figures of {count} cannot be read, and are missing from the totals: {rows}.",
     "Mend those lines, or copy the file again.",
 )
-DATA_LOADER_WAIT = Entry(
+DATA_LOADER_WAIT = info(
     "data-loader-wait",
-    "info",
     "The {wait_ms:,.6g} ms of {rows} are the data loader's wait. They are left out of FPS, hotspots and splits.",
 )
