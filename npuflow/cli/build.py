@@ -4,8 +4,8 @@ from typing import Annotated, Any
 import typer
 
 import npuflow
-from npuflow.cli.flags import Json, parse_size_flag, with_gates, with_settings
-from npuflow.cli.output import finish, progress_display
+from npuflow.cli.flags import Json, argument, option, parse_size_flag, with_gates, with_settings
+from npuflow.cli.output import last_screen, progress_display
 from npuflow.judge.gates import Gates
 from npuflow.options import RunOptions
 
@@ -14,26 +14,22 @@ from npuflow.options import RunOptions
 @with_settings(RunOptions)
 def command(
     gates: Gates,
-    config: Annotated[
-        Path, typer.Argument(metavar="CONFIG", help="A YAML file that lists the models, chips and gates.")
-    ],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The output folder.")] = Path("dist"),
+    config: Annotated[Path, argument("CONFIG", "A YAML file that lists the models, chips and gates.")],
+    out: Annotated[Path, option("DIR", "The output folder.", "--out", "-o")] = Path("dist"),
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATTERN", help="Build only these jobs: NAME, TARGET or NAME:TARGET. * matches anything."),
+        option("PATTERN", "Build only these jobs: NAME, TARGET or NAME:TARGET. * matches anything."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is cached.")] = False,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The folder of an earlier build. A job fails if it got worse.")
+        Path | None, option("DIR", "The folder of an earlier build. A job fails if it got worse.")
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option("--jobs", "-j", metavar="N", help="Run this many jobs at once, if cores and memory allow."),
+        option("N", "Run this many jobs at once, if cores and memory allow.", "--jobs", "-j"),
     ] = None,
-    memory_budget: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Memory for all jobs; by default what is free.")
-    ] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run the jobs on this Dask cluster.")] = None,
+    memory_budget: Annotated[str | None, option("SIZE", "Memory for all jobs; by default what is free.")] = None,
+    scheduler: Annotated[str | None, option("ADDRESS", "Run the jobs on this Dask cluster.")] = None,
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -54,9 +50,5 @@ def command(
             progress=progress,
             **flags,
         )
-    finish(
-        manifest,
-        lambda screen: show_build(screen, manifest, None if dry_run else out),
-        as_json,
-        manifest.passed,
-    )
+    with last_screen(manifest, as_json, 0 if manifest.passed else 1) as screen:
+        show_build(screen, manifest, None if dry_run else out)

@@ -1,15 +1,10 @@
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import Annotated
 
 from npuflow.basics.errors import InputError
 from npuflow.basics.text import megabytes
-from npuflow.cli.flags import Json, parse_size_flag
-from npuflow.cli.output import finish
-
-if TYPE_CHECKING:
-    from npuflow.render.screen import Screen
+from npuflow.cli.flags import Json, argument, option, parse_size_flag
+from npuflow.cli.output import last_screen
 
 _MOST_ROWS = 12
 
@@ -22,11 +17,11 @@ class Action(StrEnum):
 
 def command(
     action: Annotated[
-        Action, typer.Argument(metavar="|".join(Action), help="List the cache, shrink it to --max-size, or empty it.")
+        Action, argument("|".join(Action), "List the cache, shrink it to --max-size, or empty it.")
     ] = Action.SHOW,
     max_size: Annotated[
         str | None,
-        typer.Option(metavar="SIZE", help="Drop the least recently used entries down to this, such as 5G."),
+        option("SIZE", "Drop the least recently used entries down to this, such as 5G."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -39,16 +34,11 @@ def command(
     cache = Cache()
     state = cache.state(removed=[] if limit is None else cache.prune(limit))
 
-    def draw(screen: "Screen") -> None:
+    with last_screen(state, as_json) as screen:
         screen.paragraph("", f"{state.dir}: {len(state.entries)} entries, {megabytes(state.size_bytes)}")
-        if rows := [
-            (entry.label, entry.stage, megabytes(entry.size_bytes)) for entry in state.entries[::-1][:_MOST_ROWS]
-        ]:
+        if latest := state.entries[::-1][:_MOST_ROWS]:
+            rows = [(entry.label, entry.stage, megabytes(entry.size_bytes)) for entry in latest]
             screen.table(("Most recently used", "Stage", "Size"), rows, left=2)
         if limit is not None:
-            screen.paragraph(
-                "",
-                f"Removed {len(state.removed)}, freeing {megabytes(sum(entry.size_bytes for entry in state.removed))}.",
-            )
-
-    finish(state, draw, as_json, passed=True)
+            freed = sum(entry.size_bytes for entry in state.removed)
+            screen.paragraph("", f"Removed {len(state.removed)}, freeing {megabytes(freed)}.")

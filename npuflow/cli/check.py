@@ -1,10 +1,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import npuflow
-from npuflow.cli.flags import Json, Model, Verbose, with_formats, with_gates, with_settings
+from npuflow.cli.flags import Json, Model, Verbose, option, with_formats, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display, write_report_formats
 from npuflow.judge.gates import Gates, apply_gates
 from npuflow.options import TOOLCHAIN_SETTINGS, CheckOptions, RunOptions
@@ -20,13 +18,11 @@ def command(
     model: Model,
     target: Annotated[
         str,
-        typer.Option(
-            "--target", "-t", metavar="CHIP", help="The chip: kdp520, kdp720, kdp530, kdp630, kdp730, or all."
-        ),
+        option("CHIP", "The chip: kdp520, kdp720, kdp530, kdp630, kdp730, or all.", "--target", "-t"),
     ],
     backend: Annotated[
         str,
-        typer.Option(metavar="simulator|toolchain", help="Who answers: npuflow's estimates, or Kneron's toolchain."),
+        option("simulator|toolchain", "Who answers: npuflow's estimates, or Kneron's toolchain."),
     ] = "simulator",
     as_json: Json = False,
     verbose: Verbose = False,

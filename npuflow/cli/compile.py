@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from npuflow.basics.errors import InputError, suggest
-from npuflow.cli.flags import Json, Out, Target, Verbose, with_gates, with_settings
+from npuflow.cli.flags import Json, Out, Target, Verbose, argument, option, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display
 from npuflow.judge.gates import Gates
 from npuflow.options import ONLY_INPUT, Options
@@ -17,15 +17,13 @@ def command(
     gates: Gates,
     models: Annotated[
         list[str],
-        typer.Argument(
-            metavar="MODEL...", help="The trained model, such as an ONNX file. Several models or NEFs go into one NEF."
-        ),
+        argument("MODEL...", "The trained model, such as an ONNX file. Several models or NEFs go into one NEF."),
     ],
     target: Target,
     out: Out = None,
     set_: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="MODEL.KEY=SETTING", help="A setting for one of several models."),
+        option("MODEL.KEY=SETTING", "A setting for one of several models.", "--set"),
     ] = None,
     settings: Annotated[
         Path | None,

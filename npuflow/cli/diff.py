@@ -1,10 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from npuflow.cli.flags import Json, SnpeRuntime, with_formats, with_gates
-from npuflow.cli.output import finish, gates_hold, write_formats
+from npuflow.cli.flags import Json, SnpeRuntime, argument, option, with_formats, with_gates
+from npuflow.cli.output import gates_hold, last_screen, write_formats
 from npuflow.judge.gates import Gates, apply_gates
 
 
@@ -13,12 +11,10 @@ from npuflow.judge.gates import Gates, apply_gates
 def command(
     gates: Gates,
     formats: dict[str, Path],
-    old: Annotated[str, typer.Argument(metavar="OLD", help="The earlier build folder, report, log or profile.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The later one. Gates judge this side.")],
+    old: Annotated[str, argument("OLD", "The earlier build folder, report, log or profile.")],
+    new: Annotated[str, argument("NEW", "The later one. Gates judge this side.")],
     runtime: SnpeRuntime = None,
-    new_runtime: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Another runtime for NEW, to compare two.")
-    ] = None,
+    new_runtime: Annotated[str | None, option("NAME", "Another runtime for NEW, to compare two.")] = None,
     as_json: Json = False,
 ) -> None:
     """Say whether a new build is better or worse than an old one, and what changed."""
@@ -33,4 +29,5 @@ def command(
     diff.gates = after.gates
     renderers = {"html": html.diff_page, "markdown": markdown.diff_markdown, "csv": tables.diff_csv}
     piped = write_formats({path: renderers[name](diff) for name, path in formats.items()}, [old, new], as_json)
-    finish(diff, lambda screen: show_diff(screen, diff), as_json, gates_hold(after), piped=piped)
+    with last_screen(diff, as_json, 0 if gates_hold(after) else 1, piped) as screen:
+        show_diff(screen, diff)

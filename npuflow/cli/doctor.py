@@ -1,14 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from npuflow.cli.flags import Json, with_settings
-from npuflow.cli.output import finish, progress_display
+from npuflow.cli.flags import Json, option, with_settings
+from npuflow.cli.output import last_screen, progress_display
 from npuflow.options import DeviceOptions, RunOptions, parse_options
-
-if TYPE_CHECKING:
-    from npuflow.render.screen import Screen
 
 
 @with_settings(DeviceOptions, only=("device_python",))
@@ -19,9 +16,7 @@ def command(
     trial: Annotated[
         bool, typer.Option("--try", help="Build the example with the toolchain, and write an archive for a bug report.")
     ] = False,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The archive of --try.")] = Path(
-        "npuflow-doctor.zip"
-    ),
+    out: Annotated[Path, option("FILE", "The archive of --try.", "--out", "-o")] = Path("npuflow-doctor.zip"),
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -38,7 +33,7 @@ def command(
 
             try_toolchain(diagnosis, options, out, progress)
 
-    def draw(screen: "Screen") -> None:
+    with last_screen(diagnosis, as_json, 0 if diagnosis.ready or not (require or trial) else failure_code) as screen:
         styles = {"ok": "green", "warning": "yellow", "missing": "red"}
         for check in diagnosis.checks:
             screen.paragraph(f"{check.status:8}{check.name:10}", check.message, styles[check.status])
@@ -51,5 +46,3 @@ def command(
             screen.paragraph(
                 "", f"Wrote {diagnosis.archive}, which holds no key and none of your paths, for a bug report."
             )
-
-    finish(diagnosis, draw, as_json, diagnosis.ready or not (require or trial), failure_code=failure_code)

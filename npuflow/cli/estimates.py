@@ -1,14 +1,9 @@
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from npuflow.cli.flags import Json
-from npuflow.cli.output import finish, progress_display
-
-if TYPE_CHECKING:
-    from npuflow.render.screen import Screen
+from npuflow.cli.flags import Json, argument, option
+from npuflow.cli.output import last_screen, progress_display
 
 _MOST_ROWS = 12
 
@@ -21,11 +16,9 @@ class Action(StrEnum):
 def command(
     action: Annotated[
         Action,
-        typer.Argument(metavar="|".join(Action), help="Show the errors, or write a file for --fit that lessens them."),
+        argument("|".join(Action), "Show the errors, or write a file for --fit that lessens them."),
     ] = Action.SHOW,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where the fit goes.")] = Path(
-        "npuflow-fit.json"
-    ),
+    out: Annotated[Path, option("FILE", "Where the fit goes.", "--out", "-o")] = Path("npuflow-fit.json"),
     as_json: Json = False,
 ) -> None:
     """Compare the FPS estimates with your own toolchain runs, and fit them to those."""
@@ -35,7 +28,7 @@ def command(
     with progress_display(quiet=True) as progress:
         record = estimate_record(out if action == Action.FIT else None, progress)
 
-    def draw(screen: "Screen") -> None:
+    with last_screen(record, as_json, 0 if action == Action.SHOW or record.written else 1) as screen:
         if not record.chips:
             screen.paragraph(
                 "", "No toolchain run is on record yet. Each compile, or check --backend toolchain, adds one."
@@ -63,5 +56,3 @@ def command(
             )
         elif any(chip.fit for chip in record.chips):
             screen.paragraph("", "To write the fit:", command="npuflow estimates fit", indent=2)
-
-    finish(record, draw, as_json, passed=action == Action.SHOW or bool(record.written))

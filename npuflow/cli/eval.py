@@ -1,10 +1,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import npuflow
-from npuflow.cli.flags import Build, BuildModel, Json, On, Verbose, with_gates, with_settings
+from npuflow.cli.flags import Build, BuildModel, Json, On, Verbose, option, with_gates, with_settings
 from npuflow.cli.output import finish_report, gates_hold, progress_display
 from npuflow.judge.gates import Gates, apply_gates
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
@@ -16,14 +14,10 @@ from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
 def command(
     gates: Gates,
     build: Build,
-    data: Annotated[
-        Path, typer.Option(metavar="PATH", help="Labelled data: a data.yaml, COCO JSON, list file or folder.")
-    ],
+    data: Annotated[Path, option("PATH", "Labelled data: a data.yaml, COCO JSON, list file or folder.")],
     on: On = None,
     model: BuildModel = None,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write a page with the pictures that differ most.")
-    ] = None,
+    html: Annotated[Path | None, option("FILE", "Write a page with the pictures that differ most.")] = None,
     as_json: Json = False,
     verbose: Verbose = False,
     **flags: Any,

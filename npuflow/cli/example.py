@@ -2,15 +2,14 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from npuflow.basics.text import command as command_line
 from npuflow.basics.text import printable
+from npuflow.cli.flags import argument
 from npuflow.cli.output import to_stdout
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where to write it.")] = Path("npuflow-example"),
+    folder: Annotated[Path, argument("FOLDER", "Where to write it.")] = Path("npuflow-example"),
 ) -> None:
     """Write a small trained detector, with pictures and a build config to try."""
     from npuflow.commands.example import FOUND, IMAGES, draw_found, write_example

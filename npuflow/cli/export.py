@@ -1,12 +1,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import npuflow
 from npuflow.basics.progress import Event
-from npuflow.cli.flags import Json, with_settings
-from npuflow.cli.output import finish, progress_display
+from npuflow.cli.flags import Json, argument, option, with_settings
+from npuflow.cli.output import last_screen, progress_display
 from npuflow.options import SourceOptions
 from npuflow.report import Document
 
@@ -19,13 +17,13 @@ class Exported(Document):
 def command(
     source: Annotated[
         str,
-        typer.Argument(
-            metavar="SOURCE",
-            help="The model: .pt2, TorchScript, module:callable, timm:NAME, hf:NAME, Ultralytics weights, "
+        argument(
+            "SOURCE",
+            "The model: .pt2, TorchScript, module:callable, timm:NAME, hf:NAME, Ultralytics weights, "
             "TFLite or a SavedModel.",
         ),
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="The ONNX file to write.")],
+    out: Annotated[Path, option("FILE", "The ONNX file to write.", "--out", "-o")],
     as_json: Json = False,
     **flags: Any,
 ) -> None:
@@ -39,5 +37,5 @@ def command(
 
         path = npuflow.export(source, out, progress=progress, **flags)
     with_caveat = any(event.stage == "export" and event.notice for event in events)
-    message = f"Wrote {path}." if with_caveat else f"Wrote {path}. Its results match the framework's."
-    finish(Exported(model=str(path)), lambda screen: screen.paragraph("", message), as_json, passed=True)
+    with last_screen(Exported(model=str(path)), as_json) as screen:
+        screen.paragraph("", f"Wrote {path}." + " Its results match the framework's." * (not with_caveat))

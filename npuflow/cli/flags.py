@@ -20,15 +20,20 @@ from npuflow.options import Settings, parse_options
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
-Target = Annotated[
-    str, typer.Option("--target", "-t", metavar="CHIP", help="The chip: kdp520, kdp720, kdp530, kdp630 or kdp730.")
-]
-Model = Annotated[
-    str, typer.Argument(metavar="MODEL", help="The trained model: an ONNX file, or anything that `export` takes.")
-]
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def option(metavar: str, help: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help)
+
+
+Target = Annotated[str, option("CHIP", "The chip: kdp520, kdp720, kdp530, kdp630 or kdp730.", "--target", "-t")]
+Model = Annotated[str, argument("MODEL", "The trained model: an ONNX file, or anything that `export` takes.")]
 Out = Annotated[
     Path | None,
-    typer.Option("--out", "-o", metavar="DIR", help="The output folder; by default one in npuflow-out."),
+    option("DIR", "The output folder; by default one in npuflow-out.", "--out", "-o"),
 ]
 
 
@@ -43,15 +48,13 @@ On = Annotated[
     RunsOn | None,
     typer.Option(metavar="|".join(RunsOn), case_sensitive=False, help="What runs the model; by default what built it."),
 ]
-Build = Annotated[Path, typer.Argument(metavar="BUILD", help="A folder that `compile` wrote.")]
-BuildModel = Annotated[str | None, typer.Option(metavar="NAME", help="Which model, when the build has several.")]
+Build = Annotated[Path, argument("BUILD", "A folder that `compile` wrote.")]
+BuildModel = Annotated[str | None, option("NAME", "Which model, when the build has several.")]
 Then = Annotated[
     str | None,
-    typer.Option(metavar="BUILD2", help="Run this build, or this model of the same build, on each thing found."),
+    option("BUILD2", "Run this build, or this model of the same build, on each thing found."),
 ]
-SnpeRuntime = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The runtime to take from an SNPE profile, such as DSP.")
-]
+SnpeRuntime = Annotated[str | None, option("NAME", "The runtime to take from an SNPE profile, such as DSP.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON. Everything else goes to stderr.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and every CPU node.")]
 
@@ -120,8 +123,8 @@ def _with_flags(flags: dict[str, tuple[Any, Any]], read: Callable[[dict[str, Any
         signature = inspect.signature(command)
         kept = [item for item in signature.parameters.values() if item.kind != item.VAR_KEYWORD]
         added = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
-            for name, (kind, option) in flags.items()
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, flag])
+            for name, (kind, flag) in flags.items()
         ]
         parameters = [item for item in kept if item.name not in ("gates", "formats")] + added
         wrapped.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
@@ -143,13 +146,13 @@ def _metavar(annotation: Any) -> str:
 def _flag(name: str, field: FieldInfo, panel: str, show_default: bool = True) -> tuple[Any, Any]:
     """A value stays text, for its settings class to check."""
     flag = name.replace("_", "-")
-    option = partial(typer.Option, help=field.description, rich_help_panel=panel)
+    make = partial(typer.Option, help=field.description, rich_help_panel=panel)
     if field.annotation in (bool, bool | None):
-        return bool | None, option(f"--{flag}" if field.default is False else f"--{flag}/--no-{flag}")
+        return bool | None, make(f"--{flag}" if field.default is False else f"--{flag}/--no-{flag}")
     if show_default and isinstance(field.default, str | int | float):
-        option = partial(option, help=f"{field.description} Default: {field.default}.")
+        make = partial(make, help=f"{field.description} Default: {field.default}.")
     metavar = _METAVARS.get(name) or _metavar(field.annotation)
-    return list[str] | None if name in _REPEATABLE else str | None, option(f"--{flag}", metavar=metavar)
+    return list[str] | None if name in _REPEATABLE else str | None, make(f"--{flag}", metavar=metavar)
 
 
 def with_settings(kind: type[Settings], only: Collection[str] = ()) -> Decorator:
@@ -179,9 +182,9 @@ def with_gates(command: Command) -> Command:
 
 def with_formats(*names: str) -> Decorator:
     """The command takes the file for each as `formats`."""
-    option = partial(typer.Option, metavar="FILE", rich_help_panel="Files")
+    make = partial(typer.Option, metavar="FILE", rich_help_panel="Files")
     flags = {
-        name: (Path | None, option(help=f"Write {_FORMATS[name]} to this file, or with - to stdout.")) for name in names
+        name: (Path | None, make(help=f"Write {_FORMATS[name]} to this file, or with - to stdout.")) for name in names
     }
     return _with_flags(flags, lambda given: {"formats": given})
 

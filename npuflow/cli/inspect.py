@@ -1,10 +1,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import npuflow
-from npuflow.cli.flags import Json, Verbose, with_gates
+from npuflow.cli.flags import Json, Verbose, argument, with_gates
 from npuflow.cli.output import finish_report, gates_hold
 from npuflow.judge.gates import Gates, apply_gates
 
@@ -12,7 +10,7 @@ from npuflow.judge.gates import Gates, apply_gates
 @with_gates
 def command(
     gates: Gates,
-    nef: Annotated[Path, typer.Argument(metavar="NEF", help="A .nef file, which is a model compiled for the device.")],
+    nef: Annotated[Path, argument("NEF", "A .nef file, which is a model compiled for the device.")],
     as_json: Json = False,
     verbose: Verbose = False,
 ) -> None:

@@ -5,10 +5,10 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -24,23 +24,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def finish(
-    document: Document,
-    draw: Callable[["Screen"], None],
-    as_json: bool,
-    passed: bool,
-    *,
-    piped: bool = False,
-    failure_code: int = 1,
-) -> NoReturn:
-    """`piped` says that stdout already holds another format."""
+@contextmanager
+def last_screen(document: Document, as_json: bool, exit_code: int = 0, piped: bool = False) -> Iterator["Screen"]:
+    """Shows what is drawn on it, and ends the command. `piped` says that stdout already holds another format."""
     from rich.console import Console
 
     from npuflow.render.screen import Screen
 
     stream = sys.stderr if as_json or piped else sys.stdout
     screen = Screen(shutil.get_terminal_size().columns)
-    draw(screen)
+    yield screen
     if stream.isatty() or os.environ.get("FORCE_COLOR"):
         console = Console(file=stream, highlight=False)
         for line in screen.lines:
@@ -51,20 +44,16 @@ def finish(
         stream.write("".join(f"{line.plain}\n" for line in screen.lines))
     if as_json:
         to_stdout(document.to_json())
-    raise typer.Exit(0 if passed else failure_code)
+    raise typer.Exit(exit_code)
 
 
 def finish_report(
-    report: Report,
-    as_json: bool,
-    verbose: bool,
-    passed: bool,
-    folder: Path | None = None,
-    piped: bool = False,
-) -> NoReturn:
+    report: Report, as_json: bool, verbose: bool, passed: bool, folder: Path | None = None, piped: bool = False
+) -> None:
     from npuflow.render.terminal.report import show_report
 
-    finish(report, lambda screen: show_report(screen, report, folder, verbose), as_json, passed, piped=piped)
+    with last_screen(report, as_json, 0 if passed else 1, piped) as screen:
+        show_report(screen, report, folder, verbose)
 
 
 def gates_hold(report: Report) -> bool:

@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import npuflow
 from npuflow.basics.text import plural
 from npuflow.cli.flags import Json, Model, Out, Target, with_settings
-from npuflow.cli.output import finish, progress_display
+from npuflow.cli.output import last_screen, progress_display
 from npuflow.options import TOOLCHAIN_SETTINGS, CheckOptions, RunOptions
-
-if TYPE_CHECKING:
-    from npuflow.render.screen import Screen
 
 
 @with_settings(RunOptions, only=(*TOOLCHAIN_SETTINGS, "pull"))
@@ -20,7 +17,7 @@ def command(model: Model, target: Target, out: Out = None, as_json: Json = False
     with progress_display() as progress:
         report = npuflow.reduce(model, target, out, progress=progress, **flags)
 
-    def draw(screen: "Screen") -> None:
+    with last_screen(report, as_json) as screen:
         for finding in report.findings:
             screen.paragraph("", finding.message)
             screen.paragraph("  Next: ", finding.fix or "", "bold", indent=4, command=finding.command)
@@ -33,5 +30,3 @@ def command(model: Model, target: Target, out: Out = None, as_json: Json = False
                 f"It took {plural(found.evaluations, 'evaluation')} to get from {found.of_nodes} nodes to "
                 f"{len(found.nodes)}. {path} has them with random weights, so you can send it to Kneron.",
             )
-
-    finish(report, draw, as_json, True)

@@ -1,10 +1,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import npuflow
-from npuflow.cli.flags import Json, SnpeRuntime, Verbose, with_formats, with_gates, with_settings
+from npuflow.cli.flags import Json, SnpeRuntime, Verbose, argument, option, with_formats, with_gates, with_settings
 from npuflow.cli.output import finish_report, gates_hold, write_report_formats
 from npuflow.judge.gates import Gates, apply_gates
 from npuflow.options import GraphOptions
@@ -16,15 +14,9 @@ from npuflow.options import GraphOptions
 def command(
     gates: Gates,
     formats: dict[str, Path],
-    files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Logs, reports, profiles or folders; - for stdin.")
-    ],
-    model: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The model behind the log, to explain its CPU nodes.")
-    ] = None,
-    target: Annotated[
-        str | None, typer.Option("--target", "-t", metavar="CHIP", help="The chip, if the log does not say.")
-    ] = None,
+    files: Annotated[list[str], argument("FILE...", "Logs, reports, profiles or folders; - for stdin.")],
+    model: Annotated[str | None, option("FILE", "The model behind the log, to explain its CPU nodes.")] = None,
+    target: Annotated[str | None, option("CHIP", "The chip, if the log does not say.", "--target", "-t")] = None,
     runtime: SnpeRuntime = None,
     as_json: Json = False,
     verbose: Verbose = False,

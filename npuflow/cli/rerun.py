@@ -1,9 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from npuflow.cli.flags import Json, Out, Verbose, with_gates, with_settings
+from npuflow.cli.flags import Json, Out, Verbose, argument, with_gates, with_settings
 from npuflow.cli.output import finish_report, progress_display
 from npuflow.judge.gates import Gates
 from npuflow.options import TOOLCHAIN_SETTINGS, Options, parse_options
@@ -13,7 +11,7 @@ from npuflow.options import TOOLCHAIN_SETTINGS, Options, parse_options
 @with_settings(Options, only=(*TOOLCHAIN_SETTINGS, "threads", "key_file", "key_material"))
 def command(
     gates: Gates,
-    job: Annotated[Path, typer.Argument(metavar="JOB", help="The `job` folder that a failed compile left.")],
+    job: Annotated[Path, argument("JOB", "The `job` folder that a failed compile left.")],
     out: Out = None,
     as_json: Json = False,
     verbose: Verbose = False,

@@ -6,8 +6,8 @@ import typer
 import npuflow
 from npuflow.basics.errors import NpuflowError
 from npuflow.basics.text import printable
-from npuflow.cli.flags import Build, BuildModel, Json, On, Then, with_settings
-from npuflow.cli.output import finish, progress_display
+from npuflow.cli.flags import Build, BuildModel, Json, On, Then, argument, option, with_settings
+from npuflow.cli.output import last_screen, progress_display
 from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
 
 
@@ -17,15 +17,15 @@ def command(
     build: Build,
     inputs: Annotated[
         list[str],
-        typer.Argument(metavar="INPUT...", help="Pictures, arrays, folders of them, videos, camera:0, or URLs."),
+        argument("INPUT...", "Pictures, arrays, folders of them, videos, camera:0, or URLs."),
     ],
-    out: Annotated[Path | None, typer.Option("--out", "-o", metavar="DIR", help="Draw the results here.")] = None,
+    out: Annotated[Path | None, option("DIR", "Draw the results here.", "--out", "-o")] = None,
     on: On = None,
     threshold: Annotated[
-        float | None, typer.Option(metavar="SCORE", help="The lowest score of a detection: the build's, or 0.25.")
+        float | None, option("SCORE", "The lowest score of a detection: the build's, or 0.25.")
     ] = None,
     then: Then = None,
-    frames: Annotated[int | None, typer.Option(metavar="N", help="Stop each video after this many frames.")] = None,
+    frames: Annotated[int | None, option("N", "Stop each video after this many frames.")] = None,
     model: BuildModel = None,
     as_json: Json = False,
     **flags: Any,
@@ -44,8 +44,8 @@ def command(
             raise
         failure, results = error, vars(error)["results"]
     try:
-        code = failure.exit_code if failure else 0
-        finish(results, lambda screen: show_results(screen, results, out), as_json, not failure, failure_code=code)
+        with last_screen(results, as_json, failure.exit_code if failure else 0) as screen:
+            show_results(screen, results, out)
     finally:
         if failure:
             typer.echo(printable(f"Error: {failure}"), err=True)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from npuflow.basics.errors import InputError, NpuflowError
 from npuflow.basics.text import megabytes, plain_name, plural
-from npuflow.chips import Chip
+from npuflow.chips import Chip, find_chip
 from npuflow.partition.search import Chain, Span, Tensor
 from npuflow.report.split import Split, SplitStage
 from npuflow.store.output import DEFAULT_ROOT
 
+MAX_DEVICES = 64
 MAX_LAYERS = 20_000
 
 
@@ -20,6 +21,14 @@ class SplitGoal:
     devices: int
     link_gbps: float
     chip: Chip | None
+
+    @classmethod
+    def checked(cls, devices: int, link_gbps: float, target: str | int | None) -> "SplitGoal":
+        if not 1 <= devices <= MAX_DEVICES:
+            raise InputError(f"--devices must be between 1 and {MAX_DEVICES}, not {devices}.")
+        if not 1e-9 < link_gbps < math.inf:
+            raise InputError(f"--link-gbps must be a finite number above 0, not {link_gbps:g}.")
+        return cls(devices, link_gbps, find_chip(target) if target else None)
 
     @property
     def memory_limit(self) -> float:
@@ -71,6 +80,7 @@ class SplitGoal:
             bottleneck_ms=slowest,
             single_device_ms=single,
             speedup=single / slowest if slowest else 1,
+            estimated=source == "simulator",
             notes=notes,
         )
 

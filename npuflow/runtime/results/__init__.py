@@ -5,20 +5,3 @@ from .detections import Detections, Instances, OrientedBoxes, Poses
 from .lines import result_lines
 from .maps import ClassMap, Picture
 from .whole import Classes, Embedding, Keypoints, Text, Values
-
-__all__ = [
-    "ClassMap",
-    "Classes",
-    "Detections",
-    "Embedding",
-    "Instances",
-    "Keypoints",
-    "OrientedBoxes",
-    "Picture",
-    "Poses",
-    "Result",
-    "Text",
-    "Values",
-    "result_lines",
-    "result_type",
-]
