@@ -1,1 +1,1 @@
-"""A file for each command. Each is a short list of stages, run by `stages.sequence`."""
+"""A file for each command. Each is a short list of stages, which ends in `stages.publish`."""

@@ -43,9 +43,11 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
     toolchain = locate(request.options, progress)
     maker = partial(make_locally, request, toolchain, progress=progress)
     task = compile_work(request, toolchain.identity if toolchain else None, maker, gates.flags(), out)
-    report = deliver(
-        task, Path(out) if out else default_folder(request.name, request.chip), partial(_gate, gates), progress
-    )
+
+    def gate(report: Report, _: Path) -> None:
+        apply_gates(report, gates).gates += gate_on_verdict(report)
+
+    report = deliver(task, Path(out or default_folder(request.name, request.chip)), gate, progress)
     if report.artifacts["report"].startswith(f"{SIMULATED}/"):
         # An error, or a script would go on to package the earlier NEF as if it were this model's.
         raise ToolchainUnavailableError(
@@ -53,7 +55,3 @@ def compile_request(request: Request, out: str | Path | None, gates: Gates, prog
             "`npuflow report` shows it. To simulate on purpose, choose another --out.",
         )
     return report
-
-
-def _gate(gates: Gates, report: Report, _: Path) -> None:
-    apply_gates(report, gates).gates += gate_on_verdict(report)

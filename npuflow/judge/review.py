@@ -51,8 +51,7 @@ def review_runs(report: Report, label: Callable[[Report], str | None]) -> Report
     for run in report.runs:
         for finding in review(run).findings:
             if finding.id != MEMORY_OVER_LIMIT.id or report.target is None:  # one NEF is judged as a whole
-                update = {"message": f"{label(run)}: {finding.message}", "run": label(run)}
-                report.findings.append(finding.model_copy(update=update))
+                report.findings.append(finding.of_run(label(run)))
     return review(report)
 
 

@@ -12,11 +12,7 @@ def side_by_side(runs: list[Report]) -> Report:
     if len(runs) == 1:
         return first
     findings = [SEVERAL_RUNTIMES.finding(speeds=", ".join(_speed(run, first) for run in runs), first=first.runtime)]
-    findings += [
-        finding.model_copy(update={"message": f"{run.runtime}: {finding.message}", "run": run.runtime})
-        for run in runs
-        for finding in run.findings
-    ]
+    findings += [finding.of_run(run.runtime) for run in runs for finding in run.findings]
     return first.model_copy(update={"runs": runs, "findings": findings})
 
 

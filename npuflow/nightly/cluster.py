@@ -14,11 +14,11 @@ from typing import Any
 from npuflow._version import __version__
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.basics.errors import InputError, NpuflowError, ToolchainUnavailableError, one_line
-from npuflow.basics.progress import Progress
+from npuflow.basics.progress import Progress, silent
 from npuflow.basics.text import megabytes_beside, short_path
 from npuflow.calibration.files import sample_files
 from npuflow.datasets.read import dataset_files
-from npuflow.nightly.local import CancelledError, LocalRunner, identify
+from npuflow.nightly.local import CancelledError, LocalRunner
 from npuflow.nightly.portable import to_portable
 from npuflow.options import RunOptions
 from npuflow.report import Report
@@ -121,7 +121,7 @@ def _version() -> str:
 
 
 def _identify_on_worker(options: bytes) -> Identity | None:
-    return identify(pickle.loads(options))
+    return LocalRunner.identify(pickle.loads(options), silent)
 
 
 def _pack(request: Request, inputs: InputLog) -> Parcel:

@@ -70,11 +70,6 @@ class MemoryBudget:
                 self._changed.notify_all()
 
 
-def identify(options: RunOptions, progress: Progress = silent) -> Identity | None:
-    toolchain = locate(options, progress)
-    return toolchain.identity if toolchain else None
-
-
 def make_here(request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]:
     toolchain = locate(request.options, silent)
     if (toolchain and toolchain.identity.digest) != (identity and identity.digest):
@@ -89,8 +84,10 @@ class LocalRunner:
         self._idle: list[ChildProcess] = []
         self._closed = False
 
-    def identify(self, options: RunOptions, progress: Progress) -> Identity | None:
-        return identify(options, progress)
+    @staticmethod
+    def identify(options: RunOptions, progress: Progress) -> Identity | None:
+        toolchain = locate(options, progress)
+        return toolchain.identity if toolchain else None
 
     def make(self, request: Request, identity: Identity | None, folder: Path) -> tuple[Report, InputLog]:
         with self._budget.share(memory_needed(request)):

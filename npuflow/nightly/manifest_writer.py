@@ -16,7 +16,9 @@ from npuflow.render.markdown import build_markdown
 from npuflow.render.tables import junit
 from npuflow.report import Provenance
 from npuflow.report.build import JobResult, Manifest
-from npuflow.store.ownership import BUILD_LEDGER, OwnFiles
+from npuflow.store.ledger import BUILD_LEDGER
+from npuflow.store.migrations import give_jobs_ledgers
+from npuflow.store.ownership import OwnFiles
 
 _UNFINISHED = "This job has not finished: the build is still running, or was interrupted."
 _SECONDS_BETWEEN_WRITES = 2
@@ -32,8 +34,7 @@ class ManifestWriter:
         self._provenance = provenance
         self._written_at = time.monotonic()
         earlier = _earlier_jobs(out)
-        for job in earlier.values():
-            _note_checksums(out, job)
+        give_jobs_ledgers(out, earlier.values())
         self._results = {(job.name, job.chip.name): _unfinished(job, earlier, baseline) for job in jobs}
         self._others = [job for key, job in earlier.items() if keep_others and key not in self._results]
 
@@ -79,14 +80,6 @@ def _earlier_jobs(out: Path) -> dict[tuple[str, str], JobResult]:
     with suppress(InputError):
         return {(job.name, job.target): job for job in load_stored(Manifest, out / MANIFEST).jobs}
     return {}
-
-
-def _note_checksums(out: Path, job: JobResult) -> None:
-    """Up to 0.2, only the manifest had the digests of a job's report and page."""
-    own = OwnFiles(out / (job.dir or ""))
-    if job.dir and own.digests and not own.is_current:
-        own.digests |= {name.removeprefix(f"{job.dir}/"): digest for name, digest in job.checksums.items()}
-        own.save(beside=job.dir.partition("/")[2])
 
 
 def _unfinished(job: PlannedJob, earlier: dict[tuple[str, str], JobResult], baseline: Baseline | None) -> JobResult:

@@ -81,7 +81,7 @@ def parse_options(kind: type[SettingsT], values: Mapping[str, object]) -> Settin
 def explain(problem: Mapping[str, Any]) -> str:
     """One of pydantic's complaints, in our words."""
     if problem["type"] == "value_error":
-        return str(problem["msg"]).removeprefix("Value error, ")
+        return str(problem["ctx"]["error"])
     given = problem["input"]
     seen = repr(given)[:60] if isinstance(given, str | int | float | None) else f"a {type(given).__name__}"
     return f"{problem['msg'].replace('Input should', 'it should')}, not {seen}"

@@ -27,19 +27,17 @@ def side_rows(diff: Diff) -> list[Row]:
     ]
 
 
+def _number(side: Side, key: str, value: float | None) -> str:
+    return f"~{rough(value)}" if key in side.estimated and value is not None else figure(value)
+
+
 def _cell(side: Side, key: str, value: float | None) -> str:
     if value is None:
         return "-"
-    estimated = key in side.estimated
-    number = rough(value) if estimated else figure(value)
-    shown = {
-        "accuracy": f"{value:.1f} points",
-        "latency_ms": f"{number} ms",
-        "ddr_bytes": megabytes(value),
-        "snr_db": f"{decibels(value)} dB",
-        "fps": f"{number} FPS",
-    }
-    return "~" * estimated + shown.get(key, number)
+    if key in ("accuracy", "ddr_bytes", "snr_db"):
+        shown = {"accuracy": f"{value:.1f} points", "ddr_bytes": megabytes(value), "snr_db": f"{decibels(value)} dB"}
+        return "~" * (key in side.estimated) + shown[key]
+    return _number(side, key, value) + {"latency_ms": " ms", "fps": " FPS"}.get(key, "")
 
 
 def figure_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
@@ -74,8 +72,8 @@ def run_rows(diff: Diff) -> list[tuple[str, ...]]:
             run.new.title,
             run.conclusion.outcome,
             run.new.status,
-            _cell(run.old, "fps", run.fps.old).removesuffix(" FPS"),
-            _cell(run.new, "fps", run.fps.new).removesuffix(" FPS"),
+            _number(run.old, "fps", run.fps.old),
+            _number(run.new, "fps", run.fps.new),
             str(len(run.cpu_nodes_gained)),
         )
         for run in diff.runs

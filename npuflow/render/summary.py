@@ -27,15 +27,11 @@ def title(report: Report) -> str:
     return " on ".join(filter(None, (report.name, report.target or runtimes))) or report.source
 
 
-def is_unsupported(report: Report) -> bool:
-    return any(layer.placement == "unsupported" for layer in report.layers)
-
-
 def status_text(report: Report) -> str:
     words = {
         "simulated": "simulated, no NEF",
         "evaluated": "estimated" if report.source == "simulator" else "evaluated",
-        "failed": "cannot be compiled" if is_unsupported(report) else "failed",
+        "failed": "cannot be compiled" if report.unsupported_count else "failed",
     }.get(report.status, report.status)
     words = "readable NEF" if report.source == "nef" else words
     errors = sum(finding.severity == "error" and not finding.waived for finding in report.findings)
@@ -55,9 +51,14 @@ def tone(report: Report) -> str:
 def headline_rows(report: Report) -> list[Row]:
     failed = (stage for stage in report.stages if stage.status == "failed" and stage.name != "gates")
     why = next((stage.message or stage.name for stage in failed), "")
+    applied = (item for item in report.rewrites if item.applied)
+    rewrites = (f"{item.name} ({len(item.nodes)}{'' if item.exact else ', approximate'})" for item in applied)
     rows = [
         ("Why", "" if report.verdict and why in report.verdict.summary else why),
-        (_accuracy_label(report), _accuracy_text(report.accuracy)),
+        (
+            "Agreement" if report.accuracy and not report.accuracy.labelled else "Accuracy",
+            _accuracy_text(report.accuracy),
+        ),
         ("FPS", f"{report.runtime}: " * bool(report.runs and report.runtime) + _speed(report)),
         ("Device", device_text(report.device)),
         ("Memory", _memory(report)),
@@ -66,14 +67,7 @@ def headline_rows(report: Report) -> list[Row]:
         *(("Input", preprocessing_text(item, len(report.preprocessing) > 1)) for item in report.preprocessing),
         ("Precision", _precision(report)),
         ("Cut", _cut(report)),
-        (
-            "Rewrote",
-            ", ".join(
-                f"{item.name} ({len(item.nodes)}{'' if item.exact else ', approximate'})"
-                for item in report.rewrites
-                if item.applied
-            ),
-        ),
+        ("Rewrote", ", ".join(rewrites)),
         ("Slowest", _slowest(report)),
         ("Remainder", describe_remainder(report.remainder) if report.remainder else ""),
     ]
@@ -165,10 +159,6 @@ _TASK_ORIGINS = {
     "shapes": "from its outputs",
     "data": "from the labelled data",
 }
-
-
-def _accuracy_label(report: Report) -> str:
-    return "Agreement" if report.accuracy and not report.accuracy.labelled else "Accuracy"
 
 
 def _accuracy_text(accuracy: Accuracy | None) -> str:

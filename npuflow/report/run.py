@@ -84,6 +84,10 @@ class Finding(Part):
     """In a report of several runs: the model or chip that this is about."""
     waived: bool = False
 
+    def of_run(self, label: str | None) -> "Finding":
+        """As a report of several runs repeats it."""
+        return self.model_copy(update={"message": f"{label}: {self.message}", "run": label})
+
 
 class GateResult(Part):
     gate: str

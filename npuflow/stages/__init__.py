@@ -1,4 +1,4 @@
 """The stages of a build, a file each and in this order: export, prepare, calibrate, backend, score, judge, publish.
 
-`search` tries settings before the backend, and `declarations` says which settings each stage reads.
+`search` tries settings before the backend.
 """

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from onnx import ModelProto
 
@@ -190,15 +188,7 @@ def command_line_of(whole: Report, report: Report, folder: Path, data: str | Pat
     model = next((item.path for item in whole.provenance.inputs if item.role == "model"), None)
     if whole.runs or model is None:
         return None
-    known = {
-        key: value
-        for key, value in report.provenance.settings.items()
-        if key in Options.model_fields and key != "model_id"
-    }
-    options = parse_options(Options, changed_from_default(known) | {"data": data})
+    defaults = Options().model_dump(mode="json", exclude={"model_id"})
+    changed = {key: value for key, value in report.provenance.settings.items() if value != defaults.get(key, value)}
+    options = parse_options(Options, changed | {"data": data})
     return CommandLine({str(report.name): (model, options)}, out=str(folder))
-
-
-def changed_from_default(settings: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = Options().model_dump(mode="json")
-    return {key: value for key, value in settings.items() if value != defaults[key]}

@@ -23,7 +23,8 @@ from npuflow.runtime.errors import UnreadablePictureError
 from npuflow.runtime.frames import Frame
 from npuflow.runtime.processing import Processing
 from npuflow.store.input_log import InputLog
-from npuflow.store.ownership import DRAWN_LEDGER, OwnFiles
+from npuflow.store.ledger import DRAWN_LEDGER
+from npuflow.store.ownership import OwnFiles
 
 
 class RunInputs:

@@ -1,6 +1,6 @@
 """What earlier releases stored, brought to today's form as it is opened."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from npuflow.judge.verdict import add_verdicts
 from npuflow.report import Accuracy, Document, Preprocessing, Report
 from npuflow.report.build import JobResult, Manifest
 from npuflow.store.files import read_object, stays_inside
+from npuflow.store.ledger import RESULT_LEDGER, read_ledger, write_ledger
 
 UNPROVEN = ""  # in place of the digest of a file that an earlier release wrote without recording one
 _PACKAGE_TEXTS = ("model.json", "model.h", "labels.txt", "README.md", "infer.py")
@@ -63,6 +64,15 @@ def digests_before_ledgers(folder: Path) -> dict[str, str]:
                 (package / name).relative_to(folder).as_posix(): listed[name] for name in filter(stays_inside, listed)
             }
     return digests
+
+
+def give_jobs_ledgers(out: Path, jobs: Iterable[JobResult]) -> None:
+    """Up to 0.2, only the manifest had the digests of a job's report and page. Call this before it is replaced."""
+    for job in jobs:
+        ledger = out / (job.dir or "") / RESULT_LEDGER
+        if job.dir and read_ledger(ledger) is None and (digests := digests_before_ledgers(ledger.parent)):
+            digests |= {name.removeprefix(f"{job.dir}/"): digest for name, digest in job.checksums.items()}
+            write_ledger(ledger, digests, beside=job.dir.partition("/")[2])
 
 
 def _recorded_by_report(report: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -18,7 +18,8 @@ from npuflow.judge.catalogue.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_N
 from npuflow.report import GateResult, Report
 from npuflow.store.digests import current_digest
 from npuflow.store.files import named_files, read_object
-from npuflow.store.ownership import RESULT_LEDGER, OwnFiles, keep_as, ledger_text
+from npuflow.store.ledger import RESULT_LEDGER, write_ledger
+from npuflow.store.ownership import OwnFiles, keep_as
 
 DEFAULT_ROOT = Path("npuflow-out")
 REPORT = "report.json"
@@ -210,7 +211,7 @@ class OutputFolder(LockedFolder):
             if result.digests:  # the rest goes by the ledgers alone, so the inputs are struck from them
                 result.digests = {name: digest for name, digest in result.digests.items() if not result.is_input(name)}
                 result.save(beside=beside if result is own else result.folder.name)
-        (self.staging / RESULT_LEDGER).write_text(ledger_text(digests, beside=beside), encoding="utf-8")
+        write_ledger(self.staging / RESULT_LEDGER, digests, beside=beside)
         self.staging.rename(self.path / _COMMITTED)
         with file_errors("write to the output folder", self.path):
             self._roll_forward()

@@ -4,9 +4,8 @@ A ledger beside the files holds the digest of each. Anything else that is in the
 """
 
 import hashlib
-import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePath
@@ -16,14 +15,9 @@ from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import short_path
 from npuflow.store.cache import cache_dir
 from npuflow.store.digests import current_digest
-from npuflow.store.files import files_below, read_object, replacing, stays_inside, value_digest
+from npuflow.store.files import files_below, replacing, stays_inside, value_digest
+from npuflow.store.ledger import DRAWN_LEDGER, RESULT_LEDGER, read_ledger, write_ledger
 from npuflow.store.migrations import UNPROVEN, digests_before_ledgers
-
-# Each kind of output has its own ledger, so that they can share a folder.
-RESULT_LEDGER = ".npuflow.json"
-BUILD_LEDGER = ".npuflow-build.json"
-DRAWN_LEDGER = ".npuflow-drawn.json"
-_VERSION = 2
 
 
 class OwnFiles:
@@ -35,10 +29,8 @@ class OwnFiles:
         self._inputs = set(filter(None, map(_identity, inputs)))
         self.set_aside: list[str] = []
         """A sentence for each file that was in the way."""
-        stored = read_object(self._ledger)
-        self.is_current = isinstance(stored.get("files"), dict)
-        is_old = not self.is_current and ledger == RESULT_LEDGER
-        digests = digests_before_ledgers(folder) if is_old else stored["files"] if self.is_current else {}
+        if (digests := read_ledger(self._ledger)) is None:
+            digests = digests_before_ledgers(folder) if ledger == RESULT_LEDGER else {}
         self.digests: dict[str, str] = {name: digest for name, digest in digests.items() if stays_inside(name)}
 
     @property
@@ -94,12 +86,7 @@ class OwnFiles:
                     (self.folder / parent).rmdir()
 
     def save(self, **more: object) -> None:
-        with file_errors("write", self._ledger), replacing(self._ledger) as scratch:
-            scratch.write_text(ledger_text(self.digests, **more), encoding="utf-8")
-
-
-def ledger_text(digests: Mapping[str, str], **more: object) -> str:
-    return json.dumps({"schema_version": _VERSION, "files": digests, **more})
+        write_ledger(self._ledger, self.digests, **more)
 
 
 def keep_as(path: Path, ending: str) -> Path:

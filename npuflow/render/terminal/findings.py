@@ -26,7 +26,7 @@ def show_findings(screen: Screen, report: Report, verbose: bool, brief: bool) ->
     answer = report.verdict.summary if report.verdict and not verbose else ""
     # The other commands would still give a broken build, so they wait until the next step is taken.
     mend_first = bool(next_command and not verbose and report.verdict and report.verdict.state == "broken")
-    groups = [[finding] for finding in findings] if verbose else _folded(findings)
+    groups = [[finding] for finding in findings] if verbose else _folded(findings, report.runs)
     by_fix: dict[str | None, list[list[Finding]]] = {}
     pressing = [
         group
@@ -64,10 +64,12 @@ def _finding(screen: Screen, finding: Finding, repeats: list[Finding], *, quoted
         screen.paragraph("  ", f"And {len(repeats)} more like it{f', for {runs}' * bool(runs)}; --verbose shows all.")
 
 
-def _folded(findings: list[Finding]) -> list[list[Finding]]:
+def _folded(findings: list[Finding], runs: list[Report]) -> list[list[Finding]]:
     """Findings of one kind with one fix. Those without a fix are alike only when they say the same."""
     groups: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
-        gist = finding.fix or finding.message.removeprefix(f"{finding.run}: ")
+        own = (item for run in runs for item in run.findings if item.id == finding.id)
+        said = (item.message for item in own if item.of_run(finding.run).message == finding.message)
+        gist = finding.fix or next(said, finding.message)
         groups.setdefault((finding.id, finding.severity, gist), []).append(finding)
     return list(groups.values())

@@ -25,12 +25,8 @@ def show_nef(screen: Screen, report: Report, verbose: bool) -> None:
     for model in report.models:
         screen.gap()
         sizes = f"; {megabytes(sum(model.memory.values()))}" if model.memory else ""
-        screen.paragraph(
-            f"Model {model.id}",
-            f" {model.name or ''} version {model.version}{sizes}".replace("  ", " "),
-            "bold",
-            indent=2,
-        )
+        name = f" {model.name}" if model.name else ""
+        screen.paragraph(f"Model {model.id}", f"{name} version {model.version}{sizes}", "bold", indent=2)
         rows = [
             _tensor(side, tensor)
             for side, tensors in (("in", model.inputs), ("out", model.outputs))

@@ -126,7 +126,7 @@ def _runs(screen: Screen, report: Report) -> None:
         spread = f" ({rough(speed.fps_low)}-{rough(speed.fps_high)})" if speed.fps_low else ""
         over = "!" if MEMORY_OVER_LIMIT.among(run.findings) else ""
         size = "~" * memory.estimated + megabytes(memory.ddr_bytes) + over if memory.ddr_bytes else "-"
-        status = "unsupported" if summary.is_unsupported(run) else run.status
+        status = "unsupported" if run.unsupported_count else run.status
         on_cpu = None if run.runtime else run.cpu_node_count
         rows.append((summary.title(run), status, summary.fps_text(run) + spread, figure(on_cpu), size))
     screen.table(("Run", "Status", "FPS", "CPU nodes", "Memory"), rows, left=2)
