@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from npuflow.graph.rewrites.context import RewriteContext
+from npuflow.ir.graph import Graph, Node
 
 _NO_BOUND = 1e30  # exporters write the largest float for a bound that is not there
 
@@ -28,7 +29,7 @@ def hard_swish_to_parts(context: RewriteContext) -> None:
 
 def clip_from_zero(context: RewriteContext) -> None:
     """Clip, or Max or Min with one number, from Clips that start at zero"""
-    if not (bounds := _bounds(context)):
+    if context.shape != context.result_shape or not (bounds := constant_bounds(context.graph, context.node)):
         return
     low, high = bounds
     source = context.source
@@ -41,10 +42,9 @@ def clip_from_zero(context: RewriteContext) -> None:
         context.affine(_capped(context, context.affine(source, sign, -sign * near), high - low), sign, near)
 
 
-def _bounds(context: RewriteContext) -> tuple[float, float] | None:
-    graph = context.graph
-    node = context.node
-    if len(graph.data_inputs(node)) != 1 or context.shape != context.result_shape:
+def constant_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:
+    """Of a Clip, or of a Max or Min with one number."""
+    if len(graph.data_inputs(node)) != 1:
         return None
     if node.op == "Clip":
         (low,) = graph.operand(node, 1) or [-math.inf]

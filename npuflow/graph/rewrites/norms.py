@@ -7,8 +7,8 @@ Each vector is therefore first divided by its own largest value. That divisor's 
 import math
 from collections.abc import Sequence
 
+from npuflow.graph.rewrites.arithmetic import constant_bounds
 from npuflow.graph.rewrites.context import RewriteContext
-from npuflow.ir.graph import Graph, Node
 
 _NEXT_TO_NOTHING = 1e-30  # keeps a vector of zeros from dividing by zero
 
@@ -29,8 +29,9 @@ def normalize_to_parts(context: RewriteContext) -> None:
             _unit_vectors(context, axes, floor, 2)
             context.replaced = [*chain, reader]
             return
-        if (bound := _floor_of(graph, reader)) is not None:
-            floor = max(floor, bound)
+        bounds = constant_bounds(graph, reader) if reader.op in ("Clip", "Max") else None
+        if bounds and bounds[1] > 1 / _NEXT_TO_NOTHING:  # it does nothing but set a floor
+            floor = max(floor, bounds[0])
         elif reader.op != "Expand":
             break
         chain.append(reader)
@@ -76,18 +77,6 @@ def _axes(context: RewriteContext) -> list[int]:
         return []
     axes = sorted(axis % rank for axis in stated or range(rank))
     return [axis for axis in axes if context.shape[axis] > 1] or axes
-
-
-def _floor_of(graph: Graph, node: Node) -> float | None:
-    """The bound of a Clip or Max that does nothing but set a floor."""
-    if node.op not in ("Clip", "Max") or len(graph.data_inputs(node)) != 1:
-        return None
-    if node.op == "Clip":
-        unbounded = (graph.operand(node, 2) or [math.inf])[0] > 1 / _NEXT_TO_NOTHING
-        bounds = (graph.operand(node, 1) or []) if unbounded else []
-    else:
-        bounds = [value for index in range(len(node.inputs)) for value in graph.operand(node, index) or ()]
-    return float(bounds[0]) if len(bounds) == 1 else None
 
 
 def _unit_vectors(context: RewriteContext, axes: Sequence[int], floor: float, order: int) -> None:
