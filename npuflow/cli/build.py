@@ -17,16 +17,14 @@ def command(
     config: Annotated[Path, argument("CONFIG", "A YAML file that lists the models, chips and gates.")],
     out: Annotated[Path, option("DIR", "The output folder.", "--out", "-o")] = Path("dist"),
     only: Annotated[
-        list[str] | None,
-        option("PATTERN", "Build only these jobs: NAME, TARGET or NAME:TARGET. * matches anything."),
+        list[str] | None, option("PATTERN", "Build only these jobs: NAME, TARGET or NAME:TARGET. * matches anything.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and what is cached.")] = False,
     baseline: Annotated[
         Path | None, option("DIR", "The folder of an earlier build. A job fails if it got worse.")
     ] = None,
     jobs: Annotated[
-        int | None,
-        option("N", "Run this many jobs at once, if cores and memory allow.", "--jobs", "-j"),
+        int | None, option("N", "Run this many jobs at once, if cores and memory allow.", "--jobs", "-j")
     ] = None,
     memory_budget: Annotated[str | None, option("SIZE", "Memory for all jobs; by default what is free.")] = None,
     scheduler: Annotated[str | None, option("ADDRESS", "Run the jobs on this Dask cluster.")] = None,

@@ -20,8 +20,7 @@ def command(
         Action, argument("|".join(Action), "List the cache, shrink it to --max-size, or empty it.")
     ] = Action.SHOW,
     max_size: Annotated[
-        str | None,
-        option("SIZE", "Drop the least recently used entries down to this, such as 5G."),
+        str | None, option("SIZE", "Drop the least recently used entries down to this, such as 5G.")
     ] = None,
     as_json: Json = False,
 ) -> None:

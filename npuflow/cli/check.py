@@ -17,12 +17,10 @@ def command(
     formats: dict[str, Path],
     model: Model,
     target: Annotated[
-        str,
-        option("CHIP", "The chip: kdp520, kdp720, kdp530, kdp630, kdp730, or all.", "--target", "-t"),
+        str, option("CHIP", "The chip: kdp520, kdp720, kdp530, kdp630, kdp730, or all.", "--target", "-t")
     ],
     backend: Annotated[
-        str,
-        option("simulator|toolchain", "Who answers: npuflow's estimates, or Kneron's toolchain."),
+        str, option("simulator|toolchain", "Who answers: npuflow's estimates, or Kneron's toolchain.")
     ] = "simulator",
     as_json: Json = False,
     verbose: Verbose = False,

@@ -22,8 +22,7 @@ def command(
     target: Target,
     out: Out = None,
     set_: Annotated[
-        list[str] | None,
-        option("MODEL.KEY=SETTING", "A setting for one of several models.", "--set"),
+        list[str] | None, option("MODEL.KEY=SETTING", "A setting for one of several models.", "--set")
     ] = None,
     settings: Annotated[
         Path | None,

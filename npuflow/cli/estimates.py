@@ -15,8 +15,7 @@ class Action(StrEnum):
 
 def command(
     action: Annotated[
-        Action,
-        argument("|".join(Action), "Show the errors, or write a file for --fit that lessens them."),
+        Action, argument("|".join(Action), "Show the errors, or write a file for --fit that lessens them.")
     ] = Action.SHOW,
     out: Annotated[Path, option("FILE", "Where the fit goes.", "--out", "-o")] = Path("npuflow-fit.json"),
     as_json: Json = False,

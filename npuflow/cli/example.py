@@ -8,9 +8,7 @@ from npuflow.cli.flags import argument
 from npuflow.cli.output import to_stdout
 
 
-def command(
-    folder: Annotated[Path, argument("FOLDER", "Where to write it.")] = Path("npuflow-example"),
-) -> None:
+def command(folder: Annotated[Path, argument("FOLDER", "Where to write it.")] = Path("npuflow-example")) -> None:
     """Write a small trained detector, with pictures and a build config to try."""
     from npuflow.commands.example import FOUND, IMAGES, draw_found, write_example
 

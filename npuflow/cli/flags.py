@@ -31,10 +31,7 @@ def option(metavar: str, help: str, *flags: str) -> Any:
 
 Target = Annotated[str, option("CHIP", "The chip: kdp520, kdp720, kdp530, kdp630 or kdp730.", "--target", "-t")]
 Model = Annotated[str, argument("MODEL", "The trained model: an ONNX file, or anything that `export` takes.")]
-Out = Annotated[
-    Path | None,
-    option("DIR", "The output folder; by default one in npuflow-out.", "--out", "-o"),
-]
+Out = Annotated[Path | None, option("DIR", "The output folder; by default one in npuflow-out.", "--out", "-o")]
 
 
 class RunsOn(StrEnum):
@@ -50,10 +47,7 @@ On = Annotated[
 ]
 Build = Annotated[Path, argument("BUILD", "A folder that `compile` wrote.")]
 BuildModel = Annotated[str | None, option("NAME", "Which model, when the build has several.")]
-Then = Annotated[
-    str | None,
-    option("BUILD2", "Run this build, or this model of the same build, on each thing found."),
-]
+Then = Annotated[str | None, option("BUILD2", "Run this build, or this model of the same build, on each thing found.")]
 SnpeRuntime = Annotated[str | None, option("NAME", "The runtime to take from an SNPE profile, such as DSP.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON. Everything else goes to stderr.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show every finding and every CPU node.")]

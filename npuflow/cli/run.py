@@ -15,10 +15,7 @@ from npuflow.options import BUILD_USER_SETTINGS, DeviceOptions, Options
 @with_settings(Options, only=BUILD_USER_SETTINGS)
 def command(
     build: Build,
-    inputs: Annotated[
-        list[str],
-        argument("INPUT...", "Pictures, arrays, folders of them, videos, camera:0, or URLs."),
-    ],
+    inputs: Annotated[list[str], argument("INPUT...", "Pictures, arrays, folders of them, videos, camera:0, or URLs.")],
     out: Annotated[Path | None, option("DIR", "Draw the results here.", "--out", "-o")] = None,
     on: On = None,
     threshold: Annotated[

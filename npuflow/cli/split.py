@@ -13,14 +13,10 @@ from npuflow.report.split import DEFAULT_LINK_GBPS
 @with_settings(CheckOptions, only=("input_shape", "cut", "rewrite", "approximate", "channels_first", "precision"))
 def command(
     gates: Gates,
-    source: Annotated[
-        str,
-        argument("MODEL|PROFILE", "An ONNX model, or a profile or log with layer times."),
-    ],
+    source: Annotated[str, argument("MODEL|PROFILE", "An ONNX model, or a profile or log with layer times.")],
     devices: Annotated[int, option("N", "The most devices to use.")],
     target: Annotated[
-        str | None,
-        option("CHIP", "Keep each stage within this chip's memory.", "--target", "-t"),
+        str | None, option("CHIP", "Keep each stage within this chip's memory.", "--target", "-t")
     ] = None,
     link_gbps: Annotated[
         float, option("GBPS", "The speed of the link between devices, in gigabits a second.")

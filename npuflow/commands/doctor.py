@@ -62,9 +62,7 @@ def _engine(api: Any) -> Iterator[Check]:
     processor = info.get("Architecture", "unknown")
     memory = info.get("MemTotal", 0)
     yield Check(
-        name="engine",
-        status="ok",
-        message=f"version {info.get('ServerVersion')}, {processor}, {memory / 1e9:.0f} GB",
+        name="engine", status="ok", message=f"version {info.get('ServerVersion')}, {processor}, {memory / 1e9:.0f} GB"
     )
     if processor not in ("x86_64", "amd64"):
         message = f"The engine runs on {processor}; the toolchain needs x86-64 and dies under emulation (exit 132)."

@@ -11,10 +11,7 @@ from npuflow.ir.graph import MAX_OPSET, STANDARD_DOMAINS, all_graphs
 
 # They say only how to convert to the 8-bit float types, or in what precision to hold partial results.
 _HARMLESS_ATTRIBUTES = ("saturate", "round_mode", "stash_type")
-_NEW_VALUES = {
-    ("Pad", "mode"): "wrap",
-    ("Resize", "coordinate_transformation_mode"): "half_pixel_symmetric",
-}
+_NEW_VALUES = {("Pad", "mode"): "wrap", ("Resize", "coordinate_transformation_mode"): "half_pixel_symmetric"}
 _RENAMED_VALUES = {("GridSample", "mode"): {b"linear": b"bilinear", b"cubic": b"bicubic"}}
 
 

@@ -26,10 +26,7 @@ class CancelledError(Exception):
 
 def memory_needed(request: Request) -> float:
     """A guess from the models' size, scaled so that YOLOX-s gets the 20 GB that users report."""
-    size = max(
-        (model.source.path.stat().st_size for model in request.models if model.source.path.is_file()),
-        default=0,
-    )
+    size = max((model.source.path.stat().st_size for model in request.models if model.source.path.is_file()), default=0)
     if request.options.backend == "simulator":
         return _GB + 20 * size
     return request.options.memory or min(20 * _GB, 4 * _GB + 450 * size)

@@ -114,20 +114,12 @@ class _Planner:
                 advice = suggest(name, entries) if len(self.faults) < MOST_PROBLEMS else ""  # it reads every name
                 self._fault(("groups", index, "models"), f"there is no model {name!r}.{advice}")
             units.append(
-                (
-                    ("groups", index),
-                    group.name,
-                    [entries[name] for name in group.models if name in entries],
-                    group,
-                )
+                (("groups", index), group.name, [entries[name] for name in group.models if name in entries], group)
             )
         for location, name, members, owner in units:
             for job in self._jobs_of(location, name, {names[id(entry)]: entry for entry in members}, owner):
                 if jobs.setdefault(job.folder.lower(), job) is not job:
-                    self._fault(
-                        location,
-                        f"{name!r} would share the folder {job.folder} with another job. Rename one.",
-                    )
+                    self._fault(location, f"{name!r} would share the folder {job.folder} with another job. Rename one.")
         return list(jobs.values())
 
     def _jobs_of(

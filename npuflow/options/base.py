@@ -32,10 +32,7 @@ def as_text(value: object) -> object:
 
 
 Word = BeforeValidator(_word)
-Size = Annotated[
-    Annotated[int, Field(ge=1)] | None,
-    BeforeValidator(_size, json_schema_input_type=str | int | None),
-]
+Size = Annotated[Annotated[int, Field(ge=1)] | None, BeforeValidator(_size, json_schema_input_type=str | int | None)]
 
 
 class Settings(BaseModel):

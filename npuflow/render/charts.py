@@ -44,14 +44,7 @@ def time_bars(report: Report) -> list[Box]:
         tip = f"{name}: {mark}{figure(total)} {unit}, {total / whole:.1%}"
         height = HEIGHT * max(total, 0) / tallest
         bars.append(
-            Box(
-                index * width,
-                width,
-                height,
-                bounds.get(name) or "compute",
-                tip,
-                tip if total == tallest else "",
-            )
+            Box(index * width, width, height, bounds.get(name) or "compute", tip, tip if total == tallest else "")
         )
     return bars
 

@@ -63,10 +63,7 @@ def report_markdown(report: Report) -> str:
             ),
         ),
         _gates(report.gates),
-        _table(
-            ("What would help", "Estimate"),
-            ((item.change, summary.measures_text(item)) for item in report.advice),
-        ),
+        _table(("What would help", "Estimate"), ((item.change, summary.measures_text(item)) for item in report.advice)),
         _table(("Slowest layers", unit + " (estimated)" * (report.source == "simulator"), "Share"), layers),
         _table(
             ("Operator", "Layers", "Share"),

@@ -9,10 +9,7 @@ from npuflow.report import Accuracy, Measures, ModelTask, Preprocessing, Report
 from npuflow.report.device import DeviceRun
 from npuflow.request.preprocessing import describe_resize, describe_scaling
 
-_MEASURERS = {
-    "snpe": "measured by SNPE",
-    "pipedream": "from PipeDream's forward times",
-}
+_MEASURERS = {"snpe": "measured by SNPE", "pipedream": "from PipeDream's forward times"}
 
 Row = tuple[str, str]
 
@@ -141,11 +138,7 @@ def _cpu_rows(report: Report) -> str:
     return text + (f". Not counted: {plural(helpers, 'helper row')} that the compiler added" if helpers else "")
 
 
-_SCORED_BY = {
-    "float": "float model only",
-    "simulator": "simulated",
-    "device": "on the device",
-}
+_SCORED_BY = {"float": "float model only", "simulator": "simulated", "device": "on the device"}
 _ORIGINS = {
     "given": "given",
     "model": "read from the model",

@@ -87,11 +87,7 @@ def junit(manifest: Manifest) -> str:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts)
     for job in manifest.jobs:
-        names = {
-            "classname": f"npuflow.{job.target}",
-            "name": printable(job.name),
-            "time": f"{job.seconds or 0:.3f}",
-        }
+        names = {"classname": f"npuflow.{job.target}", "name": printable(job.name), "time": f"{job.seconds or 0:.3f}"}
         case = ElementTree.SubElement(suite, "testcase", names)
         if job.status == "failed":
             ElementTree.SubElement(case, "failure", message=printable(job.message)).text = printable(job.message)

@@ -23,11 +23,7 @@ from npuflow.graph.rewrites.driver import approximate_graph, rewrite_graph
 from npuflow.graph.verification import compare_with_original, cost_of_close_forms
 from npuflow.ir.graph import Graph
 from npuflow.ir.runtime import CannotRunError
-from npuflow.judge.catalogue.model import (
-    OUTPUTS_DECIDED_BY_ROUNDING,
-    PREPARATION_NOT_VERIFIED,
-    SIMPLIFIER_FAILED,
-)
+from npuflow.judge.catalogue.model import OUTPUTS_DECIDED_BY_ROUNDING, PREPARATION_NOT_VERIFIED, SIMPLIFIER_FAILED
 from npuflow.options import GraphOptions
 from npuflow.report import Preparation, Rewrite
 from npuflow.request.sources import Source

@@ -34,11 +34,7 @@ class Window:
         )
 
     def __str__(self) -> str:
-        flags = {
-            "dilated": self.dilated,
-            "ceil_mode": self.ceil_mode,
-            "count_include_pad": self.counts_padding,
-        }
+        flags = {"dilated": self.dilated, "ceil_mode": self.ceil_mode, "count_include_pad": self.counts_padding}
         parts = [f"kernel {dimensions(self.kernel)}", f"stride {dimensions(self.stride)}"]
         return ", ".join(parts + [name for name, present in flags.items() if present])
 

@@ -115,11 +115,7 @@ def conv_stride_in_steps(context: RewriteContext) -> None:
     kernel = [rows // step, columns // step]
     moved = weights.reshape(outputs, channels, kernel[0], step, kernel[1], step).transpose(0, 1, 3, 5, 2, 4)
     context.build.add(
-        "Conv",
-        packed,
-        context.build.constant(moved.reshape(outputs, -1, *kernel)),
-        *node.inputs[2:],
-        strides=kernel,
+        "Conv", packed, context.build.constant(moved.reshape(outputs, -1, *kernel)), *node.inputs[2:], strides=kernel
     )
 
 

@@ -8,9 +8,7 @@ INCOMPLETE_LOG = warning(
     "If the log is whole, the run was killed; lack of memory is the usual reason.",
 )
 MODEL_MISMATCH = warning(
-    "model-mismatch",
-    "Most names in the log are not in {model}.",
-    "Give the model that the toolchain was run on.",
+    "model-mismatch", "Most names in the log are not in {model}.", "Give the model that the toolchain was run on."
 )
 FOREIGN_NEF = warning(
     "foreign-nef",

@@ -28,9 +28,7 @@ SHARED_RANGE = info(
     CUT,
 )
 RANGE_COLLAPSE = error(
-    "range-collapse",
-    "In {names}, {values} share a step of {step:.3g} with larger values, so they {outcome}.",
-    CUT,
+    "range-collapse", "In {names}, {values} share a step of {step:.3g} with larger values, so they {outcome}.", CUT
 )
 RANGE_COARSE = warning("range-collapse", RANGE_COLLAPSE.message, CUT)
 SLICES_LOST = warning(
@@ -79,14 +77,11 @@ SHALLOW_IMAGES = warning(
     "bit-depth", "The images are 16-bit files whose values fit in {depth} bits, so they turn nearly black."
 )
 OUTPUT_SATURATES = warning(
-    "output-saturates",
-    "In the simulator, {count} cannot reach the highest values of the float model: {examples}.",
+    "output-saturates", "In the simulator, {count} cannot reach the highest values of the float model: {examples}."
 )
 CUT_SIGMOID = Fix("Leave the last Sigmoid to the host with --cut-sigmoid.", {"cut_sigmoid": True})
 SCORES_CAPPED = error(
-    "scores-capped",
-    "Synthetic samples show no object, so the ranges of scores end too low: {examples}.",
-    CUT_SIGMOID,
+    "scores-capped", "Synthetic samples show no object, so the ranges of scores end too low: {examples}.", CUT_SIGMOID
 )
 WIDE_OUTPUTS = Fix("Give the outputs 16 bits, whose range covers nearly every value.", {"output_width": "int16"})
 SEARCH_RANGES = "Wider ranges make every layer coarser. --auto tries them, and keeps them only where they help."

@@ -25,9 +25,7 @@ ENGINE_FAILED = error(
 )
 KILLED = error("out-of-memory", "The toolchain was killed (exit 137), most likely out of memory{cap}.", MEMORY_FIX)
 ABORTED = error(
-    "out-of-memory",
-    "The toolchain aborted (exit 134), which here usually means too little memory.",
-    MEMORY_FIX,
+    "out-of-memory", "The toolchain aborted (exit 134), which here usually means too little memory.", MEMORY_FIX
 )
 CRASHED = error("compiler-crash", "The toolchain crashed (exit {code}).", CRASH_FIX)
 TOOLCHAIN_FAILED = error(
@@ -37,9 +35,7 @@ TOOLCHAIN_FAILED = error(
     about="A stage of the toolchain failed, with the cause from its log.",
 )
 SETTING_DROPPED = warning(
-    "setting-dropped",
-    "This toolchain release has no {keywords}, so its own default was used.",
-    "Use a newer image.",
+    "setting-dropped", "This toolchain release has no {keywords}, so its own default was used.", "Use a newer image."
 )
 OPTIMIZER_NOT_VERIFIED = warning("not-verified", "The results of Kneron's optimizer could not be compared: {cause}")
 SIMULATOR_NOT_VERIFIED = warning("not-verified", "The {simulator} simulation was not verified: {cause}.")

@@ -10,17 +10,7 @@ from npuflow.judge.catalogue.toolchain import TOOLCHAIN_FAILED
 from npuflow.judge.totals import segments_in_order
 from npuflow.readers.kneron.nodes import NodeTable, parse_cpu_summary, reconcile
 from npuflow.readers.lines import number
-from npuflow.report import (
-    CpuNode,
-    Finding,
-    Memory,
-    NefModel,
-    Performance,
-    Placement,
-    Quantization,
-    Report,
-    Stage,
-)
+from npuflow.report import CpuNode, Finding, Memory, NefModel, Performance, Placement, Quantization, Report, Stage
 from npuflow.report.run import Status
 
 PHASES = ("optimize", "evaluate", "quantize", "compile")

@@ -51,8 +51,7 @@ def show_findings(screen: Screen, report: Report, verbose: bool, brief: bool) ->
             screen.paragraph(label, first.fix, "dim", indent=4, most=4, command=first.command)
     if rest := [item for group in groups if group not in shown for item in group]:
         screen.paragraph(
-            "",
-            f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all.",
+            "", f"And {len(rest)} more ({listing(dict.fromkeys(item.id for item in rest))}); --verbose shows all."
         )
 
 

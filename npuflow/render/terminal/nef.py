@@ -12,11 +12,7 @@ def show_nef(screen: Screen, report: Report, verbose: bool) -> None:
     assert nef
     size, limit = megabytes_beside(nef.size_bytes, memory.flash_limit_bytes or 0)
     show_row(screen, "Flash", f"{size} of {limit}" if memory.flash_limit_bytes else f"{size}; the limit is not known")
-    show_row(
-        screen,
-        "File",
-        f"CRC {nef.file_crc:08x} holds; encryption: {nef.encryption}; format {nef.format_version}",
-    )
+    show_row(screen, "File", f"CRC {nef.file_crc:08x} holds; encryption: {nef.encryption}; format {nef.format_version}")
     show_row(
         screen,
         "Made by",

@@ -6,10 +6,7 @@ from ..arrays import Feed, softmax
 from ..boxes import corners
 from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
-from .tables import (
-    boxes_and_scores,
-    read_table,
-)
+from .tables import boxes_and_scores, read_table
 
 
 def _recognize(evidence: Evidence, asked: bool) -> Match | None:

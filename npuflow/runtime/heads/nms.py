@@ -8,12 +8,7 @@ from ..arrays import Feed
 from ..boxes import corners
 from ..candidates import Candidates
 from .base import Evidence, Head, Layout, Match, Reading, are_scores, are_whole, sum_to_one
-from .tables import (
-    MOST_QUERIES,
-    RT_DETR_FEEDING,
-    YOLO_FEEDING,
-    read_table,
-)
+from .tables import MOST_QUERIES, RT_DETR_FEEDING, YOLO_FEEDING, read_table
 
 _MOST_CLASSES = 10_000
 

@@ -7,10 +7,7 @@ import numpy as np
 from ..arrays import Feed
 from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
-from .tables import (
-    boxes_and_scores,
-    read_table,
-)
+from .tables import boxes_and_scores, read_table
 
 
 def _recognize(evidence: Evidence, asked: bool) -> Match | None:

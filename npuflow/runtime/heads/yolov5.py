@@ -8,15 +8,7 @@ from ..arrays import Array, Feed
 from ..boxes import corners
 from ..candidates import Candidates
 from .base import Evidence, Head, Layout, Match, Reading, are_scores
-from .tables import (
-    MOST_QUERIES,
-    YOLO_FEEDING,
-    decoded_boxes,
-    read_table,
-    scored_columns,
-    strides_of,
-    yolo_table,
-)
+from .tables import MOST_QUERIES, YOLO_FEEDING, decoded_boxes, read_table, scored_columns, strides_of, yolo_table
 
 
 def _has_objectness(evidence: Evidence, table: Array, layout: Layout) -> bool:

@@ -6,15 +6,7 @@ from ..arrays import Feed
 from ..boxes import corners
 from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
-from .tables import (
-    MOST_QUERIES,
-    RT_DETR_FEEDING,
-    YOLO_FEEDING,
-    decoded_boxes,
-    read_table,
-    strides_of,
-    yolo_table,
-)
+from .tables import MOST_QUERIES, RT_DETR_FEEDING, YOLO_FEEDING, decoded_boxes, read_table, strides_of, yolo_table
 
 
 def _recognize(evidence: Evidence, asked: bool) -> Match | None:

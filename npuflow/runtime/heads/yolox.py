@@ -8,12 +8,7 @@ from ..arrays import Feed
 from ..boxes import corners
 from ..candidates import Candidates
 from .base import Evidence, Head, Match, Reading, are_scores
-from .tables import (
-    read_table,
-    strides_of,
-    yolo_grid,
-    yolo_table,
-)
+from .tables import read_table, strides_of, yolo_grid, yolo_table
 
 
 def _recognize(evidence: Evidence, asked: bool) -> Match | None:

@@ -11,26 +11,14 @@ from npuflow.readers.kneron.run import Run
 
 # A word that the line must hold, which is far quicker to look for; the pattern; and what to do.
 _LINES: list[tuple[str, str, Callable[[Attempts, Match], None]]] = [
-    (
-        "[npuflow] ",
-        r".{0,200}?\[npuflow\] (\w+) (started|done|failed)(?: model=\d+)?:?(.*)",
-        python.worker_mark,
-    ),
+    ("[npuflow] ", r".{0,200}?\[npuflow\] (\w+) (started|done|failed)(?: model=\d+)?:?(.*)", python.worker_mark),
     ("][", r".{0,200}?(?:\[\w{1,20}\]){2}(\[[\w.]{1,60}:\d{1,9}\]\[[^\]]{0,80}\])(.*)", compiler.native_line),
-    (
-        " for model ",
-        r'.{0,200}?(Success|Failure) for model ".{0,300}?" when running "(.{0,200}?)"',
-        evaluation.verdict,
-    ),
+    (" for model ", r'.{0,200}?(Success|Failure) for model ".{0,300}?" when running "(.{0,200}?)"', evaluation.verdict),
     ("flow status", r"= +report on flow status", evaluation.status_banner),
     ("Npu performance evaluation result", "", evaluation.summary_start),
     ("gen fx model report:", "gen", evaluation.summary_end),
     (":", r"(?:(kdp\d{3})/|(?=docker_version:))([^:]{1,100}):(.*)", evaluation.summary_entry),
-    (
-        "CPU ops",
-        r"\*+ Warning: (?:this model has (\d{1,9}) CPU ops|CPU ops types:(.{0,2000}))",
-        evaluation.cpu_warning,
-    ),
+    ("CPU ops", r"\*+ Warning: (?:this model has (\d{1,9}) CPU ops|CPU ops types:(.{0,2000}))", evaluation.cpu_warning),
     ("[Evaluation Result]", "", evaluation.before_figures),
     ("node origin", r"[\w ,()/#%.-]{1,4000}$", evaluation.node_header),
     (
