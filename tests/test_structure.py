@@ -59,7 +59,8 @@ def test_only_the_catalogue_makes_findings():
         return lambda node: isinstance(node, ast.Call) and getattr(node.func, "id", None) == name
 
     assert modules_where(calls("Finding")) == {"npuflow.judge.catalogue.entry"}
-    assert {module.rpartition(".")[0] for module in modules_where(calls("Entry"))} == {"npuflow.judge.catalogue"}
+    makers = set().union(*(modules_where(calls(name)) for name in ("Entry", "info", "warning", "error")))
+    assert {module.rpartition(".")[0] for module in makers} == {"npuflow.judge.catalogue"}
 
 
 def test_every_finding_is_documented():
