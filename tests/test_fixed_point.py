@@ -216,7 +216,8 @@ def test_an_snr_that_nothing_reaches_fails():
 
 def test_the_simulator_says_so_first_and_last_and_writes_no_nef(example):
     done = cli("compile", example / "detector.onnx", "--target", "720", "--out", "out")
-    assert "Using the simulator" in done.stderr.splitlines()[0]
+    assert done.stderr.splitlines()[0] == "Using the simulator: estimates only, and no NEF."
+    assert done.stderr.splitlines()[1].startswith("No container engine answers")
     assert "No NEF was made" in " ".join(done.stdout.splitlines()[-2:])
     assert "synthetic-calibration" in done.stdout
     assert {path.suffix for path in Path("out").iterdir()} == {".onnx", ".json", ".html"}

@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from npuflow.options import CalibrationOptions, SourceOptions
 from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.request.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
+from npuflow.stages.finished_build import command_line_of
 from npuflow.store.input_log import InputLog
 from tests.support import COMMAND, need_module
 
@@ -196,3 +198,10 @@ def test_a_detector_gives_logits_and_boxes(saved):
     shapes, metadata = exported(f"hf:{saved / 'detector'}")
     assert (metadata["task"], shapes[1:]) == ("detect", [[1, 5, 3], [1, 5, 4]])
     assert metadata["npuflow.preprocessing"] == IMAGENET | {"resize": "stretch", "interpolation": "bilinear"}
+
+
+def test_the_command_for_a_stored_build_names_the_model_as_the_user_did(saved):
+    npuflow.compile(f"hf:{saved / 'segmenter'}", 720, "out", auto=False, max_samples=2)
+    report = npuflow.read_report("out")
+    line = command_line_of(report, report, Path("out"), "data").changed("kdp720", None, {})
+    assert shlex.split(line)[2] == f"hf:{saved / 'segmenter'}"

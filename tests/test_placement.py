@@ -211,3 +211,10 @@ def test_functions_are_inlined_and_keep_their_callers_name():
               <domain: "acme", opset_import: ["": 13]> Soft (a) => (b) { b = Softplus(a) }"""
     onnx.save(onnx.parser.parse_model(text), "model.onnx")
     assert [(node.op, node.origin) for node in npuflow.check("model.onnx", 720).cpu_nodes] == [("Softplus", "call")]
+
+
+def test_a_share_of_unknown_arithmetic_is_null():
+    body = "a = Conv(x, w) u = acme.Thing(a) y = Conv(u, w)"
+    placement = npuflow.check(save(body, w=(8, 8, 1, 1)), 730).placement
+    assert placement.npu_mac_share is None
+    assert [segment.macs for segment in placement.segments] == [8 * 8 * 16 * 16, 0, None]

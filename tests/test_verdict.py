@@ -15,7 +15,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import npuflow
+from npuflow.judge.accuracy import describe_loss
 from npuflow.judge.loss import judge_loss
+from npuflow.render.summary import _accuracy_text
+from npuflow.report import Accuracy
 from npuflow.report.accuracy import Check
 from npuflow.runtime.results import Detections
 from npuflow.scoring.intervals import estimate_loss
@@ -244,3 +247,18 @@ def test_each_kind_of_damage_to_boxes_has_a_measure(spoil, seen_by):
         tally.add(Detections(*spoil(exact.scores, exact.class_ids, boxes)), Truth(exact))
     low = [tally.metric for tally in tallies if tally.score() < 70]
     assert seen_by in low if seen_by else not low
+
+
+def test_a_loss_next_to_nothing_has_no_sign():
+    figures = {"fixed": 50, "float": 50, "drop": -0.01, "drop_low": -0.04, "drop_high": -0.001}
+    accuracy = Accuracy(task="classify", metric="top-1", labelled=True, samples=99, source="simulator", **figures)
+    assert "0.0 points of top-1 (0.0 to 0.0)" in describe_loss(accuracy)
+    assert "a loss of 0.0 points (0.0 to 0.0)" in _accuracy_text(accuracy)
+
+
+def test_an_output_called_output_is_quoted():
+    model = save("output = Conv(x, w)", "float[1,3,8,8] x", "output", w=(2, 3, 1, 1))
+    np.save("samples.npy", np.random.default_rng(0).random((8, 3, 8, 8), np.float32))
+    npuflow.compile(model, 720, "out", calib="samples.npy", auto=False)
+    page = Path("out/report.html").read_text()
+    assert ("the output &#39;output&#39;" in page, "output output" in page) == (True, False)

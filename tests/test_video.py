@@ -159,12 +159,14 @@ def test_the_host_is_named_only_when_it_is_the_limit(made_once, plug_in):
         assert (
             "host is the limit" in " ".join(cli("run", "out", RED, GREEN, "--on", "device").stdout.split())
         ) == is_limit
+    estimated = [npuflow.run("out", RED, on=on).host.npu_estimated for on in ("device", "simulator")]
+    assert estimated == [False, True]
 
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_speed_that_no_npu_gave_is_named_so(timed):
-    host = HostTimes(prepare_ms=10, npu_ms=1, limit="prepare")
-    assert ("estimate" in results._host_text(host, timed)) != timed
+    host = HostTimes(prepare_ms=10, npu_ms=1, npu_estimated=not timed, limit="prepare")
+    assert ("estimate" in results._host_text(host)) != timed
     screen = Screen(80)
     results._show_video(screen, VideoRun(input="a.mp4", frames=9, fps=30), timed)
     assert ("computer's" in " ".join(map(str, screen.lines))) != timed

@@ -97,7 +97,7 @@ def megabytes_beside(count: float, limit: float) -> tuple[str, str]:
 def beside(value: float, limit: float, digits: int = 1, style: str = "f") -> str:
     """A figure with as many digits as it takes to stay on its own side of a limit: 19.99, never 20.0."""
     for more in range(digits, 18):
-        shown = f"{value:.{more}{style}}"
+        shown = f"{value:z.{more}{style}}"
         if (float(shown) < limit, float(shown) > limit) == (value < limit, value > limit):
             return shown
     return repr(value)
@@ -111,6 +111,11 @@ def listing(names: Iterable[str], most: int = 3) -> str:
     names = list(names)
     hidden = len(names) - most  # "and 1 more" would be no shorter than the name
     return ", ".join(names[:most]) + f" and {hidden} more" if hidden > 1 else ", ".join(names)
+
+
+def the_output(name: str) -> str:
+    """Exporters often call it just that, and the quotes then keep the two words apart."""
+    return f"the output {name!r}" if name.lower().startswith("output") else f"the output {name}"
 
 
 def dimensions(shape: Iterable[int]) -> str:

@@ -20,7 +20,7 @@ def describe_loss(accuracy: Accuracy) -> str:
     judgement = judge_accuracy(accuracy)
     loss, allowed = judgement.loss, judgement.allowed
     of = "of" if loss.name == accuracy.metric else "of agreement on"
-    interval = f"{beside(loss.drop_low, allowed)} to {loss.drop_high:.1f}"
+    interval = f"{beside(loss.drop_low, allowed)} to {loss.drop_high:z.1f}"
     aim = f"{allowed:g}" + f", which stands for {accuracy.aim:g} of accuracy" * (loss.per_point != 1)
     missed = f", so it misses by {beside(loss.drop - allowed, 0)}" * judgement.misses
     return f"it loses {beside(loss.drop, allowed)} points {of} {loss.name} ({interval}), and the aim is {aim}{missed}"

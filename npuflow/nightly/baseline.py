@@ -154,7 +154,7 @@ def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float | None) -> t
     if same_data:
         message = f"{new.metric} {old.fixed:.1f} to {new.fixed:.1f}"
     else:
-        message = f"loss of {new.metric} against float {old.drop:.1f} to {new.drop:.1f} points, on other samples"
+        message = f"loss of {new.metric} against float {old.drop:z.1f} to {new.drop:z.1f} points, on other samples"
     return not judgement.misses, abs(lost) >= 0.05, message + _mark(new.source)
 
 

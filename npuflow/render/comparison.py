@@ -45,16 +45,16 @@ def figure_rows(diff: Diff) -> list[tuple[str, str, str, str]]:
 
     def row(name: str, key: str, step: str | None = None) -> tuple[str, str, str, str]:
         change: Change = getattr(diff, key)
-        relative = "" if change.ratio is None else f"{change.ratio - 1:+.1%}"
+        relative = "" if change.ratio is None else f"{change.ratio - 1:+z.1%}"
         moved = step.format(change.change) if step and change.change is not None else relative
         return name, _cell(diff.old, key, change.old), _cell(diff.new, key, change.new), moved
 
     rows = [row("Speed", "fps"), row("Latency", "latency_ms"), row("Memory", "ddr_bytes")]
-    rows.append(row("CPU nodes", "cpu_nodes", "{:+,.0f}"))
+    rows.append(row("CPU nodes", "cpu_nodes", "{:+z,.0f}"))
     if diff.accuracy.change is not None:
-        rows.insert(0, row(str(diff.accuracy_metric), "accuracy", "{:+.1f} points"))
+        rows.insert(0, row(str(diff.accuracy_metric), "accuracy", "{:+z.1f} points"))
     if diff.snr_db.change is not None:
-        rows.append(row("SNR", "snr_db", "{:+.1f} dB"))
+        rows.append(row("SNR", "snr_db", "{:+z.1f} dB"))
     return [cells for cells in rows if cells[1:3] != ("-", "-")]
 
 
@@ -62,7 +62,7 @@ def remarks(diff: Diff) -> list[str]:
     """What to know when reading the figures."""
     estimates = ["Figures marked ~ are the simulator's estimates."] if diff.old.estimated or diff.new.estimated else []
     if diff.simulator_error is not None:
-        estimates.append(f"The simulator's FPS estimate is off by {diff.simulator_error:+.1%} on this model.")
+        estimates.append(f"The simulator's FPS estimate is off by {diff.simulator_error:+z.1%} on this model.")
     return estimates + diff.not_compared
 
 
@@ -106,5 +106,5 @@ def move_unit(diff: Diff) -> str:
 def move_cells(diff: Diff, move: Change) -> tuple[str, str, str]:
     if diff.basis == "share":
         old, new = ("-" if value is None else f"{value:.1%}" for value in (move.old, move.new))
-        return old, new, f"{100 * (move.change or 0):+.1f} points"
+        return old, new, f"{100 * (move.change or 0):+z.1f} points"
     return figure(move.old), figure(move.new), f"{move.change or 0:+.3g}"

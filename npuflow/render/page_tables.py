@@ -1,6 +1,6 @@
 """The wording of the tables and lists that only the pages have."""
 
-from npuflow.basics.text import decibels, figure, listing, megabytes, plural, rough
+from npuflow.basics.text import decibels, figure, listing, megabytes, plural, rough, the_output
 from npuflow.judge.catalogue.fixed_point import RANGE_COLLAPSE
 from npuflow.judge.catalogue.model import MEMORY_OVER_LIMIT
 from npuflow.judge.chip_choice import compares_chips
@@ -77,7 +77,7 @@ def measure_rows(accuracy: Accuracy) -> list[tuple[str, str, str]]:
     rows = [row(check) for check in accuracy.checks]
     for output in accuracy.outputs:
         shown = "-" if output.agreement is None else f"{output.agreement:.1f}"
-        rows.append(row(output.judged) if output.judged else (f"the output {output.name}", shown, "not judged"))
+        rows.append(row(output.judged) if output.judged else (the_output(output.name), shown, "not judged"))
     return rows
 
 

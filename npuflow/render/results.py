@@ -30,8 +30,7 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
     if document.device:
         screen.paragraph("Device: ", device_text(document.device), "dim", indent=2)
     if document.host:
-        timed = bool(document.device and document.device.npu_ms)
-        screen.paragraph("Host: ", _host_text(document.host, timed), "" if document.host.limit else "dim", indent=2)
+        screen.paragraph("Host: ", _host_text(document.host), "" if document.host.limit else "dim", indent=2)
     for video in document.videos:
         _show_video(screen, video, document.on == "device")
     for result in (result for result in document.results if result.frame is None):
@@ -50,7 +49,7 @@ def show_results(screen: Screen, document: Results, folder: Path | None) -> None
     screen.paragraph("", f"Wrote {listing(files)}." if files else "Add --out DIR to draw the results.", indent=2)
 
 
-def _host_text(host: HostTimes, npu_was_timed: bool) -> str:
+def _host_text(host: HostTimes) -> str:
     steps = {"prepare": "preparing", "tail": "the tail", "decode": "decoding", "then": "the second build"}
     times = {step: getattr(host, f"{step}_ms") for step in steps}
     text = ", ".join(f"{steps[step]} {time:.1f} ms" for step, time in times.items() if time is not None)
@@ -59,7 +58,7 @@ def _host_text(host: HostTimes, npu_was_timed: bool) -> str:
     return (
         f"{text} for each frame. This host is the limit: {steps[host.limit]} allows "
         f"{1000 / times[host.limit]:.0f} FPS, and the NPU about {1000 / (host.npu_ms or 1):.0f}"
-        + ("." if npu_was_timed else " by the build's estimate.")
+        + (" by the build's estimate." if host.npu_estimated else ".")
     )
 
 

@@ -160,12 +160,12 @@ def _accuracy_text(accuracy: Accuracy | None) -> str:
     where = in_toolchain_simulator(accuracy) if accuracy.source == "toolchain" else _SCORED_BY[accuracy.source]
     how = f"{plural(accuracy.samples, 'sample')}{f' and {accuracy.crops} crops' * bool(accuracy.crops)}, {where}"
     if not accuracy.labelled:
-        spread = f"{100 - accuracy.drop_high:.1f} to {100 - accuracy.drop_low:.1f}"
+        spread = f"{100 - accuracy.drop_high:z.1f} to {100 - accuracy.drop_low:z.1f}"
         return f"{accuracy.fixed:.1f} of 100 ({spread}), without labels; {how}"
     others = "".join(f"; {item.name} {item.fixed:.1f}" for item in accuracy.other_metrics)
     if accuracy.source == "float":
         return f"{accuracy.metric} {accuracy.float:.1f}{others}; {how}"
-    loss = f"a loss of {accuracy.drop:.1f} points ({accuracy.drop_low:.1f} to {accuracy.drop_high:.1f})"
+    loss = f"a loss of {accuracy.drop:z.1f} points ({accuracy.drop_low:z.1f} to {accuracy.drop_high:z.1f})"
     return f"{accuracy.metric} {accuracy.fixed:.1f} against {accuracy.float:.1f} in float, {loss}{others}; {how}"
 
 

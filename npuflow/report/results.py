@@ -85,6 +85,8 @@ class HostTimes(Part):
     """All the work of the second build, with its waits for the NPU."""
     npu_ms: float | None = None
     """What the host must keep up with: the device's own figure or else the build's, over the number of devices."""
+    npu_estimated: bool | None = None
+    """False where the device timed it."""
     limit: Literal["prepare", "tail", "decode"] | None = None
     """The slowest step, where that is slower than the NPU. One frame alone cannot show it."""
 

@@ -102,6 +102,8 @@ class InputFile(Part):
 
 
 class Provenance(Part):
+    model: str | None = None
+    """As the user named it, where there is one."""
     inputs: list[InputFile] = Field(default_factory=list)
     versions: dict[str, str] = Field(default_factory=dict)
     image: str | None = None

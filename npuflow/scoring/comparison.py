@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from npuflow.basics.text import the_output
 from npuflow.ir.runtime import Feed
 from npuflow.judge.loss import RULED_OUT, judge_accuracy
 from npuflow.report.accuracy import Accuracy, AccuracySource, Check, OutputAgreement, Score
@@ -137,7 +138,7 @@ class Comparison:
             self._add_details(accuracy, self._main[1])
         if self._task and (drift := self._task.drift_per_point) and not accuracy.labelled:
             accuracy.checks += [
-                Check(name=f"the output {name}", partial=True, **_figures(replace(estimate, per_point=drift)))
+                Check(name=the_output(name), partial=True, **_figures(replace(estimate, per_point=drift)))
                 for name, estimate in of_outputs.items()
             ]
         if judge_accuracy(accuracy).standing == "unclear":
@@ -153,7 +154,7 @@ class Comparison:
         return OutputAgreement(
             name=name,
             agreement=100 - estimate.drop if estimate else None,
-            judged=Check(name=f"the output {name}", **_figures(estimate))
+            judged=Check(name=the_output(name), **_figures(estimate))
             if estimate and name in self._judged_outputs
             else None,
         )

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from npuflow.basics.text import the_output
 from npuflow.ir.graph import Array
 from npuflow.ir.runtime import Feed
 from npuflow.tasks.tallies import Tally, Truth
@@ -111,7 +112,7 @@ class OutputAgreement(Tally):
     """100 means no error, and 0 an error as large as the variation. The worst columns weigh most."""
 
     def __init__(self, name: str, spread: Spread) -> None:
-        self.metric = f"the output {name}"
+        self.metric = the_output(name)
         self._ruinous = spread.ruinous_error()
         self._scores = spread.score_columns
         self._errors: list[Array] = []

@@ -185,7 +185,7 @@ def command_line_of(whole: Report, report: Report, folder: Path, data: str | Pat
 
     It names the labels, because without them a search would not see the loss that they showed.
     """
-    model = next((item.path for item in whole.provenance.inputs if item.role == "model"), None)
+    model = whole.provenance.model
     if whole.runs or model is None:
         return None
     defaults = Options().model_dump(mode="json", exclude={"model_id"})

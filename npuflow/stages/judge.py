@@ -19,4 +19,6 @@ def judge_report(report: Report, settings: Sequence[dict[str, Any]], command_lin
     review_runs(report, lambda run: run.name if report.target else run.target)
     if command_line:
         attach_commands(report, command_line)
+        labels = [label for label, _ in command_line.models.values()]
+        report.provenance.model = labels[0] if len(labels) == 1 else None
     return add_verdicts(report)

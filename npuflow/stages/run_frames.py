@@ -101,4 +101,5 @@ def host_times(pipeline: Pipeline, document: Results, estimated_fps: float | Non
     milliseconds, slowest = max((times[f"{step}_ms"] or 0, step) for step in ("prepare", "tail", "decode"))
     warm = len(document.results) > 1 or any(video.frames > 1 for video in document.videos)
     limit = slowest if warm and npu_ms and milliseconds > npu_ms else None
-    return HostTimes.model_validate({**times, "npu_ms": npu_ms, "limit": limit})
+    estimated = not (device and device.npu_ms) if npu_ms else None
+    return HostTimes.model_validate({**times, "npu_ms": npu_ms, "npu_estimated": estimated, "limit": limit})

@@ -30,6 +30,9 @@ def _migrate_report(report: Report) -> None:
     for finding in report.findings:
         if finding.fix and finding.fix.endswith(ending := f": {finding.command}"):  # 0.2 had the command in both
             finding.fix = finding.fix.removesuffix(ending) + "."
+    if "model" not in report.provenance.model_fields_set:  # up to 0.2, only its files were listed
+        first = next((item.path for item in report.provenance.inputs if item.role == "model"), "")
+        report.provenance.model = first if first.lower().endswith((".onnx", ".tflite", ".pt", ".pt2")) else None
     if "verdict" not in report.model_fields_set:  # 0.1 gave none
         add_verdicts(report)
 

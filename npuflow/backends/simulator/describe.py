@@ -6,7 +6,7 @@ from npuflow.backends.simulator.estimate import Estimate
 from npuflow.backends.simulator.uncertainty import performance_of
 from npuflow.chips.timing import MANUAL
 from npuflow.ir.graph import Graph, Node
-from npuflow.ir.operators import operator_row
+from npuflow.ir.operators import Trait, operator_row
 from npuflow.report import CpuNode, Layer, Memory, Placement, Report, Segment
 
 
@@ -80,13 +80,14 @@ def _placement(estimate: Estimate) -> Placement:
         arriving[turn] |= changing
         crossing |= changing
     width = estimate.bits.edge("cpu") // 8
+    unsized = {node for node in graph.nodes if node.has(Trait.WEIGHTED) and not graph.macs(node)}
     segments = [
         Segment(
             placement="cpu" if turn % 2 else "npu",
             node_count=len(nodes),
             first=nodes[0].origin,
             last=nodes[-1].origin,
-            macs=sum(map(graph.macs, nodes)),
+            macs=None if unsized.intersection(nodes) else sum(map(graph.macs, nodes)),
             time_ms=None if turn % 2 else sum(estimate.costs[node].time_ms for node in nodes if node in estimate.costs),
             bytes_in=_bytes(graph, arriving[turn], width),
         )
@@ -99,7 +100,7 @@ def _placement(estimate: Estimate) -> Placement:
         cpu_data_share=sum(data[node] for node in estimate.off_npu) / (sum(data.values()) or 1),
         segments=segments,
         crossing_bytes=_bytes(graph, crossing, width),
-        npu_mac_share=on_npu / total if total else None,
+        npu_mac_share=on_npu / total if total and not unsized else None,
     )
 
 

@@ -39,5 +39,6 @@ def locate(options: RunOptions, progress: Progress) -> Toolchain | None:
     except ToolchainUnavailableError as error:
         if options.backend == "toolchain" or options.pull:
             raise
-        progress(Event("backend", f"{error.problem} Using the simulator: estimates only, and no NEF.", notice=True))
+        progress(Event("backend", "Using the simulator: estimates only, and no NEF.", notice=True))
+        progress(Event("backend", error.problem, notice=True))
         return None

@@ -6,8 +6,8 @@ TRY_AUTO = Fix("Let npuflow search for settings that keep it accurate.", {"auto"
 
 ACCURACY_LOSS = warning(
     "accuracy-loss",
-    "Quantizing loses {drop:.1f} points of {name}, from {float:.1f} to {fixed:.1f}, and the aim is {allowed:g} "
-    "(95% interval of the loss: {drop_low:.1f} to {drop_high:.1f}).",
+    "Quantizing loses {drop:z.1f} points of {name}, from {float:.1f} to {fixed:.1f}, and the aim is {allowed:g} "
+    "(95% interval of the loss: {drop_low:z.1f} to {drop_high:z.1f}).",
 )
 AGREEMENT_LOSS = warning(
     "accuracy-loss",
@@ -35,7 +35,7 @@ UNKNOWN_TASK = info(
 )
 THIN_EVIDENCE = info(
     "few-scored",
-    "The evidence is too thin: on {count}, the loss could be up to {drop_high:.1f} points ({name}).",
+    "The evidence is too thin: on {count}, the loss could be up to {drop_high:z.1f} points ({name}).",
     "Give more samples like those that the device will see.",
 )
 SCORING_FAILED = warning(

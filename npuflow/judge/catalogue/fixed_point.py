@@ -33,7 +33,7 @@ RANGE_COLLAPSE = error(
 RANGE_COARSE = warning("range-collapse", RANGE_COLLAPSE.message, CUT)
 SLICES_LOST = warning(
     "range-collapse",
-    "{lost} of {size} slices of output {name} along axis {axis} round to zero at its step of {step:.3g}.",
+    "{lost} of {size} slices of output {name!r} along axis {axis} round to zero at its step of {step:.3g}.",
     CUT,
 )
 COARSE_OUTPUT = warning(

@@ -90,7 +90,7 @@ ALREADY_ROUNDED = warning(
 )
 APPROXIMATED = info(
     "approximated",
-    "Close forms stand in for {count}. On random input, output {output} moves by up to {most:.2g}, "
+    "Close forms stand in for {count}. On random input, output {output!r} moves by up to {most:.2g}, "
     "an SNR of {snr:.0f} dB before any rounding.",
     "Measure the accuracy on your own data with --data.",
 )
