@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from functools import singledispatch
+from contextlib import suppress
+from functools import lru_cache, singledispatch
 from pathlib import Path
-from typing import Sequence, Tuple
+from typing import Any, Sequence, Tuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -33,6 +34,8 @@ _PALETTE = (
     (200, 40, 190), (128, 110, 0), (170, 110, 40), (128, 0, 0), (60, 60, 170), (90, 90, 90),
 )  # fmt: skip
 
+# Pillow's own font has little more than ASCII. These have Chinese too, and come with Linux, Windows and macOS.
+_WIDE_FONTS = ("NotoSansCJK-Regular.ttc", "wqy-microhei.ttc", "msyh.ttc", "msjh.ttc", "Arial Unicode.ttf")
 _CROWD = 30
 _SEEN = 0.3  # the score from which a keypoint is drawn
 # The limbs between COCO's 17 points of a person.
@@ -79,6 +82,15 @@ def _colour(class_id: int) -> tuple[int, int, int]:
     return _PALETTE[class_id % len(_PALETTE)]
 
 
+@lru_cache(maxsize=16)
+def _font(height: int, is_ascii: bool) -> Any:
+    """None in an old Pillow, whose own font has one size and only Latin-1."""
+    for name in () if is_ascii else _WIDE_FONTS:
+        with suppress(OSError):  # Pillow looks in the system's folders
+            return ImageFont.truetype(name, height)
+    return ImageFont.load_default(height) if "size" in ImageFont.load_default.__code__.co_varnames else None
+
+
 class _Canvas:
     def __init__(self, picture: Image.Image, processing: Processing, framing: Framing) -> None:
         self.picture = picture
@@ -87,22 +99,21 @@ class _Canvas:
         self.pen = ImageDraw.Draw(picture)
         self.height = max(11, max(picture.size) // 36)
         self.stroke = max(2, self.height // 6)
-        scalable = "size" in ImageFont.load_default.__code__.co_varnames
-        self._font = ImageFont.load_default(self.height) if scalable else None
 
     def write(self, text: str, x: float, y: float, class_id: int) -> None:
         if not text:
             return
-        text, width = self._fitted(text)
+        text, width, font = self._fitted(text)
         x = max(0, min(x, self.picture.width - width))
         self.pen.rectangle((x, y, x + width, y + self.height + 4), _colour(class_id))
-        self.pen.text((x + 3, y), text, "white", self._font)
+        self.pen.text((x + 3, y), text, "white", font)
 
-    def _fitted(self, text: str) -> tuple[str, int]:
-        """What the font can write of it, and the width of that with its margins."""
+    def _fitted(self, text: str) -> tuple[str, int, Any]:
+        """What can be written of it, the width of that with its margins, and the font."""
         text = "".join(letter if letter.isprintable() else "?" for letter in text[:60])
-        text = text if self._font else text.encode("latin-1", "replace").decode("latin-1")
-        return text, int(self.pen.textlength(text, self._font)) + 6
+        font = _font(self.height, text.isascii())
+        text = text if font else text.encode("latin-1", "replace").decode("latin-1")
+        return text, int(self.pen.textlength(text, font)) + 6, font
 
     def caption(self, lines: list[tuple[int, str]]) -> None:
         for row, (class_id, text) in enumerate(lines):
