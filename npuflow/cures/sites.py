@@ -45,6 +45,6 @@ def _activation(graph: Graph, layer: Node) -> tuple[list[Node], float | None]:
     ops = [node.op for node in after]
     if ops in (["Relu"], ["LeakyRelu"]):
         return list(after), after[0].attr("alpha", 0.01) if ops == ["LeakyRelu"] else 0.0
-    if ops == ["Sigmoid", "Mul"] and graph.sole_consumer(after[0].output) is after[1]:
+    if graph.silu_of(layer.output):
         return list(after), None
     return [], 1.0

@@ -223,6 +223,12 @@ class Graph:
         readers = self.consumers.get(name, [])
         return readers[0] if len(readers) == 1 and name not in self.output_set else None
 
+    def silu_of(self, name: str) -> list[Node]:
+        """The Sigmoid and the Mul of x × Sigmoid(x), where nothing else needs x or its Sigmoid."""
+        readers = self.consumers.get(name, [])
+        is_silu = [node.op for node in readers] == ["Sigmoid", "Mul"] and name not in self.output_set
+        return readers if is_silu and self.sole_consumer(readers[0].output) is readers[1] else []
+
     def ancestors(self, tensors: Iterable[str], stop: Collection[Node] = ()) -> set[Node]:
         """The nodes that these tensors depend on, not looking at or beyond those in `stop`."""
         found: set[Node] = set()

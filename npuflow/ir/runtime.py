@@ -26,13 +26,17 @@ class Runner(Protocol):
 
 
 class Session:
-    def __init__(self, model: ModelProto | bytes, *, optimized: bool = False) -> None:
-        """`optimized` lets onnxruntime rewrite the graph, which is faster, but could hide a fault from a check."""
+    def __init__(self, model: ModelProto | bytes, *, optimized: bool = False, keeps_memory: bool = True) -> None:
+        """`optimized` lets onnxruntime rewrite the graph, which is faster, but could hide a fault from a check.
+
+        Keeping memory from run to run is faster too, but adds up where many sessions are open at once.
+        """
         import onnxruntime  # `check` often runs nothing, and saves this import
 
         onnxruntime.set_default_logger_severity(3)  # some of its warnings pass by the session's own level
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
+        options.enable_cpu_mem_arena = keeps_memory
         options.enable_mem_pattern = False  # planning it doubles the memory of the first runs
         # Waiting threads would otherwise hold the cores that decode images, or that run a second build.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

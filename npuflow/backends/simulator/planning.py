@@ -129,9 +129,7 @@ def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: Staged
         candidate, wide = (
             (ALL_WIDE_INSIDE, replace(INT16, input="int8")) if staged.processing.formats else (ALL_WIDE, INT16)
         )
-        if (
-            simulation.measure(estimate_graph(estimate.graph, estimate.chip, wide).bits).snr_db or 0
-        ) >= ACCEPTABLE_SNR_DB:
+        if simulation.reaches(estimate_graph(estimate.graph, estimate.chip, wide).bits, ACCEPTABLE_SNR_DB):
             fix = Fix(candidate.text, dict.fromkeys(sorted(given)) | dict(candidate.settings))
     layers = f" The layers that matter most for the time that they cost: {', '.join(names)}." if names else ""
     plan.findings.append(LOW_SNR.finding(names, snr=decibels(snr), source="simulator", layers=layers, fix=fix))

@@ -9,6 +9,7 @@ from onnx import TensorProto
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.fixed_point.ranges import Grid, limit_of
 from npuflow.backends.simulator.fusion import Group
+from npuflow.graph.rescaling import is_plain_convolution, weights_and_bias
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
@@ -16,13 +17,24 @@ from npuflow.ir.operators import Trait
 _CHANNEL_SCALES_OPSET = 13
 
 
-def quantized_graph(graph: Graph, grids: Mapping[str, Grid], bits: BitPlan) -> tuple[Graph, dict[str, str]]:
-    """The same inputs, outputs and tensor names; and each rounded tensor's name before rounding."""
+def quantized_graph(
+    graph: Graph, grids: Mapping[str, Grid], bits: BitPlan, *, tables: bool = False
+) -> tuple[Graph, dict[str, str]]:
+    """The same inputs, outputs and tensor names; and each rounded tensor's name before rounding.
+
+    With `tables` it runs faster, but the tensors inside a SiLU are gone.
+    """
     namer = namer_for(graph)
     build = Builder(namer, graph.opset, "fixed", "fixed")
     renamed = {name: _round(build, graph, name, name, grids[name]) for name in graph.inputs if name in grids}
     raw: dict[str, str] = {}
+    in_tables: set[Node] = set()
     for node in graph.nodes:
+        if tables and _feeds_a_table(graph, node, grids):
+            _layer_and_table(build, graph, node, renamed.get(node.inputs[0], node.inputs[0]), grids, bits)
+            in_tables.update((node, *graph.silu_of(node.output)))
+        if node in in_tables:
+            continue
         raw.update({name: namer.fresh(f"{name}_raw") for name in node.outputs if name in grids})
         inputs = tuple(renamed.get(name, name) for name in _with_rounded_weights(build, graph, node, bits))
         build.nodes.append(replace(node, inputs=inputs, outputs=tuple(raw.get(name, name) for name in node.outputs)))
@@ -68,6 +80,33 @@ def _round(build: Builder, graph: Graph, source: str, like: str, grid: Grid) -> 
     scaled = build.add("Mul", source, build.constant(factor))
     whole = build.add("Round", build.add("Add", scaled, build.constant(addend)) if addend else scaled)
     return build.add("Mul", build.clip(whole, -grid.limit - 1, grid.limit), build.constant(steps))
+
+
+def _feeds_a_table(graph: Graph, layer: Node, grids: Mapping[str, Grid]) -> bool:
+    silu = graph.silu_of(layer.output) if is_plain_convolution(graph, layer) else []
+    return bool(silu) and all(node.output in grids for node in (layer, *silu)) and grids[layer.output].limit == 127
+
+
+def _layer_and_table(
+    build: Builder, graph: Graph, layer: Node, source: str, grids: Mapping[str, Grid], bits: BitPlan
+) -> None:
+    """An 8-bit value has 256 levels, so its SiLU and both later roundings are one look-up for each channel."""
+    batch, channels, *size = graph.static_shape(layer.output)
+    sigmoid, product = graph.silu_of(layer.output)
+    own, of_sigmoid, of_product = (grids[node.output] for node in (layer, sigmoid, product))
+    steps = np.broadcast_to(own.steps, channels)
+    levels = steps[:, None] * np.arange(-128, 128)
+    gate = round_to((1 + np.tanh(levels / 2)) / 2, of_sigmoid.steps[:, None], of_sigmoid.limit)
+    table = round_to(levels * gate, of_product.steps[:, None], of_product.limit)
+    # The layer counts in steps from half a step below the lowest level, so that cutting off the fraction rounds.
+    weights = np.einsum("o...,o->o...", rounded_weights(graph, layer, bits), 1 / steps)
+    bias = weights_and_bias(graph, layer)[1] / steps + 128.5
+    build.nodes.append(replace(layer, inputs=(source, build.constant(weights), build.constant(bias))))
+    level = build.add("Cast", build.clip(layer.output, 0, 255), to=TensorProto.INT32)
+    rows = build.reshape(level, [batch, channels, -1])
+    found = build.add("GatherElements", build.constant(np.tile(table, (batch, 1, 1))), rows, axis=2)
+    build.reshape(found, [batch, channels, *size])
+    build.finish(product.output)
 
 
 def _with_rounded_weights(build: Builder, graph: Graph, node: Node, bits: BitPlan) -> tuple[str, ...]:

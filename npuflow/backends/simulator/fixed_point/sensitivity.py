@@ -4,29 +4,20 @@ Stretches of the network are rounded alone, and the one with the largest effect 
 few layers that matter are measured one by one, and the many that do not are measured together.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from itertools import accumulate, pairwise
-
-import numpy as np
-from numpy.typing import ArrayLike
-from onnx import TensorProto
 
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
 from npuflow.backends.simulator.fixed_point.agreement import Agreement
-from npuflow.backends.simulator.fixed_point.quantized import rounded_weights
+from npuflow.backends.simulator.fixed_point.quantized import quantized_graph
 from npuflow.backends.simulator.fixed_point.ranges import Grid
 from npuflow.backends.simulator.fusion import Group
 from npuflow.basics.progress import Event, Progress
 from npuflow.chips.widths import INT16
-from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Graph, Node
+from npuflow.ir.operators import Trait
 from npuflow.ir.runtime import Feed, Session
-
-_NO_ROUNDING = 4096.0  # this much finer than the layer's own step
-_NO_CLIPPING = 1e30
 
 Distance = Callable[[Feed, Feed, Feed], float]
 """How far the result has moved, from a sample and from the NPU's exact and rounded outputs for it."""
@@ -42,55 +33,27 @@ def output_error(_: Feed, exact: Feed, rounded: Feed) -> float:
     return sum(shares)
 
 
-class _Switchboard:
-    """One session in which each pass can be rounded or not, because its steps and weights are inputs."""
+class _Stretch:
+    """Some passes in a row, which can be run exactly or with their rounding."""
 
-    def __init__(self, graph: Graph, groups: list[Group], grids: Mapping[str, Grid], bits: BitPlan) -> None:
-        self._off: Feed = {}
-        self._on: dict[Node, Feed] = defaultdict(dict)
-        self._build = Builder(namer_for(graph), graph.opset, "switch", "switch")
-        owner = {node: group[0] for group in groups for node in group}
-        for node in graph.nodes:
-            inputs = list(node.inputs)
-            if (weights := rounded_weights(graph, node, bits)) is not None:
-                inputs[1] = self._switch(owner[node], graph.constants[node.inputs[1]], weights)
-            # An output's own rounding is left out: it is set by the output width, not by a layer's.
-            stored = node.output in grids and node.output not in graph.output_set
-            outputs = (f"{node.output}::exact", *node.outputs[1:]) if stored else node.outputs
-            self._build.nodes.append(replace(node, inputs=tuple(inputs), outputs=outputs))
-            if stored:
-                self._round(owner[node], outputs[0], grids[node.output], len(graph.static_shape(node.output)))
-                self._build.finish(node.output)
-        shapes = graph.shapes | {name: value.shape for name, value in self._off.items()}
-        types = graph.types | dict.fromkeys(self._off, int(TensorProto.FLOAT))
-        self._session = Session(
-            replace(
-                graph, nodes=self._build.nodes, inputs=[*graph.inputs, *self._off], shapes=shapes, types=types
-            ).to_model()
-        )
+    def __init__(self, graph: Graph, passes: Sequence[Group]) -> None:
+        self.passes = passes
+        nodes = [node for group in passes for node in group]
+        inside = set(nodes)
+        made = [name for node in nodes for name in node.outputs if name]
+        needed = [
+            name for name in made if name in graph.output_set or not inside.issuperset(graph.consumers.get(name, ()))
+        ]
+        self._part = graph.part(nodes, needed)
+        self.exact = _session(self._part)
 
-    @property
-    def leaders(self) -> list[Node]:
-        """The first node of each pass that rounds anything, in the network's order."""
-        return list(self._on)
+    def rounded(self, grids: Mapping[str, Grid], bits: BitPlan) -> Session:
+        own = {name: grids[name] for name in self._part.producers.keys() & grids.keys()}
+        return _session(quantized_graph(self._part, own, bits, tables=True)[0])
 
-    def run(self, feed: Feed, rounded: Iterable[Node]) -> Feed:
-        return self._session.run(
-            feed | self._off | {name: value for node in rounded for name, value in self._on[node].items()}
-        )
 
-    def _switch(self, leader: Node, off: ArrayLike, on: ArrayLike) -> str:
-        name = f"switch::{len(self._off)}"
-        self._off[name] = np.asarray(off, np.float32)
-        self._on[leader][name] = np.asarray(on, np.float32)
-        return name
-
-    def _round(self, leader: Node, source: str, grid: Grid, rank: int) -> None:
-        steps = grid.steps.reshape((-1,) + (1,) * (rank - 2) if grid.steps.size > 1 else ())
-        add = self._build.add
-        whole = add("Round", add("Mul", source, self._switch(leader, _NO_ROUNDING / steps, 1 / steps)))
-        bounds = self._switch(leader, -_NO_CLIPPING, -grid.limit - 1), self._switch(leader, _NO_CLIPPING, grid.limit)
-        add("Mul", add("Clip", whole, *bounds), self._switch(leader, steps / _NO_ROUNDING, steps))
+def _session(graph: Graph) -> Session:
+    return Session(graph.to_model(), optimized=True, keeps_memory=False)
 
 
 def layer_effects(
@@ -102,26 +65,47 @@ def layer_effects(
     progress: Progress,
 ) -> dict[str, float]:
     """By the name of each pass's first node: its share of the damage. A stretch that was not split shares evenly."""
-    board = _Switchboard(estimate.graph, estimate.groups, grids, estimate.bits)
-    leaders = board.leaders
-    exact = [board.run(feed, ()) for feed in feeds]
+    graph = estimate.graph
+    # An output's own rounding is left out: it is set by the output width, not by a layer's.
+    inner = {name: grid for name, grid in grids.items() if name not in graph.output_set}
+    leaders, steps = _steps(estimate, inner)
+    if not steps:
+        return {}
+    stretches: dict[tuple[int, int], _Stretch] = {}
     effects: dict[tuple[int, int], float] = {}
 
-    def measure(bounds: Iterable[int]) -> None:
-        for start, end in pairwise(bounds):
-            progress(Event("rank", "finding the layers that matter", len(effects), measurements // 2 + 2))
-            effects[start, end] = sum(
-                distance(feed, wanted, board.run(feed, leaders[start:end]))
-                for feed, wanted in zip(feeds, exact, strict=True)
-            )
+    def through(sessions: Iterable[Session], values: Feed) -> Feed:
+        for session in sessions:
+            values = values | session.run(values)
+        return values
 
-    measure(sorted({len(leaders) * quarter // 4 for quarter in range(5)}))
+    def outputs(values: Feed) -> Feed:
+        return {name: values[name] for name in graph.outputs if name in values}
+
+    def measure(bounds: Sequence[int]) -> None:
+        """Each new stretch starts from the exact tensors before it, so nothing earlier is run twice."""
+        progress(Event("rank", "finding the layers that matter", len(effects), measurements // 2 + 2))
+        new = list(pairwise(bounds))
+        stretches.update({span: _Stretch(graph, steps[slice(*span)]) for span in new})
+        rounded = {span: stretches[span].rounded(inner, estimate.bits) for span in new}
+        order = sorted(stretches)
+        exact = [stretches[span].exact for span in order]
+        effects.update(dict.fromkeys(new, 0))
+        for feed, right in zip(feeds, wanted, strict=True):
+            values, done = feed, 0
+            for span in new:
+                place = order.index(span)
+                values, done = through(exact[done:place], values), place
+                effects[span] += distance(feed, right, outputs(through([rounded[span], *exact[place + 1 :]], values)))
+
+    wanted = list(_session(graph).run_all(feeds))
+    measure(sorted({len(steps) * quarter // 4 for quarter in range(5)}))
     for _ in range((measurements - 4) // 2):
-        stretches = [stretch for stretch in effects if stretch[1] - stretch[0] > 1 and effects[stretch]]
-        if not stretches:
+        long = [span for span in effects if span[1] - span[0] > 1 and effects[span]]
+        if not long:
             break
-        start, end = max(stretches, key=lambda stretch: effects[stretch])
-        del effects[start, end]
+        start, end = max(long, key=lambda span: effects[span])
+        del effects[start, end], stretches[start, end]
         measure((start, (start + end) // 2, end))
     total = sum(effects.values()) or 1.0
     return {
@@ -129,6 +113,25 @@ def layer_effects(
         for (start, end), effect in effects.items()
         for node in leaders[start:end]
     }
+
+
+def _steps(estimate: Estimate, grids: Mapping[str, Grid]) -> tuple[list[Node], list[Group]]:
+    """The first node of each pass that rounds anything, and that pass with those after it that round nothing."""
+    graph = estimate.graph
+    needed = graph.ancestors(graph.outputs)
+    leaders: list[Node] = []
+    steps: list[Group] = [[]]
+    joined: set[Node] = set()  # they read a sequence or such, which cannot pass from one session to the next
+    for group in (group for group in estimate.groups if group[-1] in needed):
+        weighted = group[0].has(Trait.WEIGHTED) and group[0].input(1) in graph.constants
+        if (weighted or group[-1].output in grids) and not joined:
+            steps += [[]] if leaders else []
+            leaders.append(group[0])
+        steps[-1] += group
+        untyped = [name for node in group for name in node.outputs if not graph.type(name)]
+        joined.update(reader for name in untyped for reader in graph.consumers.get(name, ()) if reader in needed)
+        joined.difference_update(group)
+    return leaders, steps[: len(leaders)]
 
 
 def ranked_by_worth(narrow: Estimate, effects: Mapping[str, float]) -> list[tuple[str, float]]:

@@ -38,6 +38,7 @@ _FEWEST_FOR_SMALL_OUTPUTS = 32  # one odd sample decides the SNR of a few class 
 _SMALL_OUTPUT = 10_000
 _MOST_MEASURED = 64
 _GOOD_MARGIN_DB = 1.0
+_CLEAR_DB = 6.0  # two samples may be alike by chance
 _VALUES_COMPARED = 8192  # for each layer and sample; outputs are compared whole
 
 
@@ -129,7 +130,7 @@ class Simulation:
         return layer_effects(estimate, self._grids(estimate.bits), feeds, distance, measurements, self._progress)
 
     def quantized(self, bits: BitPlan) -> Graph:
-        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits)
+        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits, tables=True)
         return replace(graph, metadata=graph.metadata | {"npuflow": "fixed-point simulation; not for the toolchain"})
 
     def _measuring(self) -> Iterator[Feed]:
@@ -138,6 +139,19 @@ class Simulation:
         if first := next(held_out, None):
             return (self._samples.npu_feed(sample) for _, sample in chain([first], held_out))
         return map(self._samples.feed, range(min(4, len(self._samples))))
+
+    def reaches(self, bits: BitPlan, snr_db: float) -> bool:
+        """Whether the worst output has this SNR, on no more samples than it takes to tell."""
+        sessions = [Session(each.to_model(), optimized=True) for each in (self._estimate.graph, self.quantized(bits))]
+        whole: dict[str, Agreement] = defaultdict(Agreement)
+        for feed in self._measuring():
+            _add_outputs(whole, *(session.run(feed) for session in sessions))
+            worst = _noisiest(whole)
+            if worst.margin_db is not None and (
+                worst.margin_db < _GOOD_MARGIN_DB or abs((worst.snr_db or 0) - snr_db) > worst.margin_db + _CLEAR_DB
+            ):
+                break
+        return (_noisiest(whole).snr_db or 0) >= snr_db
 
     def measure(self, bits: BitPlan) -> Measurement:
         """The layers are watched on a few samples. The outputs, which cost far less, on as many as it takes."""
@@ -148,12 +162,10 @@ class Simulation:
 
         def compare_outputs(exact: Feed, fixed: Feed) -> None:
             self._progress(Event("quantize", "measuring the error"))
-            for name in (name for name, values in exact.items() if isinstance(values, np.ndarray)):
-                whole[name].add(exact[name], fixed[name])
+            _add_outputs(whole, exact, fixed)
 
         def is_settled() -> bool:
-            noisiest = min(whole.values(), key=lambda agreement: agreement.snr_db or 0, default=Agreement())
-            return (noisiest.margin_db or 0) < _GOOD_MARGIN_DB
+            return (_noisiest(whole).margin_db or 0) < _GOOD_MARGIN_DB
 
         fewest = _FEWEST_FOR_SMALL_OUTPUTS if sum(map(graph.size, graph.outputs)) < _SMALL_OUTPUT else _FEWEST_MEASURED
         errors = self._tensor_errors(bits, grids, islice(feeds, fewest), compare_outputs)
@@ -229,6 +241,15 @@ class Simulation:
             width = bits.edge("output") if shared else bits.data(node) if placements[node].on_npu else bits.edge("cpu")
             grids[name] = grid_for(self._statistics[name], width, self._options, shared=shared)
         return grids
+
+
+def _add_outputs(agreements: dict[str, Agreement], exact: Feed, fixed: Feed) -> None:
+    for name in (name for name, values in exact.items() if isinstance(values, np.ndarray)):
+        agreements[name].add(exact[name], fixed[name])
+
+
+def _noisiest(agreements: dict[str, Agreement]) -> Agreement:
+    return min((own for own in agreements.values() if own.signal), key=lambda own: own.snr_db or 0, default=Agreement())
 
 
 def _input_grid(samples: Samples, name: str, bits: BitPlan) -> Grid:
