@@ -28,7 +28,7 @@ from npuflow.tasks.detect.average_precision import AveragePrecision, own_likenes
 from npuflow.tasks.tallies import Truth
 
 CHIP = find_chip(730)
-LEAST, OVERLAP, SHOWN = 0.001, 0.6, 0.25
+LEAST, SHOWN = 0.001, 0.25
 
 
 def by_gaussians(result: OrientedBoxes, truth: Truth) -> np.ndarray:
@@ -69,13 +69,13 @@ def main() -> None:
             for tally in tallies:
                 tally.add(found, labelled.truth(row, sample.framing))
             shown = host.processing.result_of(outputs, sample.framing, SHOWN)
-            (expected,) = (each.obb for each in theirs(sample.path, conf=SHOWN, iou=OVERLAP, verbose=False))
+            (expected,) = (each.obb for each in theirs(sample.path, conf=SHOWN, verbose=False))
             gaps = np.abs(np.sort(shown.polygons(), 1)[:, None] - np.sort(expected.xyxyxyxy, 1)).max(axis=(2, 3))
             same = (gaps < 0.01) & (shown.class_ids[:, None] == expected.cls.numpy())
             counts += (len(shown.scores), len(expected), same.any(axis=1).sum())
         data = Path(scratch, "data.yaml")
         data.write_text(json.dumps({"names": list(theirs.names.values()), "train": ".", "val": str(chosen.images)}))
-        scores = theirs.val(data=data, conf=LEAST, iou=OVERLAP, project=scratch, plots=False, verbose=False).box
+        scores = theirs.val(data=data, conf=LEAST, project=scratch, plots=False, verbose=False).box
     print("Boxes: npuflow has {}, Ultralytics {}, and {} are the same.".format(*counts))
     print(f"Ultralytics' mAP: {100 * scores.map:.2f}")
     for tally in tallies:

@@ -182,5 +182,5 @@ def _tile(scene: Image.Image, rows: list[list[float]], chance: random.Random) ->
     corner = chosen.mean(axis=0) - side * np.array([chance.uniform(0.3, 0.7), chance.uniform(0.3, 0.7)])
     corner = np.clip(corner, 0, np.subtract(scene.size, side)).round()
     shares = ((polygons - corner) / side).reshape(-1, 8)
-    inside = (np.abs(shares - 0.5) < 0.54).all(axis=1)
+    inside = (np.abs(shares - 0.5) < 0.505).all(axis=1)
     return scene.crop((*corner, *corner + side)).resize((_TILE, _TILE)), np.c_[table[inside, 0], shares[inside]]

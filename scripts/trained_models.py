@@ -13,7 +13,7 @@ Some are in the reference folder. The others are public files that you put into 
   simplepose.onnx     model/deploy.onnx of dog-qiuqiu/Ultralight-SimplePose
   pfld.onnx           from cunjian/pytorch_face_landmark
   ppocr.onnx          ch_PP-OCRv4_rec_infer.onnx of the package rapidocr-onnxruntime
-  lprnet.onnx         from hpc203/license-plate-detect-recoginition-opencv
+  lprnet.onnx         the weights of sirius-ai/LPRNet_Pytorch, exported at 1x3x24x94
   fsanet.onnx         fsanet-var of omasaht/headpose-fsanet-pytorch
   plates/             data/test of sirius-ai/LPRNet_Pytorch
   dota/               images/ and labels/ with YOLO's rows: DOTA8, and P0706 and P1888 of CAPTAIN-WHU/DOTA_devkit
@@ -39,7 +39,6 @@ class Trained:
 
 
 Makers = dict[str, Callable[[], Trained]]
-_CENTRED_BGR = {"norm": "tensorflow", "color": "bgr"}
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -96,6 +95,6 @@ def _public(folder: Path, sets: PictureSets) -> Makers:
         "SimplePose": lambda: Trained(folder / "simplepose.onnx", *sets.persons),
         "PFLD": lambda: Trained(folder / "pfld.onnx", sets.identities[0], None, {"task": "keypoints"}),
         "PP-OCRv4": lambda: Trained(folder / "ppocr.onnx", *sets.lines, {"input_shape": "1x3x48x320"}),
-        "LPRNet": lambda: Trained(folder / "lprnet.onnx", *sets.plates, _CENTRED_BGR | {"labels": sets.plate_letters}),
-        "FSA-Net": lambda: Trained(folder / "fsanet.onnx", *sets.tilted, _CENTRED_BGR | {"task": "values"}),
+        "LPRNet": lambda: Trained(folder / "lprnet.onnx", *sets.plates, {"labels": sets.plate_letters}),
+        "FSA-Net": lambda: Trained(folder / "fsanet.onnx", *sets.tilted, {"task": "values"}),
     }

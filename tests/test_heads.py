@@ -277,6 +277,21 @@ def test_the_alphabet_comes_from_the_metadata_unless_labels_are_given_later():
         shown(processing, outputs)
 
 
+@pytest.mark.parametrize(
+    ("name", "output", "size", "expected"),
+    [
+        ("text", line([0, 1, 0, 2] * 10), (48, 320), ("tensorflow", "bgr", "corner")),  # PaddleOCR
+        ("text", np.log(line([11, 1, 11] * 6)).transpose(0, 2, 1), (24, 94), ("tensorflow", "bgr", "stretch")),
+        ("text", line([0, 1, 0, 2] * 10), (32, 160), (None, None, None)),
+        ("heatmaps", np.zeros((1, 17, 64, 48)), (256, 192), ("yolo", "rgb", "stretch")),
+        ("heatmaps", np.zeros((1, 21, 64, 64)), (256, 256), (None, None, None)),
+    ],
+)
+def test_the_form_of_a_family_says_how_it_is_fed(name, output, size, expected):
+    feeding = head_named(name).recognize(Evidence({"y": output}, size, {}, ()), True).feeding
+    assert tuple(map(feeding.get, ("norm", "color", "resize"))) == expected
+
+
 def test_vectors_and_values():
     outputs = {"a": np.array([[150, 0.1]]), "b": np.array([[-2.0]])}
     described = shown(picked(outputs, task="values", labels=["x", "y", "z"])[1], outputs)

@@ -13,17 +13,22 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import npuflow
+from npuflow.basics.errors import InputError
 from npuflow.datasets.read import read_dataset
 from npuflow.datasets.records import ModelClasses
-from npuflow.options import TASK_NAMES
+from npuflow.options import TASK_NAMES, TaskOptions
 from npuflow.runtime.feed import Framing
+from npuflow.runtime.heads.base import Evidence
 from npuflow.runtime.results import Embedding, Instances, OrientedBoxes, Poses, Values, result_type
 from npuflow.store.input_log import InputLog
 from npuflow.tasks import task_named
+from npuflow.tasks.class_names import check_label_count
 from npuflow.tasks.image.fidelity import psnr, ssim
+from npuflow.tasks.recognize import recognize
 from npuflow.tasks.tallies import Truth
 from npuflow.tasks.text import edit_distance
 from tests.support import need_module, save
+from tests.test_heads import line, picked
 from tests.test_scoring import colour_pictures
 
 MEANS = "p = GlobalAveragePool(x) f = Flatten(p) y = Gemm(f, w, b)"
@@ -177,6 +182,25 @@ def test_text_is_scored_by_characters_and_by_lines():
     Path("letters.txt").write_text("a\nb\n")
     accuracy = npuflow.compile(model, 720, data="lines.txt", labels="letters.txt", task="text").accuracy
     assert (accuracy.fixed, accuracy.other_metrics[0].fixed) == pytest.approx((700 / 8, 200 / 3))
+    with pytest.raises(InputError, match="alphabet is not known"):
+        npuflow.compile(model, 720, data="lines.txt", task="text")
+
+
+def test_without_an_alphabet_a_character_still_counts_as_one():
+    processing = picked({"y": line([0, 1, 0, 2], 30)}, (16, 40))[1]
+    exact, rounded = (processing.result_of({"y": line([0, 21, 0, last], 30)}, None, 0) for last in (22, 23))
+    tally = task_named("text").agreement.tally(processing)
+    tally.add(rounded, Truth(exact))
+    assert (rounded.text, tally.score()) == ("21 23", 50)
+
+
+@pytest.mark.parametrize(
+    ("task", "words"), [("values", "6 values"), ("keypoints", "3 points"), ("classify", "6 classes")]
+)
+def test_each_task_names_what_it_counts(task, words):
+    evidence = Evidence({"y": np.full((1, 6), 0.5)}, (8, 8), {}, ())
+    with pytest.raises(InputError, match=f"the model has {words}"):
+        check_label_count(Path("names.txt"), ["a"], recognize(evidence, TaskOptions(task=task)).task)
 
 
 @given(st.text("abc", max_size=7), st.text("abc", max_size=7))

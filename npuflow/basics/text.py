@@ -104,7 +104,7 @@ def beside(value: float, limit: float, digits: int = 1, style: str = "f") -> str
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ss") else "s")
 
 
 def listing(names: Iterable[str], most: int = 3) -> str:

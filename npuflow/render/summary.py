@@ -175,7 +175,7 @@ def _task(task: ModelTask | None) -> str:
     parts = [
         task.name,
         task.decoder and f"{task.decoder} decoder",
-        task.classes and f"{task.classes:,} class{'es' * (task.classes > 1)}",
+        task.classes and plural(task.classes, task.counted),
     ]
     return (
         f"{', '.join(map(str, filter(None, parts)))} "

@@ -36,6 +36,8 @@ class ModelTask(Part):
     name: str
     decoder: str | None = None
     classes: int | None = None
+    counted: str = "class"
+    """What `classes` counts: for some tasks, a point or a value."""
     origin: Literal["given", "metadata", "shapes", "data"]
     note: str | None = None
 

@@ -133,7 +133,7 @@ def _stored_host_side(files: _Files, report: Report, labels: Path | None, inputs
         raise InputError(f"{files.folder} was made by a newer npuflow. Upgrade npuflow to use it.")
     if labels and report.task:
         description["labels"] = read_labels(labels, inputs)
-        check_label_count(labels, description["labels"], report.task.classes)
+        check_label_count(labels, description["labels"], report.task)
         description["classes"] = report.task.classes = len(description["labels"])
     parts = {role: files.read(role) for role in ("head", "model", "exact", "tail", "decoder", "modules")}
     head, tail = (Session(data) if data else None for data in (parts["head"], parts["tail"]))

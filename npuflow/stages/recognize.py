@@ -94,7 +94,7 @@ def learn_host_side(
                 None, why_not=UNKNOWN_TASK.finding(cause=f"onnxruntime cannot run the model ({error})")
             )
     if options.labels and recognition.task:
-        check_label_count(options.labels, labels, recognition.task.classes)
+        check_label_count(options.labels, labels, recognition.task)
 
     def identity() -> str:
         graphs = filter(None, (prepared.head, prepared.float_reference, prepared.tail))

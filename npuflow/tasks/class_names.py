@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from npuflow.basics.errors import InputError
-from npuflow.basics.text import read_text
+from npuflow.basics.text import plural, read_text
+from npuflow.report import ModelTask
 from npuflow.store.input_log import InputLog
 
 _MAX_CHARACTERS = 4_000_000
@@ -34,6 +35,7 @@ def read_labels(path: Path, inputs: InputLog) -> list[str]:
     return names
 
 
-def check_label_count(path: Path, names: list[str], classes: int | None) -> None:
-    if classes and classes != len(names):
-        raise InputError(f"{path} has {len(names)} names, and the model has {classes} classes.")
+def check_label_count(path: Path, names: list[str], task: ModelTask) -> None:
+    if task.classes and task.classes != len(names):
+        given = plural(len(names), "name")
+        raise InputError(f"{path} has {given}, and the model has {plural(task.classes, task.counted)}.")

@@ -40,8 +40,9 @@ def recognize(evidence: Evidence, options: TaskOptions, data_shows: DataShows | 
         return Recognition(None)
     asked = None if options.task == "auto" else options.task
     if options.own_decoder:
-        classes = len(evidence.labels) or None
-        task = ModelTask(name=asked or TASK_OF_A_DECODER, decoder=options.decode, classes=classes, origin="given")
+        name, classes = asked or TASK_OF_A_DECODER, len(evidence.labels) or None
+        counted = task_named(name).counted
+        task = ModelTask(name=name, decoder=options.decode, classes=classes, counted=counted, origin="given")
         return Recognition(task, {"threshold": 0.5})
     stated = evidence.metadata.get("task")
     matches = _matches(replace(evidence, task=asked or stated), options.decode, asked)
@@ -83,6 +84,7 @@ def _taken(head: str, match: Match, origin: Any, evidence: Evidence, asked: str 
         name=name,
         decoder=None if head == name else head,
         classes=match.layout.get("classes") or len(evidence.labels) or None,
+        counted=task_named(name).counted,
         origin=origin,
         note=match.note or ("Its outputs hold more than this decoder reads." if match.partial else None),
     )

@@ -31,6 +31,8 @@ class Task:
     labelled: Measure
     truth: Callable[[Example, Framing, Processing, InputLog], Truth]
     """One example's labels, in the form of a result."""
+    counted: str = "class"
+    """What the model has a number of, and `--labels` names."""
     agreement: Measure | None = None
     """Against the float model's results. Without one, the task-free measure judges the outputs."""
     outputs_per_point: float = OUTPUTS_PER_POINT

@@ -11,6 +11,13 @@ from ..arrays import Array, Feed
 from ..feed import Framing
 
 Layout = Dict[str, Any]
+IMAGENET_FEEDING = {
+    "resize": "stretch",
+    "norm": "yolo",
+    "color": "rgb",
+    "mean": [0.485, 0.456, 0.406],
+    "std": [0.229, 0.224, 0.225],
+}
 
 
 @dataclass(frozen=True)

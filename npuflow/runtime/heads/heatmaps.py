@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Feed
 from ..results import Keypoints
-from .base import Evidence, Head, Layout, Match, Reading
+from .base import IMAGENET_FEEDING, Evidence, Head, Layout, Match, Reading
 from .maps import map_layout, read_maps
 
 _MOST_POINTS = 256
@@ -28,7 +28,10 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     alone = len(stages) == len(evidence.outputs)
     if count > _MOST_POINTS or not (named or (alone and count >= _FEWEST_TELLING_MAPS)):
         return None
-    return Match({**layout, "classes": count}, sure=named or _have_one_peak_each(evidence, layout))
+    # SimpleBaseline, HRNet and their kin: COCO's 17 points of one person, who is cut out at 3 to 4.
+    is_top_down = evidence.size and (count, found[1], 3 * evidence.size[0]) == (17, 4, 4 * evidence.size[1])
+    sure = named or _have_one_peak_each(evidence, layout)
+    return Match({**layout, "classes": count}, IMAGENET_FEEDING if is_top_down else {}, sure=sure)
 
 
 def _have_one_peak_each(evidence: Evidence, layout: Layout) -> bool:

@@ -12,6 +12,8 @@ from ..results import Text
 from .base import Evidence, Head, Match, Reading, are_scores, sum_to_one
 
 _PADDLE_FEEDING = {"resize": "corner", "norm": "tensorflow", "color": "bgr"}
+_LPRNET_FEEDING = {**_PADDLE_FEEDING, "resize": "stretch"}
+_NO_ALPHABET = "Its alphabet is not known, so characters are given as numbers. Add --labels FILE, with one a line."
 _FEWEST_STEPS = 4
 
 
@@ -37,7 +39,7 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     if not readings:
         return None
     shares, has_alphabet, blanks, transposed, blank = max(readings)
-    count = table.shape[0 if transposed else 1]
+    steps, count = table.shape[:: -1 if transposed else 1]
     is_line = columns > 1.5 * rows
     sure = named or (is_line and blanks > 0.25 and (shares or table.min() < 0)) or (bool(stated) and has_alphabet)
     if not (sure or (shares and is_line)):
@@ -47,7 +49,10 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
         layout["letters"] = stated
     if evidence.labels and not has_alphabet:
         layout["classes"] = count - 1  # so that the number of labels is refused
-    return Match(layout, _PADDLE_FEEDING if stated else {}, sure=bool(sure))
+    is_paddle = stated or (shares and not blank and not transposed and (rows, columns) == (48, 8 * steps))
+    is_lprnet = blank and transposed and (rows, columns, steps) == (24, 94, 18)
+    feeding = _PADDLE_FEEDING if is_paddle else _LPRNET_FEEDING if is_lprnet else {}
+    return Match(layout, feeding, sure=bool(sure), note=None if has_alphabet else _NO_ALPHABET)
 
 
 def _alphabet(letters: Sequence[str], count: int, blank: int) -> list[str]:
@@ -84,7 +89,7 @@ def _decode(outputs: Feed, reading: Reading) -> Text:
         raise HostError(f"The alphabet has {len(letters)} lines, and the model has {table.shape[1] - 1} characters.")
     text = "".join(alphabet[each] for each in class_ids) if alphabet else " ".join(map(str, class_ids))
     # The padding of a short line is often read as a space.
-    return Text(text.strip(), float(shares.max(axis=1).mean()) if len(steps) else 0.0, class_ids)
+    return Text(text.strip(), float(shares.max(axis=1).mean()) if len(steps) else 0.0, class_ids, not alphabet)
 
 
 HEAD = Head("text", _recognize, _decode)

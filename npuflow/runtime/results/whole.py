@@ -44,10 +44,11 @@ class Embedding(Result, task="embed"):
 @dataclass
 class Text(Result, task="text"):
     text: str
-    """Without an alphabet, the numbers of the characters with spaces between them."""
     score: float = 1.0
     """The mean probability of its characters."""
     class_ids: Array = ()
+    numbered: bool = False
+    """No alphabet is known, so the text holds the numbers of the characters, with spaces between them."""
 
     def describe(self, label: Namer, framing: Framing) -> dict[str, Any]:
         return {"text": self.text, "score": round(self.score, 4)}

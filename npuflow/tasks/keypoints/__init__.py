@@ -82,6 +82,7 @@ TASK = Task(
     unit="an error of 1% of the object's size",
     labelled=Measure(lambda _: Share("point accuracy", _credit)),
     truth=_labelled_points,
+    counted="point",
     agreement=Measure(lambda _: Share("point agreement", _credit), per_point=1.5),
     checks=[Measure(lambda _: Share("the points that are shown", _shown), per_point=6)],
     lifeless=_lifeless,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from npuflow.basics.errors import InputError
 from npuflow.basics.text import plural
 from npuflow.runtime.processing import Processing
 from npuflow.runtime.results import Text
@@ -24,8 +25,11 @@ def edit_distance(left: str, right: str) -> int:
 
 
 def _characters(result: Text, truth: Text) -> tuple[float, float]:
-    longest = max(len(result.text), len(truth.text)) * (truth.score >= _SURE)
-    return max(0, longest - edit_distance(result.text, truth.text)), longest
+    if result.numbered and not truth.numbered:
+        raise InputError("The model's alphabet is not known. Give it with --labels FILE, one character a line.")
+    read, wanted = ("".join(map(chr, line.class_ids)) if line.numbered else line.text for line in (result, truth))
+    longest = max(len(read), len(wanted)) * (truth.score >= _SURE)
+    return max(0, longest - edit_distance(read, wanted)), longest
 
 
 def _line(result: Text, truth: Text) -> tuple[float, float]:
@@ -56,6 +60,7 @@ TASK = Task(
     unit="a point of character accuracy",
     labelled=Measure(lambda _: _Reading("accuracy")),
     truth=lambda example, *_: Truth(Text(example.text)),
+    counted="character",
     agreement=Measure(lambda _: _Reading("agreement"), per_point=1.5),
     checks=[Measure(lambda _: Share("whole lines", _line), per_point=10)],
     lifeless=_lifeless,

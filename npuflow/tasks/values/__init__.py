@@ -68,6 +68,7 @@ TASK = Task(
     unit="a point of AP, or an error of 1% of a value's spread",
     labelled=Measure(lambda _: _EachValue()),
     truth=lambda example, *_: Truth(example.numbers),
+    counted="value",
     outputs_per_point=1.5,
     samples_to_tell=16,
 )
