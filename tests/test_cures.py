@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import npuflow
 from npuflow.cures.balance import balance_channels
-from npuflow.cures.planes import split_into_planes
+from npuflow.cures.planes import channels_past_the_bend, split_into_planes
 from npuflow.cures.sites import silu_sites
 from npuflow.graph.legalize import legalize
 from npuflow.ir.runtime import Session
@@ -34,7 +34,7 @@ def two_layers(activation, groups, stride, seed):
 @given(st.sampled_from([1, 2, 4]), st.sampled_from([1, 2]), st.integers(0, 999))
 def test_planes_keep_the_float_results(groups, stride, seed):
     graph, feed, peaks = two_layers(SILU, groups, stride, seed)
-    split = split_into_planes(graph, silu_sites(graph)["first"], peaks)
+    split = split_into_planes(graph, silu_sites(graph)["first"], peaks, channels_past_the_bend(peaks))
     assert "Concat" in {node.op for node in split.nodes}
     for name, values in Session(split.to_model()).run(feed).items():
         np.testing.assert_allclose(values, Session(graph.to_model()).run(feed)[name], atol=0.08)
@@ -52,14 +52,18 @@ def test_balancing_is_exact(activation, groups, seed):
 
 @pytest.fixture
 def heavy_tailed():
+    return spiky(0.01, 2.0)
+
+
+def spiky(share, cap):
     """Rare spikes set the first layer's range, and the second caps them, so only the small values matter."""
     random = np.random.default_rng(0)
     samples = random.normal(0, 0.2, (24, 8, 32, 32))
-    samples[:, 4:] = random.random((24, 4, 32, 32)) < 0.01
+    samples[:, 4:] = random.random((24, 4, 32, 32)) < share
     np.save("samples.npy", samples.astype(np.float32))
     mixing = np.c_[3 * np.eye(4), 120 * np.eye(4)][..., None, None]
     body = f"[first] a = Conv(x, w) {SILU} c = Conv(r, v) y = Clip(c, low, high)"
-    return save(body, "float[1,8,32,32] x", w=mixing, v=np.eye(4)[..., None, None], low=0.0, high=2.0)
+    return save(body, "float[1,8,32,32] x", w=mixing, v=np.eye(4)[..., None, None], low=0.0, high=cap)
 
 
 def test_planes_mend_a_heavy_tailed_layer(heavy_tailed):
@@ -71,6 +75,12 @@ def test_planes_mend_a_heavy_tailed_layer(heavy_tailed):
     assert "Concat" in ops_of("out/model.prepared.onnx") and "Concat" not in ops_of(Path("out/model.exact.onnx"))
     searched = npuflow.compile(heavy_tailed, 720, "searched", **settings)
     assert searched.search.settings == {"planes": ["first"]}
+
+
+@pytest.mark.parametrize(("share", "cap", "coarse"), [(0.0005, 2.0, False), (0.0005, 200.0, True), (0.02, 2.0, True)])
+def test_a_coarse_plane_is_saved_only_where_large_values_are_rare_and_do_not_matter(share, cap, coarse):
+    npuflow.compile(spiky(share, cap), 720, "out", auto=False, calib="samples.npy", planes=["first"], task="none")
+    assert ("Concat" in ops_of("out/model.prepared.onnx")) == coarse
 
 
 def test_planes_need_a_silu(heavy_tailed):

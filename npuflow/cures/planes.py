@@ -1,10 +1,11 @@
 """Carry a SiLU's result as a fine 8-bit plane for the many small values, and a coarse one for the few large.
 
 The fine plane is the SiLU of the input clipped near zero. That also drops the far negative side, which a SiLU ignores
-and which would otherwise set the step. The coarse plane is the Relu of the rest, for the channels that reach so far.
+and which would otherwise set the step. The coarse plane is the Relu of the rest, for the channels that need it.
 The layers after read both, and so add them up before anything is rounded.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,14 +14,28 @@ from npuflow.cures.sites import Site
 from npuflow.graph.rescaling import weights_and_bias
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Array, Graph, Node
+from npuflow.ir.runtime import Feed, Session
 
 _BEND = 6.0  # beyond it, a SiLU is within 0.015 of a Relu
-_ROOM = 1.25  # beyond the largest value that calibration saw, a channel has no coarse plane and is clipped
+_RARE = 0.002  # of a channel's values. The toolchain's default range clips half as many
 _WIDEST_RATIO = 24  # of a coarse plane's weights to a fine one's, which share 8 bits
 
 
-def split_into_planes(graph: Graph, site: Site, highest: Array) -> Graph:
-    """`highest` is the largest value of each channel."""
+def heavy_channels(graph: Graph, site: Site, feeds: Iterable[Feed]) -> Array:
+    """Those that pass the bend more than rarely. Without any, the coarse plane and its time are saved."""
+    layers = graph.part(graph.ordered(graph.ancestors([site.layer.output])), [site.layer.output], graph.inputs)
+    results = Session(layers.to_model(), optimized=True).run_all(feeds)
+    shares = [(result[site.layer.output] > _BEND).mean(axis=(0, 2, 3)) for result in results]
+    return np.flatnonzero(np.mean(shares, axis=0) > _RARE)
+
+
+def channels_past_the_bend(highest: Array) -> Array:
+    """With a coarse plane for each of these, nothing is clipped."""
+    return np.flatnonzero(highest > _BEND)
+
+
+def split_into_planes(graph: Graph, site: Site, highest: Array, heavy: Array) -> Graph:
+    """`highest` is the largest value of each channel. Only the `heavy` ones get a coarse plane."""
     build = Builder(namer_for(graph), graph.opset, f"{site.layer.name}_planes", site.layer.origin)
     weights, bias = _dense_weights(graph, site.layer), weights_and_bias(graph, site.layer)[1]
     count = len(weights)
@@ -39,7 +54,6 @@ def split_into_planes(graph: Graph, site: Site, highest: Array) -> Graph:
     joining = build.constant(np.c_[np.eye(count), -np.eye(count)][..., None, None])
     near = noted(build.add("Conv", signs, joining, kernel_shape=[1, 1]), count)
     planes = noted(build.add("Mul", near, noted(build.add("Sigmoid", near), count)), count)
-    heavy = np.flatnonzero(_ROOM * highest > _BEND)
     widths = np.clip(highest[heavy] / _BEND - 1, 1, _WIDEST_RATIO)
     if heavy.size:
         beyond = layer(weights[heavy] / widths.reshape(-1, 1, 1, 1), (bias[heavy] - _BEND) / widths)

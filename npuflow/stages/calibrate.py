@@ -132,9 +132,12 @@ class Stager:
         model = replace(self.model, options=options, widths=resolve_widths(options, self.chip))
         estimate = estimate_graph(prepared.npu, self.chip, model.widths)
         measured = compared or data or not self.slow or options.auto or options.min_snr is not None
-        calibrate = partial(
-            Simulation, estimate, samples, options, self._progress, most=None if measured else _SAMPLES_FOR_A_GLANCE
-        )
+
+        def calibrate() -> Simulation:
+            unsplit = self.stage({**changes, "planes": []}).model.simulation() if options.planes else None
+            most = None if measured else _SAMPLES_FOR_A_GLANCE
+            return Simulation(estimate, samples, options, self._progress, most=most, like=unsplit)
+
         simulation = cache(lambda: self._once("ranges", graph, calibrate).with_ranges(options))
         return Staged(
             StagedModel(model, prepared, estimate, samples, {}, host.processing, simulation),

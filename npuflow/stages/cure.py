@@ -1,22 +1,24 @@
 """Apply the cures that the settings name to a prepared model, and see that its float results stay."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement
 from npuflow.basics.errors import InputError, NpuflowError, suggest
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.cures.balance import balance_channels
-from npuflow.cures.planes import split_into_planes
-from npuflow.cures.sites import silu_sites
+from npuflow.cures.planes import channels_past_the_bend, heavy_channels, split_into_planes
+from npuflow.cures.sites import Site, silu_sites
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Array, Graph
 from npuflow.ir.runtime import Session
 from npuflow.options import CureOptions
 from npuflow.report import Rewrite
 
-_SAMPLES_COMPARED = 4
+_SAMPLES_COMPARED = 6
+_SAMPLES_FOR_TAILS = 32
+_HARMLESS_DB = 40
 _LEAST_SNR_DB = 30
 
 
@@ -31,17 +33,26 @@ def cured(prepared: Prepared, options: CureOptions, peaks: Mapping[str, Array], 
     if wrong := [name for name in options.planes if name not in known]:
         hint = suggest(wrong[0], known)
         raise InputError(f"--planes: {wrong[0]!r} is no Conv with a SiLU that only other Convs read.{hint}")
-    for name in dict.fromkeys(options.planes):
-        graph = split_into_planes(graph, silu_sites(graph)[name], peaks[known[name].output])
-    if options.planes:
-        detail = "Each SiLU is carried as a fine plane and a coarse one"
+    sites = [known[name] for name in dict.fromkeys(options.planes)]
+
+    def with_planes(heavy: Callable[[Site], Array]) -> tuple[Graph, float]:
+        split = graph
+        for site in sites:
+            split = split_into_planes(split, silu_sites(split)[site.layer.name], peaks[site.output], heavy(site))
+        return split, _float_snr(prepared.npu, split, samples)
+
+    watched = spread_over(len(samples), _SAMPLES_FOR_TAILS)
+    changed, snr_db = with_planes(lambda site: heavy_channels(graph, site, map(samples.feed, watched)))
+    if sites and snr_db < _HARMLESS_DB:  # the rare values matter here
+        changed, snr_db = with_planes(lambda site: channels_past_the_bend(peaks[site.output]))
+    if sites:
+        detail = "Each SiLU is carried as a fine plane, and a coarse one for the channels that need it"
         rewrites.append(Rewrite(name="planes", nodes=list(options.planes), detail=detail, exact=False))
-    snr_db = _float_snr(prepared.npu, graph, samples)
     if snr_db < _LEAST_SNR_DB:
         raise NpuflowError(f"--balance or --planes changed the float results (SNR {snr_db:.0f} dB). Leave them out.")
     return replace(
         prepared,
-        npu=graph,
+        npu=changed,
         exact=prepared.exact or prepared.whole,
         rewrites=[*prepared.rewrites, *(item.model_copy(update={"snr_db": snr_db}) for item in rewrites)],
         refit=None,  # advice for another chip would be worked out without the cures
@@ -50,7 +61,7 @@ def cured(prepared: Prepared, options: CureOptions, peaks: Mapping[str, Array], 
 
 def _float_snr(before: Graph, after: Graph, samples: Samples) -> float:
     outputs: dict[str, Agreement] = defaultdict(Agreement)
-    old, new = Session(before.to_model()), Session(after.to_model())
+    old, new = (Session(graph.to_model(), optimized=True) for graph in (before, after))
     for feed in map(samples.feed, spread_over(len(samples), _SAMPLES_COMPARED)):
         changed = new.run(feed)
         for name, exact in old.run(feed).items():

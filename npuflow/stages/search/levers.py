@@ -191,10 +191,21 @@ class _Search:
             retuned = self._tune(base)[1:]
             rungs += [[*retuned, choice] for choice in partly]
         if self._chip.has_int16 and not (partly and self._chip.has_layer_widths):
-            rungs.append([*tuned, wording.tuned("mix-light", {"precision": "mix-light"} | camera, why)])
-            rungs.append([*tuned, wording.tuned("16-bit weights", {"weight_width": "int16"}, why)])
+            # Unlike the others, these are no steps towards 16 bits everywhere, so they may cost time for nothing.
+            rungs += self._that_help(
+                tuned,
+                wording.tuned("mix-light", {"precision": "mix-light"} | camera, why),
+                wording.tuned("16-bit weights", {"weight_width": "int16"}, why),
+            )
         ladder = [self._candidate(choices[-1].name, choices) for choices in rungs]
         return sorted(ladder, key=lambda candidate: -(candidate.fps or 0))
+
+    def _that_help(self, base: list[Choice], *choices: Choice) -> list[list[Choice]]:
+        rungs = [[*base, choice] for choice in choices]
+        if not self._goes_on():
+            return rungs
+        before = self._yardstick.distances(self._staged(base))
+        return [rung for rung in rungs if clearly_smaller(self._yardstick.distances(self._staged(rung)), before)]
 
     def _for_the_worst_layers(self) -> list[Lever]:
         """Ever longer lists of the layers that do most damage: in 16 bits where the chip can, or else in planes."""

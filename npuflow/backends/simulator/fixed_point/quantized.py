@@ -99,7 +99,7 @@ def _layer_and_table(
     gate = round_to((1 + np.tanh(levels / 2)) / 2, of_sigmoid.steps[:, None], of_sigmoid.limit)
     table = round_to(levels * gate, of_product.steps[:, None], of_product.limit)
     # The layer counts in steps from half a step below the lowest level, so that cutting off the fraction rounds.
-    weights = np.einsum("o...,o->o...", rounded_weights(graph, layer, bits), 1 / steps)
+    weights = (np.asarray(rounded_weights(graph, layer, bits)).T / steps).T
     bias = weights_and_bias(graph, layer)[1] / steps + 128.5
     build.nodes.append(replace(layer, inputs=(source, build.constant(weights), build.constant(bias))))
     level = build.add("Cast", build.clip(layer.output, 0, 255), to=TensorProto.INT32)

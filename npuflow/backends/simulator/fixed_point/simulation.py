@@ -17,7 +17,7 @@ from npuflow.backends.simulator.fixed_point.agreement import Agreement
 from npuflow.backends.simulator.fixed_point.collapse import find_capped_scores, find_collapse, find_saturation
 from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
-from npuflow.backends.simulator.fixed_point.ranges import Grid, collect, grid_for, input_grid
+from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics, collect, grid_for, input_grid
 from npuflow.backends.simulator.fixed_point.sensitivity import Distance, layer_effects
 from npuflow.basics.progress import Event, Progress
 from npuflow.calibration.samples import Samples, spread_over
@@ -71,8 +71,12 @@ class Simulation:
         progress: Progress,
         *,
         most: int | None = None,
+        like: "Simulation | None" = None,
     ) -> None:
-        """With `most`, only that many samples are looked at: enough to see a lost range."""
+        """With `most`, only that many samples are looked at: enough to see a lost range.
+
+        `like` is of a graph whose tensors have the same values under the same names. Only the others are measured.
+        """
         self._estimate = estimate
         self._samples = samples
         self._options = options
@@ -89,7 +93,12 @@ class Simulation:
         self._stored = {name: graph.static_shape(name) for name in stored if self._is_real(name)}
         watched = self._stored | {name: graph.static_shape(name) for name in joined if self._is_real(name)}
         chosen = calibrating[:: max(1, len(calibrating) // most)][:most] if most else calibrating
-        self._statistics, self._envelopes = collect(graph, watched, samples, chosen, progress)
+        known = like._statistics if like else {}
+        new = {name: shape for name, shape in watched.items() if name not in known}
+        needed = graph.part(graph.ordered(graph.ancestors(new)), [], graph.inputs) if like else graph
+        statistics, envelopes = collect(needed, new, samples, chosen, progress)
+        self._statistics: dict[str, Statistics] = {name: known.get(name) or statistics[name] for name in watched}
+        self._envelopes: dict[str, Array] = like._envelopes if like else envelopes
 
     @property
     def peaks(self) -> dict[str, Array]:
