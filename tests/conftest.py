@@ -11,7 +11,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from npuflow.commands.example import write_example
-from tests.children import ForkedWithPyTorch, InThisProcess
+from tests.children import ForkedExporter, InThisProcess
 from tests.support import COMMAND, ROOT, SHARED, need
 
 pytest_plugins = ["tests.device_support"]
@@ -28,6 +28,11 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child would compile 
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     # Under nohup, the commands that the tests hang up on would ignore it too. A handler is not inherited.
     signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_collection_modifyitems(items):
+    """A worker takes the tests from the front, and steals from the back. So only one of them loads the frameworks."""
+    items.sort(key=lambda item: not item.path.stem.startswith(("test_export", "test_hub", "test_ultralytics")))
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +57,7 @@ def quick_children(request, monkeypatch):
     """A child takes seconds to start. Mark a test `real_children` to have the product's own."""
     if not request.node.get_closest_marker("real_children"):
         monkeypatch.setattr("npuflow.nightly.local.ChildProcess", InThisProcess)
-        monkeypatch.setattr("npuflow.stages.export.ChildProcess", ForkedWithPyTorch)
+        monkeypatch.setattr("npuflow.stages.export.ChildProcess", ForkedExporter)
 
 
 @pytest.fixture(scope="session")

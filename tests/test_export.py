@@ -1,11 +1,10 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import onnx
 import pytest
 
 import npuflow
+from tests.children import run_with
 from tests.support import cli, need_module, ops_of
 
 NETWORK = """
@@ -52,22 +51,22 @@ open("custom.tflite", "wb").write(converter.convert())
 """
 
 
-def saved_by(script, folder):
+def saved_by(framework, script, folder):
     (folder / "network.py").write_text(NETWORK)
-    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, capture_output=True)
+    run_with(framework, script, folder)
     return folder
 
 
 @pytest.fixture(scope="module")
 def torch_files(tmp_path_factory):
     need_module("torch")
-    return saved_by(SAVE_TORCH, tmp_path_factory.mktemp("torch"))
+    return saved_by("torch", SAVE_TORCH, tmp_path_factory.mktemp("torch"))
 
 
 @pytest.fixture(scope="module")
 def tensorflow_files(tmp_path_factory):
     need_module("tf2onnx")
-    return saved_by(SAVE_TENSORFLOW, tmp_path_factory.mktemp("tensorflow"))
+    return saved_by("tensorflow", SAVE_TENSORFLOW, tmp_path_factory.mktemp("tensorflow"))
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from npuflow.request.sources import find_source
 from npuflow.stages.cache_key import model_fingerprint
 from npuflow.stages.finished_build import command_line_of
 from npuflow.store.input_log import InputLog
+from tests.children import run_with
 from tests.support import COMMAND, need_module
 
 SAVE = """
@@ -46,7 +47,7 @@ def saved(tmp_path_factory):
     need_module("timm")
     need_module("transformers")
     folder = tmp_path_factory.mktemp("hub")
-    subprocess.run([sys.executable, "-c", SAVE], cwd=folder, check=True, capture_output=True)
+    run_with("torch", SAVE, folder)
     return folder
 
 

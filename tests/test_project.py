@@ -85,14 +85,14 @@ def test_no_submodule_shadows_a_public_function():
 def test_installed_outside_the_checkout_it_compiles(route, doubles_python, tmp_path):
     """Dependencies come from this environment; npuflow itself only from the installed copy."""
     if route == "wheel":
-        subprocess.run(
-            [sys.executable, "-m", "build", "--wheel", "--outdir", "wheels", ROOT], check=True, capture_output=True
-        )
+        build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "wheels", ROOT]
+        subprocess.run(build, check=True, capture_output=True)
         (source,) = Path("wheels").iterdir()
     else:
         need((ROOT / ".git").exists() and shutil.which("git"), "this is not a git checkout")
         source = f"git+{ROOT.as_uri()}"
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", "site", source], check=True)
+    flags = "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target", "site"
+    subprocess.run([sys.executable, "-m", "pip", "install", *flags, source], check=True)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     where = subprocess.check_output(
         [sys.executable, "-c", "import npuflow; print(npuflow.__file__)"], env=environment, text=True

@@ -1,12 +1,9 @@
 """Ultralytics exports, built from their YAML definitions with untrained weights."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
 import npuflow
+from tests.children import run_with
 from tests.support import need_module
 
 BUILD = """
@@ -23,8 +20,7 @@ for name in ("yolov8n", "yolo11n-seg", "yolov8n-pose", "yolo26n"):
 def exports(tmp_path_factory):
     need_module("ultralytics")
     folder = tmp_path_factory.mktemp("ultralytics")
-    offline = {"YOLO_AUTOINSTALL": "false", "YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder)}
-    subprocess.run([sys.executable, "-c", BUILD], cwd=folder, env=os.environ | offline, check=True, capture_output=True)
+    run_with("torch", BUILD, folder, YOLO_AUTOINSTALL="false", YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(folder))
     return folder
 
 

@@ -1,9 +1,5 @@
 """The YOLO heads give what the `ultralytics` package gives for the same outputs."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import onnx
 import pytest
@@ -13,6 +9,7 @@ from npuflow.graph.quantized import as_float_model
 from npuflow.ir.runtime import Session
 from npuflow.runtime.feed import Framing, ImageFormat
 from npuflow.runtime.results import Instances, OrientedBoxes
+from tests.children import run_with
 from tests.support import need_module
 from tests.test_heads import picked
 
@@ -58,10 +55,7 @@ def theirs(shared, tmp_path_factory):
             size = tuple(8 * round(length * side / max(picture.size) / 8) for length in picture.size)
             picture.resize(size).save(folder / f"{name}-{label.stem}.png")
     np.save(folder / "obb.npy", turned_outputs())
-    offline = {"YOLO_AUTOINSTALL": "false", "YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": str(folder)}
-    subprocess.run(
-        [sys.executable, "-c", PREDICT], cwd=folder, env=os.environ | offline, check=True, capture_output=True
-    )
+    run_with("torch", PREDICT, folder, YOLO_AUTOINSTALL="false", YOLO_OFFLINE="true", YOLO_CONFIG_DIR=str(folder))
     return folder
 
 
