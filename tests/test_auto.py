@@ -91,6 +91,12 @@ def test_the_device_can_feed_what_auto_chose():
     assert not {"no-device-mode", "input-radix"} & set(ids(report))
 
 
+def test_auto_takes_the_mode_that_folds_into_a_padded_layer():
+    model = save("y = Conv<pads=[1,1,1,1]>(x, w)", "float[1,3,32,32] x", w=(8, 3, 3, 3))
+    report = npuflow.compile(model, 720, "out", auto=True, norm="none", color="bgr", task="none")
+    assert (report.preprocessing[0].device_mode, ops_of("out/model.prepared.onnx")) == ("yolo", ["Conv"])
+
+
 def test_the_search_and_the_report_go_by_the_same_labels():
     report = auto(colour_model(), 720, data=colour_pictures("data", 20, seed=1))
     assert (report.search.measure, report.search.samples, report.accuracy.samples) == ("accuracy", 20, 20)

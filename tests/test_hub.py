@@ -19,8 +19,8 @@ from npuflow.nightly.plan import load_plan
 from npuflow.options import CalibrationOptions, SourceOptions
 from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.request.sources import find_source
-from npuflow.stages.cache_key import model_fingerprint
 from npuflow.stages.finished_build import command_line_of
+from npuflow.stages.provenance import model_fingerprint
 from npuflow.store.input_log import InputLog
 from tests.children import run_with
 from tests.support import COMMAND, need_module

@@ -19,6 +19,7 @@ def main() -> None:
     gc.set_threshold(200_000, 50, 100)
     # numpy's threads would spin for a tenth of a second after it loads, on the cores that our imports need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every installed package
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

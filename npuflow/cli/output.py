@@ -27,14 +27,14 @@ log = logging.getLogger(__name__)
 @contextmanager
 def last_screen(document: Document, as_json: bool, exit_code: int = 0, piped: bool = False) -> Iterator["Screen"]:
     """Shows what is drawn on it, and ends the command. `piped` says that stdout already holds another format."""
-    from rich.console import Console
-
     from npuflow.render.screen import Screen
 
     stream = sys.stderr if as_json or piped else sys.stdout
     screen = Screen(shutil.get_terminal_size().columns)
     yield screen
     if stream.isatty() or os.environ.get("FORCE_COLOR"):
+        from rich.console import Console
+
         console = Console(file=stream, highlight=False)
         for line in screen.lines:
             console.print(line, soft_wrap=True)

@@ -16,9 +16,9 @@ from npuflow.options import CheckOptions
 from npuflow.report import Report
 from npuflow.report.run import Status
 from npuflow.request.sources import find_source
-from npuflow.stages.cache_key import model_fingerprint
 from npuflow.stages.judge import judge_report
 from npuflow.stages.prepare import Preparer
+from npuflow.stages.provenance import model_fingerprint
 from npuflow.stages.toolchain_settings import split_toolchain_settings
 from npuflow.store.input_log import InputLog
 

@@ -16,8 +16,8 @@ from npuflow.judge.gates import Gates
 from npuflow.options import CheckOptions, parse_options
 from npuflow.report import Report
 from npuflow.request.sources import find_source
-from npuflow.stages.cache_key import model_fingerprint
 from npuflow.stages.prepare import Preparer
+from npuflow.stages.provenance import model_fingerprint
 from npuflow.stages.publish import Work, deliver, gate_with
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import default_folder

@@ -17,7 +17,7 @@ from npuflow.judge.gates import Gates
 from npuflow.options import Options
 from npuflow.readers.stored import load_stored
 from npuflow.report import Report
-from npuflow.stages.cache_key import Fingerprint
+from npuflow.stages.provenance import Fingerprint
 from npuflow.stages.publish import Work, deliver, gate_with
 from npuflow.store.files import files_below
 from npuflow.store.input_log import InputLog

@@ -13,20 +13,27 @@ _OTHER_LAYERS = (*_RECURRENT, "Einsum", "DeformConv", "ConvInteger", "MatMulInte
 
 def estimated_macs(graph: Graph) -> dict[Node, int]:
     """For each node that has any. A layer of unknown size applies its weights all over the last map that is known."""
-    places = {name: _places(graph, name) for name in graph.inputs}
+    guessed: dict[str, int] = {}
+
+    def places(name: str) -> int:
+        return guessed.get(name) or _places(graph, name)
+
+    def places_left(node: Node) -> int:
+        fed = max(map(places, graph.data_inputs(node)), default=1)
+        strides = node.attr("strides", ()) if node.has(Trait.WINDOWED) and node.op != "ConvTranspose" else ()
+        return 1 if node.op.startswith("Global") else max(1, fed // max(1, math.prod(strides)))
+
     macs = {}
     for node in graph.nodes:
-        fed = max((places.get(name, 1) for name in graph.data_inputs(node)), default=1)
-        strides = node.attr("strides", ()) if node.has(Trait.WINDOWED) and node.op != "ConvTranspose" else ()
-        left = 1 if node.op.startswith("Global") else max(1, fed // max(1, math.prod(strides)))
         for name in node.outputs:
-            places[name] = _places(graph, name) if graph.size(name) else left
+            if not graph.size(name):
+                guessed[name] = places_left(node)
         if node.has(Trait.WEIGHTED):
-            macs[node] = graph.macs(node) or left * max(1, _weights(graph, node))
+            macs[node] = graph.macs(node) or places_left(node) * max(1, _weights(graph, node))
         elif node.op in _RECURRENT:
             macs[node] = (math.prod(graph.static_shape(node.input(0))[:2]) or 1) * _weights(graph, node)
         elif node.domain or node.op in _OTHER_LAYERS or node.has(Trait.CONTROL_FLOW):
-            macs[node] = places.get(node.output, left) * _weights(graph, node)
+            macs[node] = places(node.output) * _weights(graph, node)
     return {node: count for node, count in macs.items() if count}
 
 

@@ -133,9 +133,7 @@ def _checked_graph(model: ModelProto, origins: dict[str, str], label: str, aside
         graph = fold_constants(graph)
         # ONNX's checks stop at the first operator that they do not know; placement reports those.
         if all(node.domain or defs.has(node.op, graph.opset) for node in graph.nodes):
-            graph = graph.inferred(strict=True)
-            declared = [name for name in graph.outputs if graph.shape(name) is not None]
-            onnx.checker.check_model(replace(graph, outputs=declared).to_model(weights=False))
+            _check_strictly(graph)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, KeyError) as error:
         raise InputError(
             f"{label} is not a valid graph at these input sizes: {one_line(error)}. "
@@ -145,6 +143,13 @@ def _checked_graph(model: ModelProto, origins: dict[str, str], label: str, aside
     _check_reshapes(graph, label)
     untyped = {name: int(TensorProto.FLOAT) for name in graph.outputs if not graph.type(name)}
     return replace(graph, types=graph.types | untyped)
+
+
+def _check_strictly(graph: Graph) -> None:
+    declared = [name for name in graph.outputs if graph.shape(name) is not None]
+    model = replace(graph, outputs=declared).to_model(weights=False).SerializeToString()
+    onnx.shape_inference.infer_shapes(model, strict_mode=True)
+    onnx.checker.check_model(model)
 
 
 def _check_sizes(graph: Graph, label: str) -> None:

@@ -1,18 +1,16 @@
 """A request's inputs, and the cache key that they and its settings give."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from npuflow.backends.toolchain.interface import Identity
 from npuflow.basics.text import short_path
 from npuflow.calibration.files import sample_files
-from npuflow.options import PER_INPUT_KEYS, NefOptions, RunOptions, ScoreOptions, SourceOptions
+from npuflow.options import PER_INPUT_KEYS, NefOptions, RunOptions, ScoreOptions
 from npuflow.report import InputFile
 from npuflow.request.models import ModelRequest, Request
-from npuflow.request.sources import Source
 from npuflow.stages.decoder_files import decoder_modules
-from npuflow.stages.provenance import input_files, model_files, versions
+from npuflow.stages.provenance import Fingerprint, input_files, model_fingerprint, versions
 from npuflow.store.files import value_digest
 from npuflow.store.input_log import InputLog
 
@@ -21,23 +19,6 @@ NOT_IN_THE_KEY = {
     "max_drop",  # a gate judges a cached result afresh; as the aim it counts under that name
     *("key_file", "key_material"),  # an encrypted NEF is never stored
 }
-
-
-@dataclass
-class Fingerprint:
-    inputs: list[InputFile] = field(default_factory=list)
-    model_files: list[Path] = field(default_factory=list)
-    data_files: list[Path] = field(default_factory=list)
-    """Images and the like, in an order that the key fixes."""
-    key: str | None = None
-    """None when the result must not be cached."""
-    searched_key: str | None = None
-    """For a result that a search had a say in: `compile` mends it, and a job of a build only advises."""
-
-    @property
-    def files(self) -> list[Path]:
-        """No output may replace or move these."""
-        return [*self.model_files, *self.data_files, *(Path(item.path) for item in self.inputs)]
 
 
 def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog) -> Fingerprint:
@@ -68,12 +49,6 @@ def fingerprint_of(request: Request, identity: Identity | None, inputs: InputLog
         fingerprint.key = value_digest("result", versions(), identity and identity.digest, parts)
         fingerprint.searched_key = value_digest(fingerprint.key, request.may_mend)
     return fingerprint
-
-
-def model_fingerprint(source: Source, options: SourceOptions, inputs: InputLog) -> Fingerprint:
-    """For the commands that keep nothing in the cache."""
-    files = model_files(source, options, inputs)
-    return Fingerprint(input_files("model", files, inputs), files)
 
 
 def _model_digests(model: ModelRequest, inputs: InputLog, into: Fingerprint) -> list[str | None]:

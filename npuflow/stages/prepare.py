@@ -149,7 +149,9 @@ class Preparer:
 def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, list[Rewrite]]:
     """While the rewrites run, tensors that are named for a cut count as outputs, so they stay as they are."""
     named = [name for cut in (options.cut, options.cut_front) if cut and cut != "auto" for name in cut]
-    outputs = dict.fromkeys([*graph.outputs, *(tensors_to_keep(graph, named) if named else ())])
+    if not named:
+        return rewrite_graph(graph, chip, auto_cut=options.cut == "auto")
+    outputs = dict.fromkeys([*graph.outputs, *tensors_to_keep(graph, named)])
     rewritten, applied = rewrite_graph(replace(graph, outputs=list(outputs)), chip, auto_cut=options.cut == "auto")
     return replace(rewritten, outputs=graph.outputs), applied
 

@@ -1,7 +1,7 @@
 """What went into a run."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -21,6 +21,29 @@ from npuflow.store.input_log import SIDE_FILES, InputLog
 _CHUNK = 1 << 20
 _SIDE_FILE_MARK = b"\n\x08location"  # how protobuf writes that key of a tensor's external data
 _marked: dict[Signature, bool] = {}  # the jobs of a build share their models
+
+
+@dataclass
+class Fingerprint:
+    inputs: list[InputFile] = field(default_factory=list)
+    model_files: list[Path] = field(default_factory=list)
+    data_files: list[Path] = field(default_factory=list)
+    """Images and the like, in an order that the key fixes."""
+    key: str | None = None
+    """None when the result must not be cached."""
+    searched_key: str | None = None
+    """For a result that a search had a say in: `compile` mends it, and a job of a build only advises."""
+
+    @property
+    def files(self) -> list[Path]:
+        """No output may replace or move these."""
+        return [*self.model_files, *self.data_files, *(Path(item.path) for item in self.inputs)]
+
+
+def model_fingerprint(source: Source, options: SourceOptions, inputs: InputLog) -> Fingerprint:
+    """For the commands that keep nothing in the cache."""
+    files = model_files(source, options, inputs)
+    return Fingerprint(input_files("model", files, inputs), files)
 
 
 @cache

@@ -21,10 +21,9 @@ from npuflow.judge.gates import Gates, apply_gates
 from npuflow.readers.stored import load_stored
 from npuflow.render.html import report_page
 from npuflow.report import Report
-from npuflow.stages.cache_key import Fingerprint
 from npuflow.stages.file_names import move_pictures, names_data_files, rename_data_files
 from npuflow.stages.judge import judge_report
-from npuflow.stages.provenance import now
+from npuflow.stages.provenance import Fingerprint, now
 from npuflow.store.cache import Cache
 from npuflow.store.files import file_digests, named_files
 from npuflow.store.input_log import InputLog

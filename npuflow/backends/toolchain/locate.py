@@ -1,11 +1,14 @@
 """Find the toolchain that the settings ask for."""
 
 import os
+from typing import TYPE_CHECKING
 
-from npuflow.backends.toolchain.interface import Toolchain
 from npuflow.basics.errors import InputError, ToolchainUnavailableError
 from npuflow.basics.progress import Event, Progress
 from npuflow.options import RunOptions
+
+if TYPE_CHECKING:  # `check` with the simulator needs nothing of it
+    from npuflow.backends.toolchain.interface import Toolchain
 
 IMAGE_VARIABLE = "NPUFLOW_IMAGE"
 PYTHON_VARIABLE = "NPUFLOW_TOOLCHAIN_PYTHON"
@@ -20,7 +23,7 @@ def wanted_image(options: RunOptions) -> str | None:
     return options.image or os.environ.get(IMAGE_VARIABLE) or None
 
 
-def locate(options: RunOptions, progress: Progress) -> Toolchain | None:
+def locate(options: RunOptions, progress: Progress) -> "Toolchain | None":
     """None stands for the simulator: asked for, or the fallback of `auto` when there is no toolchain."""
     if options.backend == "simulator":
         return None

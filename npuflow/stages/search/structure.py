@@ -96,7 +96,11 @@ class Structure:
             and not self._stager.takes_arrays
         )
         if self.is_open("embed_norm") and feedable and any(item.device_mode is None for item in images.values()):
-            self.choices.append(wording.EMBEDDED)
+            # The kneron mode keeps a bit more of each pixel, but its offset cannot be folded into a padded layer.
+            self.choices.append(min(map(wording.embedded, ("kneron", "yolo")), key=self._latency_with))
+
+    def _latency_with(self, choice: Choice) -> float:
+        return estimate_graph(self._stager.prepared(self.settings | choice.settings).npu, self._stager.chip).latency_ms
 
 
 def _weight(faults: list[Finding]) -> tuple[int, int]:

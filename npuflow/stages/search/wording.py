@@ -9,13 +9,15 @@ from npuflow.judge.command_line import setting_flags
 from npuflow.report import Measures
 from npuflow.report.search import Choice
 
-EMBEDDED = Choice(
-    name="the normalization inside",
-    settings={"embed_norm": True, "device_mode": "kneron"},
-    what="The model now normalizes by itself: feed it RGB with the device's kneron mode.",
-    why="No mode of the device gives its own preprocessing.",
-    interface=True,
-)
+
+def embedded(mode: str) -> Choice:
+    return Choice(
+        name="the normalization inside",
+        settings={"embed_norm": True, "device_mode": mode},
+        what=f"The model now normalizes by itself: feed it RGB with the device's {mode} mode.",
+        why="No mode of the device gives its own preprocessing.",
+        interface=True,
+    )
 
 
 def moved(move: Mapping[str, Any], prepared: Prepared, name: str, why: str) -> Choice:
