@@ -58,8 +58,8 @@ BUILDS: dict[str, list[dict[str, Any]]] = {
     "Super-resolution": [{}, {"percentage": 0.95}, WIDE],
     "YOLO26n-obb": [{}, {"percentage": 0.99}, {"max_samples": 1}, WIDE],
     "SimplePose": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"max_samples": 1}, WIDE],
-    "LPRNet": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"percentage": 0.93}, {"weight_width": "int4"}, WIDE],
-    "FSA-Net": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"max_samples": 1}, WIDE],
+    "LPRNet": [{}, *({"percentage": share} for share in (0.998, 0.996, 0.99)), {"weight_width": "int4"}, WIDE],
+    "FSA-Net": [{}, *({"percentage": share} for share in (0.99, 0.97, 0.93, 0.85)), {"weight_width": "int4"}, WIDE],
 }
 
 

@@ -20,6 +20,7 @@ from npuflow.options import TASK_NAMES, TaskOptions
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.heads.base import Evidence
 from npuflow.runtime.results import Embedding, Instances, OrientedBoxes, Poses, Values, result_type
+from npuflow.scoring.outputs import OutputAgreement, spreads_of
 from npuflow.store.input_log import InputLog
 from npuflow.tasks import task_named
 from npuflow.tasks.class_names import check_label_count
@@ -233,3 +234,18 @@ def test_psnr_and_ssim_are_those_of_scikit_image(blur):
     pair = [np.asarray(picture, float) for picture in (sharp, sharp.filter(ImageFilter.GaussianBlur(blur)))]
     assert psnr(*pair) == pytest.approx(peak_signal_noise_ratio(*pair, data_range=255))
     assert ssim(*pair) == pytest.approx(structural_similarity(*pair, data_range=255, channel_axis=2))
+
+
+def test_the_least_agreement_that_meets_the_aim_costs_a_usual_regressor_a_point():
+    task = task_named("values")
+    true, own, rounding = np.random.default_rng(0).normal(size=(3, 4000, 1, 1))
+    exact = true + own / 4
+    rounded = exact + rounding * np.sqrt(task.outputs_per_point / 100) * exact.std()
+    agreement = OutputAgreement("y", spreads_of({"y": table} for table in exact)["y"])
+    before, after = task.labelled.tally(None), task.labelled.tally(None)
+    for label, wanted, given_ in zip(true, exact, rounded, strict=True):
+        agreement.add(given_, Truth(wanted))
+        before.add(Values(wanted[0]), Truth(label[0]))
+        after.add(Values(given_[0]), Truth(label[0]))
+    assert 100 - agreement.score() == pytest.approx(task.outputs_per_point, rel=0.1)
+    assert before.score() - after.score() == pytest.approx(1, abs=0.3)

@@ -117,9 +117,7 @@ class Shortlist:
             return False  # it is as it was given, and there is nothing to tell
         obstacle = next((f", and {item.id} is not mended" for item in faults if item.id != ACCURACY_LOSS.id), "")
         report.search = self._search(trial)
-        report.search.outcome = (
-            "the build failed" if report.status == "failed" else outcome + obstacle
-        )
+        report.search.outcome = "the build failed" if report.status == "failed" else outcome + obstacle
         report.search.met = accurate and not faults and report.status != "failed"
         if self.mode == "advise":
             report.search.met = trial.meets_aim and trial.fits

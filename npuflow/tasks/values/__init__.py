@@ -69,6 +69,7 @@ TASK = Task(
     labelled=Measure(lambda _: _EachValue()),
     truth=lambda example, *_: Truth(example.numbers),
     counted="value",
-    outputs_per_point=1.5,
+    # An error of 7% of the spread. It adds a point to that of a model whose own is a quarter of the spread.
+    outputs_per_point=0.5,
     samples_to_tell=16,
 )
