@@ -30,7 +30,7 @@ from npuflow.store.input_log import InputLog
 
 # The native helper keeps several times a model's size. Above this, calibration takes far longer than restarting it.
 _HEAVY_WEIGHT_BYTES = 16 * 2**20
-_SAMPLES_FOR_A_GLANCE = 16  # enough to see a lost range, and for a simulated model to compare a device with
+_SAMPLES_FOR_A_GLANCE = 8  # enough to see a lost range, and for a simulated model to compare a device with
 _AFTER_THE_INPUT = {"cut", "cut_sigmoid", "equalize"}
 Changes = Mapping[str, Any]
 Made = TypeVar("Made")
