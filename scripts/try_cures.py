@@ -26,6 +26,8 @@ WORST = ["Conv_41", "Conv_44", "Conv_47"]
 CURES: list[dict[str, Any]] = [
     {},
     *({"percentage": 1.0, "planes": WORST[:count]} for count in (1, 2, 3)),
+    *({"planes": WORST} | ranges for ranges in ({}, {"percentage": 0.9999}, {"range_method": "mmse"})),
+    *({"percentage": 1.0}, {"percentage": 0.9999}, {"range_method": "mmse"}),
     {"datapath_width": "int16", "input_width": "int8"},
 ]
 
