@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -6,6 +7,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import onnxruntime
 import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
@@ -23,11 +25,29 @@ settings.load_profile("seeded")
 
 # The tests already run one to a core, where the threads of these libraries would only spin.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+class OneThread(onnxruntime.SessionOptions):
+    """onnxruntime reads no such variable."""
+
+    def __init__(self):
+        super().__init__()
+        self.intra_op_num_threads = 1
+
+
+onnxruntime.SessionOptions = OneThread
+
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every child would compile the package anew
 
 if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
     # Under nohup, the commands that the tests hang up on would ignore it too. A handler is not inherited.
     signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def pytest_collection_finish():
+    """As the command line does. Otherwise each collection of garbage walks all the tests and libraries."""
+    gc.freeze()
+    gc.set_threshold(200_000, 50, 100)
 
 
 def pytest_collection_modifyitems(items):

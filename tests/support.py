@@ -30,6 +30,11 @@ def need(condition, reason):
         (pytest.fail if os.environ.get("NPUFLOW_TEST_STRICT") else pytest.skip)(reason)
 
 
+def sweep(*cases):
+    """Further cases of a test, which take long and show little more. They are left to scripts/sweep."""
+    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.sweep) for case in cases]
+
+
 def need_module(name):
     need(importlib.util.find_spec(name), f"{name} is not installed")
 

@@ -15,7 +15,18 @@ import pytest
 import npuflow
 from npuflow.nightly.local import MemoryBudget
 from npuflow.nightly.plan import load_plan
-from tests.support import COMMAND, HOSTILE, cli, cli_json, need_module, save, small_net, toolchain_calls, wait_until
+from tests.support import (
+    COMMAND,
+    HOSTILE,
+    cli,
+    cli_json,
+    need_module,
+    save,
+    small_net,
+    sweep,
+    toolchain_calls,
+    wait_until,
+)
 
 SIMULATED = "targets: [kdp720]\nbackend: simulator\n"
 REAL = "targets: [kdp720]\nallow_synthetic_calibration: true\n"
@@ -226,7 +237,7 @@ def hanging_in(folder):
     return any(b"hanging" in log.read_bytes() for log in Path(folder).rglob("toolchain.log"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP, *sweep(signal.SIGTERM)])
 def test_a_killed_build_cleans_up_and_resumes(number, engine):
     small_net("a.onnx"), small_net("b.onnx", faults="hang@quantize")
     with subprocess.Popen(

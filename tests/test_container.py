@@ -4,11 +4,13 @@ import gc
 import io
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tarfile
 import threading
-from itertools import cycle, pairwise
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import psutil
@@ -23,9 +25,16 @@ from npuflow.backends.toolchain.container import Container
 from npuflow.backends.toolchain.interface import Limits
 from npuflow.backends.toolchain.secret import Redactor, Secret
 from npuflow.basics.errors import Interrupted
-from tests.support import COMMAND, ROOT, cli, cli_json, finding, ids, small_net, snapshot, wait_until
+from tests.support import COMMAND, ROOT, cli, cli_json, finding, ids, small_net, snapshot, sweep, wait_until
 
-STAGES = ["optimize", "evaluate", "quantize", "compile", "verify"]
+# A time limit must end while the toolchain hangs. Where a busy machine has not got that far, the next is tried.
+TIME_LIMITS = (2, 8, 30, 80)
+
+
+def read_if_there(path):
+    with suppress(FileNotFoundError):
+        return path.read_bytes()
+    return b""
 
 
 def containers_of(api, pid):
@@ -42,7 +51,7 @@ def hanging():
         command = [*COMMAND, "compile", model, "-t", "720", "--out", out, "--verify", *flags]
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
         log = Path(out, ".npuflow-staging/toolchain.log")
-        wait_until(lambda: log.exists() and b"hanging" in log.read_bytes())
+        wait_until(lambda: started[-1].poll() is not None or b"hanging" in read_if_there(log))
         return started[-1]
 
     yield start
@@ -51,7 +60,14 @@ def hanging():
         process.communicate()
 
 
-@pytest.mark.parametrize(("stage", "number"), list(zip(STAGES, cycle([signal.SIGINT, signal.SIGTERM]), strict=False)))
+@pytest.mark.parametrize(
+    ("stage", "number"),
+    [
+        ("quantize", signal.SIGINT),
+        ("compile", signal.SIGTERM),
+        *sweep(("optimize", signal.SIGINT), ("evaluate", signal.SIGTERM), ("verify", signal.SIGINT)),
+    ],
+)
 def test_an_interrupt_leaves_no_container_and_no_output(stage, number, engine, hanging):
     process = hanging(stage)
     (container,) = containers_of(engine, process.pid)
@@ -68,7 +84,7 @@ def test_a_finished_quantization_survives_an_interrupt(toolchain, hanging):
     assert b"quantize started" in Path("out/.npuflow-staging/toolchain.log").read_bytes()
     process.send_signal(signal.SIGINT)
     assert "is kept for the next run" in process.communicate(timeout=60)[0]
-    hanging("compile")
+    assert hanging("compile").poll() is None
     assert b"quantize started" not in Path("out/.npuflow-staging/toolchain.log").read_bytes()
 
 
@@ -140,7 +156,11 @@ def test_an_interrupt_in_place_ends_the_worker(in_place, hanging):
 
 @pytest.mark.parametrize("stage", ["optimize", "compile", "verify"])
 def test_a_timeout_is_told_from_lack_of_memory(stage, engine):
-    report = npuflow.compile(small_net(faults=f"hang@{stage}"), 720, "out", timeout=6, verify=True)
+    for seconds in TIME_LIMITS:
+        shutil.rmtree("out", ignore_errors=True)
+        report = npuflow.compile(small_net(faults=f"hang@{stage}"), 720, "out", timeout=seconds, verify=True)
+        if b"hanging" in Path("out/toolchain.log").read_bytes():
+            break
     if stage == "verify":  # the NEF is good; only the check did not finish
         assert (report.status, "not-verified" in ids(report)) == ("compiled", True)
     else:
@@ -157,9 +177,13 @@ def test_out_of_memory_under_a_cap(engine):
 def test_after_sigkill_the_container_ends_and_doctor_removes_only_that_one(engine, engine_dir, hanging):
     with FileLock(engine_dir / "doctor.lock"):
         live = hanging("quantize", out="live")
-        killed = hanging("quantize", "--timeout", "8")
-        killed.kill()
-        killed.wait()
+        for seconds in TIME_LIMITS:
+            shutil.rmtree("out", ignore_errors=True)
+            killed = hanging("quantize", "--timeout", str(seconds))
+            killed.kill()
+            killed.wait()
+            if [container["State"] for container in containers_of(engine, killed.pid)] == ["running"]:
+                break
         wait_until(lambda: containers_of(engine, killed.pid)[0]["State"] == "exited")
         assert containers_of(engine, killed.pid)[0]["Id"] in cli_json("doctor")["leftovers"]
         cli("doctor", "--clean")

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import npuflow
-from tests.support import assert_same_results, finding, ids, ops_of, save
+from tests.support import assert_same_results, finding, ids, ops_of, save, sweep
 
 
 def test_yolov5s_is_cut_at_its_three_head_convolutions(reference):
@@ -19,7 +19,8 @@ def test_yolov5s_is_cut_at_its_three_head_convolutions(reference):
 
 
 @pytest.mark.parametrize(
-    ("name", "target", "count"), [("yolov8n_c10", 730, 6), ("yolov8n_seg", 720, 10), ("lraspp_mobilenet_v3", 720, 2)]
+    ("name", "target", "count"),
+    [("yolov8n_c10", 730, 6), *sweep(("yolov8n_seg", 720, 10), ("lraspp_mobilenet_v3", 720, 2))],
 )
 def test_other_heads(name, target, count, reference):
     report = npuflow.prepare(reference(name), target, "out", cut="auto")

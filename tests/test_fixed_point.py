@@ -22,6 +22,7 @@ from tests.support import (
     run_model,
     save,
     small_net,
+    sweep,
     toolchain_calls,
 )
 
@@ -61,10 +62,9 @@ def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, few_pictu
     ("backend", "name", "cut", "collapses"),
     [
         ("toolchain", "yolov5s", None, True),
-        ("toolchain", "yolov5s", "auto", False),
-        ("simulator", "yolov8n_c10", None, True),
         ("simulator", "yolov8n_c10", "auto", False),
         ("simulator", "mobilenet_v2", None, False),
+        *sweep(("toolchain", "yolov5s", "auto", False), ("simulator", "yolov8n_c10", None, True)),
     ],
 )
 def test_range_collapse_on_either_backend(name, cut, collapses, backend, reference, example, in_place):

@@ -23,10 +23,12 @@ from tests.support import (
     run_model,
     save,
     small_net,
+    sweep,
 )
 
 # YOLOv3 has the operators of Tiny YOLOv3, and seven times its weights.
-GRAPHS = sorted({path.name.split(".")[0] for path in SHARED.glob("models/graphs/*")} - {"yolov3"}) or ["absent"]
+GRAPHS = sorted({path.name.split(".")[0] for path in SHARED.glob("models/graphs/*")} - {"yolov3"})
+QUICK_GRAPHS = ["resnet18_dynamo", "resnet18_fp16", "yolov5s_dynamic", "mobilenet_v2"]
 
 
 def assert_legal(path):
@@ -41,7 +43,7 @@ def assert_legal(path):
     assert not {"Shape", "Constant"} & set(ops_of(path))
 
 
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", [*QUICK_GRAPHS, *sweep(*(name for name in GRAPHS if name not in QUICK_GRAPHS))])
 def test_every_reference_graph_comes_out_legal_and_equal(name, reference):
     report = npuflow.prepare(reference(name), 720, "out")
     path = Path("out", report.artifacts["model"])

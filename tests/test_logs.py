@@ -3,6 +3,7 @@ import json
 import random
 import tracemalloc
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,9 @@ gen fx model report: model_fx_report.html
 def read(text):
     Path("log.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
     return npuflow.read_report("log.txt")
+
+
+read_once = cache(read)
 
 
 def test_the_yolov5s_console(shared):
@@ -180,7 +184,7 @@ MANGLINGS = {
 )
 def test_a_mangled_file_reads_like_a_clean_one(name, mangling, shared):
     text = (shared / name).read_text(encoding="utf-8")
-    assert read(MANGLINGS[mangling](text)) == read(text)
+    assert read(MANGLINGS[mangling](text)) == read_once(text)
 
 
 @given(

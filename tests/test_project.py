@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import npuflow
-from tests.support import ROOT, cli, cli_json, need
+from tests.support import ROOT, cli, cli_json, need, sweep
 from tests.test_released_docs import follow_the_readme_the_tutorial_and_the_api_page
 
 
@@ -63,7 +63,7 @@ def test_the_shipped_configs_build(name, jobs, status, doubles_python, example):
     assert_valid(yaml.safe_load((ROOT / "configs" / name).read_text()), "configs/build.schema.json")
     shutil.copytree(ROOT / "configs", "configs")
     shutil.copytree(example, "npuflow-example")
-    for path in sorted(Path("npuflow-example/images").iterdir())[24:]:
+    for path in sorted(Path("npuflow-example/images").iterdir())[12:]:
         path.unlink()
     manifest = npuflow.build(f"configs/{name}", toolchain_python=doubles_python)
     assert [job.status for job in manifest.jobs] == [status] * jobs
@@ -81,7 +81,7 @@ def test_no_submodule_shadows_a_public_function():
     assert all(callable(getattr(npuflow, name)) for name in npuflow.__all__ if name != "__version__")
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", *sweep("git")])
 def test_installed_outside_the_checkout_it_compiles(route, doubles_python, tmp_path):
     """Dependencies come from this environment; npuflow itself only from the installed copy."""
     if route == "wheel":

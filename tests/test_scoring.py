@@ -28,7 +28,7 @@ def coco(shared, tmp_path_factory):
 
 def test_a_trained_detector_with_and_without_labels(shared, coco):
     model, data = shared / "trained/yolox_nano.onnx", shared / "trained/coco128/data.yaml"
-    narrow = npuflow.compile(model, 720, "narrow", calib=coco, cut="auto", auto=False)
+    narrow = npuflow.compile(model, 720, "narrow", calib=coco, score_samples=16, cut="auto", auto=False)
     assert (narrow.task.decoder, narrow.accuracy.labelled, narrow.accuracy.samples) == ("yolox", False, 16)
     assert (narrow.preprocessing[0].color, narrow.preprocessing[0].origins["scaling"]) == ("bgr", "family")
     assert {"accuracy-loss", "output-saturates"} <= set(ids(narrow))

@@ -8,7 +8,19 @@ import onnx
 import pytest
 
 import npuflow
-from tests.support import build_model, cli, cli_json, finding, ids, ops_of, save, small_net, snapshot, toolchain_calls
+from tests.support import (
+    build_model,
+    cli,
+    cli_json,
+    finding,
+    ids,
+    ops_of,
+    save,
+    small_net,
+    snapshot,
+    sweep,
+    toolchain_calls,
+)
 
 KEY = "0x1a2b3c4d"
 
@@ -104,7 +116,8 @@ FAILURES = [
     ("route", "fault", "stage", "cause", "words"),
     # Both routes read the log alike. They differ in how a process ends and how its files come back.
     [("in_place", *row) for row in FAILURES]
-    + [("engine", *row) for row in FAILURES if row[0].startswith(("SIG", "exit", "compiler", "bit-flip"))],
+    + [("engine", *row) for row in FAILURES if row[0].startswith(("SIGKILL", "exit", "compiler"))]
+    + sweep(*(("engine", *row) for row in FAILURES if row[0].startswith(("SIGABRT", "SIGSEGV", "SIGILL", "bit-flip")))),
 )
 def test_each_known_failure_is_named_and_leaves_no_nef(route, fault, stage, cause, words, request):
     request.getfixturevalue(route)

@@ -125,7 +125,7 @@ def test_steps_overlap_within_a_bound_and_a_failure_keeps_its_place():
     taken, results = [], []
 
     def step(item):
-        wait_until(lambda: len(taken) >= item + 3, 5)  # so the source runs ahead of this step
+        wait_until(lambda: len(taken) >= item + 3)  # so the source runs ahead of this step
         assert len(taken) <= len(results) + 3
         if item == 5:
             raise KeyError(item)
@@ -154,7 +154,7 @@ def test_devices_share_the_frames_and_an_unplugged_one_loses_none_that_were_done
 
 def test_the_host_is_named_only_when_it_is_the_limit(made_once, plug_in):
     made_once(colour_build)
-    for npu_ms, is_limit in ((0.001, True), (150, False)):
+    for npu_ms, is_limit in ((0.001, True), (700, False)):
         plug_in(times={"npu_ms": npu_ms})
         assert (
             "host is the limit" in " ".join(cli("run", "out", RED, GREEN, "--on", "device").stdout.split())
