@@ -2,13 +2,26 @@
 
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image, ImageFont
 
 from npuflow.runtime import draw
 from npuflow.runtime.feed import Framing
-from npuflow.runtime.results import Text
+from npuflow.runtime.results import Detections, OrientedBoxes, Text
 from tests.test_heads import processing_for
+
+
+@pytest.mark.parametrize("kind", [Detections, OrientedBoxes])
+def test_no_outline_crosses_a_word(kind):
+    columns = np.array([0.9, 0.5]), np.array([0, 1]), np.array([[20.0, 20, 90, 90], [5, 60, 95, 95]]), np.zeros(2)
+    both = kind(*columns[: 3 + (kind is OrientedBoxes)])
+    picture, processing = Image.new("RGB", (100, 100)), processing_for(kind.task, None, {})
+    word, alone = (
+        draw.draw(picture, result, processing, Framing(picture.size)).crop((5, 45, 30, 59)).tobytes()
+        for result in (both, both.rows(slice(1, None)))
+    )
+    assert word == alone and any(word)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems keep their fonts elsewhere.")

@@ -138,6 +138,11 @@ class _Canvas:
         for x, y in points[seen, :2].tolist():
             self.pen.ellipse((x - radius, y - radius, x + radius, y + radius), (255, 230, 0))
 
+    def name_each(self, result: Detections, tops: Array) -> None:
+        """After all the outlines, so that none crosses a word. The surest lies on top."""
+        for (class_id, text), (x, y) in zip(self.scored(result)[::-1], tops[::-1].tolist()):
+            self.write(text, x, max(0, y - self.height - 4), class_id)
+
     def scored(self, result: Classes | Detections) -> list[tuple[int, str]]:
         """In a crowd the words would hide the things, so only the surest of each class gets any."""
         firsts = np.unique(result.class_ids, return_index=True)[1]
@@ -159,10 +164,10 @@ def _classes(result: Classes, canvas: _Canvas) -> None:
 
 @_paint.register(Detections)
 def _boxes(result: Detections, canvas: _Canvas) -> None:
-    for box, (class_id, text) in reversed(list(zip(result.boxes.tolist(), canvas.scored(result)))):
-        corners = (min(box[::2]), min(box[1::2]), max(box[::2]), max(box[1::2]))
-        canvas.pen.rectangle(corners, outline=_colour(class_id), width=canvas.stroke)
-        canvas.write(text, corners[0], max(0, corners[1] - canvas.height - 4), class_id)
+    boxes = np.sort(result.boxes.reshape(-1, 2, 2), axis=1)
+    for box, class_id in zip(boxes[::-1], result.class_ids[::-1]):
+        canvas.pen.rectangle(box.ravel().tolist(), outline=_colour(class_id), width=canvas.stroke)
+    canvas.name_each(result, boxes[:, 0])
 
 
 @_paint.register(ClassMap)
@@ -193,10 +198,10 @@ def _instances(result: Instances, canvas: _Canvas) -> None:
 
 @_paint.register(OrientedBoxes)
 def _oriented(result: OrientedBoxes, canvas: _Canvas) -> None:
-    for polygon, (class_id, text) in reversed(list(zip(result.polygons(), canvas.scored(result)))):
+    polygons = result.polygons()
+    for polygon, class_id in zip(polygons[::-1], result.class_ids[::-1]):
         canvas.pen.line(polygon[[0, 1, 2, 3, 0, 1]].ravel().tolist(), _colour(class_id), canvas.stroke, "curve")
-        x, y = polygon[polygon[:, 1].argmin()].tolist()
-        canvas.write(text, x, max(0, y - canvas.height - 4), class_id)
+    canvas.name_each(result, polygons[np.arange(len(polygons)), polygons[..., 1].argmin(axis=1)])
 
 
 @_paint.register(Keypoints)
