@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import npuflow
 from npuflow.cures.balance import balance_channels
-from npuflow.cures.planes import channels_past_the_bend, split_into_planes
+from npuflow.cures.planes import Thresholds, split_into_planes
 from npuflow.cures.sites import silu_sites
 from npuflow.graph.legalize import legalize
 from npuflow.ir.runtime import Session
@@ -34,7 +34,10 @@ def two_layers(activation, groups, stride, seed):
 @given(st.sampled_from([1, 2, 4]), st.sampled_from([1, 2]), st.integers(0, 999))
 def test_planes_keep_the_float_results(groups, stride, seed):
     graph, feed, peaks = two_layers(SILU, groups, stride, seed)
-    split = split_into_planes(graph, silu_sites(graph)["first"], peaks, channels_past_the_bend(peaks))
+    site = silu_sites(graph)["first"]
+    thresholds = Thresholds.measured(graph, site, [feed]) if seed % 2 else Thresholds.clipping_nothing(peaks)
+    assert (thresholds.limits[0] < 3) == bool(seed % 2)  # its first channel is narrow
+    split = split_into_planes(graph, site, peaks, thresholds)
     assert "Concat" in {node.op for node in split.nodes}
     for name, values in Session(split.to_model()).run(feed).items():
         np.testing.assert_allclose(values, Session(graph.to_model()).run(feed)[name], atol=0.08)

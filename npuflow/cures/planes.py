@@ -1,12 +1,12 @@
 """Carry a SiLU's result as a fine 8-bit plane for the many small values, and a coarse one for the few large.
 
-The fine plane is the SiLU of the input clipped near zero. That also drops the far negative side, which a SiLU ignores
-and which would otherwise set the step. The coarse plane is the Relu of the rest, for the channels that need it.
-The layers after read both, and so add them up before anything is rounded.
+The fine plane is the SiLU of the input, clipped at a threshold that each channel has for itself. That also drops the
+far negative side, which a SiLU ignores and which would otherwise set the step. The coarse plane is the Relu of the
+rest, for the channels that need it. The layers after read both, and so add them up before anything is rounded.
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,25 +17,38 @@ from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.runtime import Feed, Session
 
 _BEND = 6.0  # beyond it, a SiLU is within 0.015 of a Relu
-_RARE = 0.002  # of a channel's values. The toolchain's default range clips half as many
+_RARE = 0.002  # a channel that passes the bend less often gets no coarse plane
+_CLIPPED = 1e-4  # of a channel's values, by a threshold under the bend
+_LOWEST_THRESHOLD = 0.5
+_VALUES_SEEN = 4096  # of each channel and sample
 _WIDEST_RATIO = 24  # of a coarse plane's weights to a fine one's, which share 8 bits
 
 
-def heavy_channels(graph: Graph, site: Site, feeds: Iterable[Feed]) -> Array:
-    """Those that pass the bend more than rarely. Without any, the coarse plane and its time are saved."""
-    layers = graph.part(graph.ordered(graph.ancestors([site.layer.output])), [site.layer.output], graph.inputs)
-    results = Session(layers.to_model(), optimized=True).run_all(feeds)
-    shares = [(result[site.layer.output] > _BEND).mean(axis=(0, 2, 3)) for result in results]
-    return np.flatnonzero(np.mean(shares, axis=0) > _RARE)
+@dataclass(frozen=True)
+class Thresholds:
+    limits: Array
+    """Where each channel's fine plane ends, on both sides."""
+    heavy: Array
+    """The channels with a coarse plane. Without any, much time is saved."""
+
+    @classmethod
+    def measured(cls, graph: Graph, site: Site, feeds: Iterable[Feed]) -> "Thresholds":
+        """They clip rare values."""
+        name = site.layer.output
+        layers = graph.part(graph.ordered(graph.ancestors([name])), [name], graph.inputs)
+        stride = graph.size(name) // graph.static_shape(name)[1] // _VALUES_SEEN | 1
+        results = (result[name].swapaxes(0, 1) for result in Session(layers.to_model(), optimized=True).run_all(feeds))
+        values = np.hstack([maps.reshape(len(maps), -1)[:, ::stride].copy() for maps in results])
+        limits = np.clip(np.quantile(np.abs(values), 1 - _CLIPPED, axis=1), _LOWEST_THRESHOLD, _BEND)
+        return cls(limits, np.flatnonzero((values > _BEND).mean(axis=1) > _RARE))
+
+    @classmethod
+    def clipping_nothing(cls, highest: Array) -> "Thresholds":
+        return cls(np.full(len(highest), _BEND), np.flatnonzero(highest > _BEND))
 
 
-def channels_past_the_bend(highest: Array) -> Array:
-    """With a coarse plane for each of these, nothing is clipped."""
-    return np.flatnonzero(highest > _BEND)
-
-
-def split_into_planes(graph: Graph, site: Site, highest: Array, heavy: Array) -> Graph:
-    """`highest` is the largest value of each channel. Only the `heavy` ones get a coarse plane."""
+def split_into_planes(graph: Graph, site: Site, highest: Array, thresholds: Thresholds) -> Graph:
+    """`highest` is the largest value of each channel."""
     build = Builder(namer_for(graph), graph.opset, f"{site.layer.name}_planes", site.layer.origin)
     weights, bias = _dense_weights(graph, site.layer), weights_and_bias(graph, site.layer)[1]
     count = len(weights)
@@ -49,11 +62,16 @@ def split_into_planes(graph: Graph, site: Site, highest: Array, heavy: Array) ->
     def layer(weights: Array, bias: Array) -> str:
         return noted(_convolution(build, site.layer, site.layer.inputs[0], weights, bias), len(weights))
 
+    # Each channel is stretched to fill the fine plane, which gives it finer steps than a radix of its own would.
+    stretch = _BEND / thresholds.limits
+    fine = weights * stretch.reshape(-1, 1, 1, 1), bias * stretch
     # The chip's Clip starts at zero, so each sign gets channels of its own, which a second layer joins.
-    signs = noted(build.clip(layer(np.r_[weights, -weights], np.r_[bias, -bias]), 0, _BEND), 2 * count)
+    signs = noted(build.clip(layer(*(np.r_[part, -part] for part in fine)), 0, _BEND), 2 * count)
     joining = build.constant(np.c_[np.eye(count), -np.eye(count)][..., None, None])
-    near = noted(build.add("Conv", signs, joining, kernel_shape=[1, 1]), count)
-    planes = noted(build.add("Mul", near, noted(build.add("Sigmoid", near), count)), count)
+    stretched = noted(build.add("Conv", signs, joining, kernel_shape=[1, 1]), count)
+    gate = noted(build.add("Sigmoid", noted(build.batch_norm(stretched, 1 / stretch, 0, count), count)), count)
+    planes = noted(build.add("Mul", stretched, gate), count)
+    heavy = thresholds.heavy
     widths = np.clip(highest[heavy] / _BEND - 1, 1, _WIDEST_RATIO)
     if heavy.size:
         beyond = layer(weights[heavy] / widths.reshape(-1, 1, 1, 1), (bias[heavy] - _BEND) / widths)
@@ -62,7 +80,7 @@ def split_into_planes(graph: Graph, site: Site, highest: Array, heavy: Array) ->
     made: dict[Node, list[Node]] = {site.layer: list(build.nodes), **{node: [] for node in site.between}}
     for reader in site.readers:
         own = _dense_weights(graph, reader)
-        both = np.concatenate([own, own[:, heavy] * widths.reshape(-1, 1, 1)], axis=1)
+        both = np.concatenate([own / stretch.reshape(-1, 1, 1), own[:, heavy] * widths.reshape(-1, 1, 1)], axis=1)
         _convolution(build, reader, planes, both, weights_and_bias(graph, reader)[1])
         made[reader] = [replace(build.nodes[-1], name=reader.name, origin=reader.origin, outputs=reader.outputs)]
     return replace(

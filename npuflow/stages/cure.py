@@ -8,7 +8,7 @@ from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement
 from npuflow.basics.errors import InputError, NpuflowError, suggest
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.cures.balance import balance_channels
-from npuflow.cures.planes import channels_past_the_bend, heavy_channels, split_into_planes
+from npuflow.cures.planes import Thresholds, split_into_planes
 from npuflow.cures.sites import Site, silu_sites
 from npuflow.graph.prepared import Prepared
 from npuflow.ir.graph import Array, Graph
@@ -35,16 +35,16 @@ def cured(prepared: Prepared, options: CureOptions, peaks: Mapping[str, Array], 
         raise InputError(f"--planes: {wrong[0]!r} is no Conv with a SiLU that only other Convs read.{hint}")
     sites = [known[name] for name in dict.fromkeys(options.planes)]
 
-    def with_planes(heavy: Callable[[Site], Array]) -> tuple[Graph, float]:
+    def with_planes(choose: Callable[[Site], Thresholds]) -> tuple[Graph, float]:
         split = graph
         for site in sites:
-            split = split_into_planes(split, silu_sites(split)[site.layer.name], peaks[site.output], heavy(site))
+            split = split_into_planes(split, silu_sites(split)[site.layer.name], peaks[site.output], choose(site))
         return split, _float_snr(prepared.npu, split, samples)
 
     watched = spread_over(len(samples), _SAMPLES_FOR_TAILS)
-    changed, snr_db = with_planes(lambda site: heavy_channels(graph, site, map(samples.feed, watched)))
+    changed, snr_db = with_planes(lambda site: Thresholds.measured(graph, site, map(samples.feed, watched)))
     if sites and snr_db < _HARMLESS_DB:  # the rare values matter here
-        changed, snr_db = with_planes(lambda site: channels_past_the_bend(peaks[site.output]))
+        changed, snr_db = with_planes(lambda site: Thresholds.clipping_nothing(peaks[site.output]))
     if sites:
         detail = "Each SiLU is carried as a fine plane, and a coarse one for the channels that need it"
         rewrites.append(Rewrite(name="planes", nodes=list(options.planes), detail=detail, exact=False))
