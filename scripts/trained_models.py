@@ -20,6 +20,8 @@ Some are in the reference folder. The others are public files that you put into 
 """
 
 import argparse
+import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -50,7 +52,8 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 def trained_models(shared: Path, scratch: Path, public: Path | None = None) -> Makers:
     sets = PictureSets(shared, public, scratch)
-    return _in_reference(shared / "trained", sets) | (_public(public, sets) if public else {})
+    makers = _in_reference(shared / "trained", sets) | (_public(public, sets) if public else {})
+    return makers | {"Example": lambda: _example(scratch / "shapes")}
 
 
 def chosen_models(
@@ -61,6 +64,12 @@ def chosen_models(
     if unknown := [name for name in chosen.models if name not in makers]:
         raise SystemExit(f"{unknown[0]} is none of {', '.join(makers)}. Others need --public.")
     return ((name, makers[name]()) for name in chosen.models or usual or makers if name in makers)
+
+
+def _example(folder: Path) -> Trained:
+    """Its boxes are far more precise than those of any detector for photographs."""
+    subprocess.run([sys.executable, "-m", "npuflow", "example", folder], check=True, capture_output=True)
+    return Trained(folder / "detector.onnx", folder / "images", folder / "data.yaml")
 
 
 def _in_reference(trained: Path, sets: PictureSets) -> Makers:

@@ -56,6 +56,7 @@ BUILDS: dict[str, list[dict[str, Any]]] = {
     "MobileFaceNet": [{}, {"percentage": 0.97}, {"percentage": 0.8}, {"weight_width": "int4"}, WIDE],
     "YOLO11n-pose": [{}, {"percentage": 0.99}, {"output_width": "int16"}, WIDE],
     "Super-resolution": [{}, {"percentage": 0.95}, WIDE],
+    "Example": [{}, {"percentage": 0.995}, {"percentage": 0.99}, {"weight_width": "int4"}, WIDE],
     "YOLO26n-obb": [{}, {"percentage": 0.99}, {"max_samples": 1}, WIDE],
     "SimplePose": [{}, {"percentage": 0.99}, {"percentage": 0.97}, {"max_samples": 1}, WIDE],
     "LPRNet": [{}, *({"percentage": share} for share in (0.998, 0.996, 0.99)), {"weight_width": "int4"}, WIDE],

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -241,12 +242,25 @@ def test_each_kind_of_damage_to_boxes_has_a_measure(spoil, seen_by):
 
     task = task_named("detect")
     boxes = np.array([[0, 0, 200, 200], [300, 0, 310, 10], [0, 300, 200, 500.0]])
-    exact = Detections(np.array([0.9, 0.8, 0.7]), np.arange(3), boxes)
+    exact = Detections(np.array([0.95, 0.8, 0.7]), np.arange(3), boxes)
     tallies = [measure.tally(Processing) for measure in (task.agreement, *task.checks)]
     for tally in tallies * 5:
         tally.add(Detections(*spoil(exact.scores, exact.class_ids, boxes)), Truth(exact))
     low = [tally.metric for tally in tallies if tally.score() < 70]
     assert seen_by in low if seen_by else not low
+
+
+@pytest.mark.parametrize(("score", "shift", "missed"), [(0.97, 5, 1), (0.97, 1, 0), (0.6, 5, 0)])
+def test_a_small_shift_counts_against_the_surest_boxes_alone(score, shift, missed):
+    """At an IoU of 0.9, a precise detector has lost a tenth of its mAP, and a usual one next to nothing."""
+    task, processing = task_named("detect"), SimpleNamespace(threshold=0.25, label=str)
+    exact, moved = (
+        Detections(np.array([score]), np.array([0]), np.array([[x, 0, x + 100.0, 100]])) for x in (0, shift)
+    )
+    tallies = [(measure.tally(processing), measure.per_point) for measure in (task.agreement, *task.checks)]
+    for tally, _ in tallies * 5:
+        tally.add(moved, Truth(exact))
+    assert sum(tally.telling().any() and 100 - tally.score() > allowed for tally, allowed in tallies) == missed
 
 
 def test_a_loss_next_to_nothing_has_no_sign():

@@ -5,7 +5,7 @@ import numpy as np
 from npuflow.datasets.records import Example
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.results import Detections
-from npuflow.tasks.detect.agreement import agreement, checks, distance, finds_nothing
+from npuflow.tasks.detect.agreement import agreement, checks, distance, finds_nothing, placing
 from npuflow.tasks.detect.average_precision import AveragePrecision, box_likeness
 from npuflow.tasks.record import Measure, Task
 from npuflow.tasks.tallies import Truth
@@ -24,7 +24,7 @@ TASK = Task(
     labelled=Measure(lambda _: AveragePrecision()),
     truth=labelled_boxes,
     agreement=agreement("box agreement", box_likeness),
-    checks=checks(),
+    checks=[*checks(), placing(box_likeness)],
     lifeless=finds_nothing,
     distance=distance,
 )

@@ -20,6 +20,8 @@ _CLOSE_BOX = (0.5, 0.9)
 _SAME_OBJECT = (0.3, 0.5)
 _STILL_RANKED = (0.3, 0.8)
 _STILL_SHOWN = (0.6, 0.9)  # a score that slips just under the threshold was a near tie
+_PRESENT = (0.3, 0.31)
+_PRECISE_SCORE = 0.9  # detectors learn to score a box by its IoU
 _SMALL_SHARE = 0.1  # of the longest box's side in the same picture, or so few pixels:
 _SMALL_PIXELS = 32
 _BOX_WEIGHT = 4.0  # a box that moves to an IoU of 0.5 is as lost as one whose score falls to 0
@@ -79,6 +81,21 @@ def _small_objects(likeness: Likeness, processing: Processing) -> Tally:
         return float(kept[small].sum()), int(small.sum())
 
     return Share("small objects", credit)
+
+
+def _placing(likeness: Likeness, _: Processing) -> Tally:
+    def credit(quantized: Detections, exact: Detections) -> tuple[float, float]:
+        surest = exact.above(_PRECISE_SCORE)
+        kept = _kept(surest, quantized, _PRECISE_SCORE, likeness, (0, 1), _PRESENT)
+        kept = kept[kept > _CLOSE_BOX[0]]  # the other measures count those that are lost
+        return float(kept.sum()), len(kept)
+
+    return Share("the places of the surest boxes", credit)
+
+
+def placing(likeness: Likeness) -> Measure:
+    """A box that scores so highly lies close to its label. Its AP falls with a shift that agreement forgives."""
+    return Measure(partial(_placing, likeness), 3, partial=True)
 
 
 class _Ranking(AveragePrecision):

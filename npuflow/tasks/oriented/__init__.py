@@ -9,7 +9,7 @@ from npuflow.datasets.records import Example
 from npuflow.runtime.feed import Framing
 from npuflow.runtime.results import OrientedBoxes
 from npuflow.tasks.detect import labelled_boxes
-from npuflow.tasks.detect.agreement import agreement, checks, distance, finds_nothing
+from npuflow.tasks.detect.agreement import agreement, checks, distance, finds_nothing, placing
 from npuflow.tasks.detect.average_precision import AveragePrecision, own_likeness
 from npuflow.tasks.record import Measure, Task
 from npuflow.tasks.tallies import Truth
@@ -29,7 +29,7 @@ TASK = Task(
     labelled=Measure(lambda _: AveragePrecision("turned mAP", own_likeness)),
     truth=_labelled_turned_boxes,
     agreement=agreement("turned box agreement", own_likeness),
-    checks=checks(own_likeness),
+    checks=[*checks(own_likeness), placing(own_likeness)],
     lifeless=finds_nothing,
     distance=distance,
 )
