@@ -98,15 +98,8 @@ def _body_violations(node: Node, chip: Chip) -> list[Violation]:
     missing = sorted(op for op in inner if op not in chip.operators and not has_trait(op, Trait.REMOVED))
     if not missing:
         return []
-    return [
-        Violation(
-            rule="loop-body",
-            limit="only NPU operators inside a Loop",
-            seen=", ".join(missing),
-            fix="Unroll the loop when exporting.",
-            evidence="inferred",
-        )
-    ]
+    limit, fix = "only NPU operators inside a Loop", "Unroll the loop when exporting."
+    return [Violation(rule="loop-body", limit=limit, seen=", ".join(missing), fix=fix, evidence="inferred")]
 
 
 def _fix_for_missing(op: str) -> str:

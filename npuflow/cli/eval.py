@@ -24,13 +24,6 @@ def command(
 ) -> None:
     """Measure a finished build's accuracy on labelled data."""
     with progress_display() as progress:
-        report = npuflow.eval(
-            build,
-            data,
-            on=on and on.value,
-            model=model,
-            html=html,
-            progress=progress,
-            **flags | {"max_drop": gates.max_drop},
-        )
+        flags["max_drop"] = gates.max_drop
+        report = npuflow.eval(build, data, on=on and on.value, model=model, html=html, progress=progress, **flags)
     finish_report(report, as_json, verbose, gates_hold(apply_gates(report, gates)))

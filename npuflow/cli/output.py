@@ -133,12 +133,8 @@ def progress_display(*, quiet: bool = False) -> Iterator[Progress]:
     from rich.table import Column
     from rich.text import Text
 
-    columns = (
-        bars.SpinnerColumn(),
-        bars.TimeElapsedColumn(),
-        bars.BarColumn(16),
-        bars.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True)),
-    )
+    words = bars.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True))
+    columns = bars.SpinnerColumn(), bars.TimeElapsedColumn(), bars.BarColumn(16), words
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, expand=True) as live:
         task = live.add_task("starting", total=None)
 
@@ -148,11 +144,8 @@ def progress_display(*, quiet: bool = False) -> Iterator[Progress]:
                 return
             count = f" {event.done}/{event.total}" if event.total else ""
             live.tasks[0].total = event.total  # `update` cannot go back to a bar without an end
-            live.update(
-                task,
-                description=printable(f"{event.stage}: {event.detail}{count}".rstrip(": ")),
-                completed=event.done or 0,
-            )
+            text = printable(f"{event.stage}: {event.detail}{count}".rstrip(": "))
+            live.update(task, description=text, completed=event.done or 0)
 
         yield show
 

@@ -85,12 +85,8 @@ def _assumptions(report: Report) -> Iterator[Check]:
     yield check("widths", quantization and quantization.reported, "The report states the bit widths")
     yield check("layers", any(layer.time_ms for layer in report.layers), "The evaluation lists a time for each layer")
     yield check("placement", not report.cpu_nodes, "Every node is on the NPU, as npuflow predicts")
-    yield check(
-        "nef",
-        report.nef and report.nef.body and report.passed,
-        "npuflow reads the NEF, and it holds the model",
-        failure,
-    )
+    readable = report.nef and report.nef.body and report.passed
+    yield check("nef", readable, "npuflow reads the NEF, and it holds the model", failure)
     yield check(
         "float", verification and verification.float_matches, "Kneron's float simulator agrees with onnxruntime"
     )

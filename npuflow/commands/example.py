@@ -52,15 +52,10 @@ def draw_found(folder: Path) -> None:
         return
     with tempfile.TemporaryDirectory(prefix="npuflow-") as scratch, file_errors("write", folder):
         build = Path(scratch, "build")
-        settings: dict[str, Any] = {
-            "calib": folder / "images",
-            "max_samples": 2,
-            "score_samples": 2,
-            "cut": "auto",
-            "auto": False,
-            "cache": False,
-        }
-        compile(folder / "detector.onnx", "kdp720", build, backend="simulator", **settings)
+        few: dict[str, Any] = {"calib": folder / "images", "max_samples": 2, "score_samples": 2}
+        compile(
+            folder / "detector.onnx", "kdp720", build, backend="simulator", cut="auto", auto=False, cache=False, **few
+        )
         drawn = run(build, folder / "picture.jpg", scratch, on="float").results[0].files[0]
         shutil.copyfile(Path(scratch, drawn), folder / FOUND)
 

@@ -52,13 +52,7 @@ def prepare_with_gates(
         return report, inputs
 
     line = CommandLine({source.name: (source.label, settings)})
-    task = Work(
-        run,
-        partial(model_fingerprint, source, settings),
-        [settings.model_dump(mode="json")],
-        line,
-        page=False,
-        builds=False,
-    )
+    fingerprint = partial(model_fingerprint, source, settings)
+    task = Work(run, fingerprint, [settings.model_dump(mode="json")], line, page=False, builds=False)
     folder = Path(out) if out else default_folder(source.name, chip, prepared=True)
     return deliver(task, folder, gate_with(gates), progress)

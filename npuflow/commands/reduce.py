@@ -60,15 +60,13 @@ def reduce(
     home = Path(out) if out else reduced_folder(source.name, chip)
     with OutputFolder(home, [Path(source.label)]) as folder, tempfile.TemporaryDirectory(prefix="npuflow-") as scratch:
         work = Path(scratch, "job")
+        forms = graph, with_random_weights(graph)
         job = Job(
             action="reduce",
             platform=str(chip.number),
             timeout=running.timeout * _MOST_EVALUATIONS,
             trial_timeout=running.timeout,
-            models=[
-                write_job_model(form, index, estimate, running, work)
-                for index, form in enumerate((graph, with_random_weights(graph)))
-            ],
+            models=[write_job_model(form, index, estimate, running, work) for index, form in enumerate(forms)],
         )
         ending, _ = execute_job(toolchain, job, work, Path(scratch, "log"), running.memory, None, progress)
         found = _result(work / RESULTS, Path(scratch, "log"), ending.trouble)

@@ -43,13 +43,8 @@ def _compare_runs(old: Report, new: Report) -> Diff:
     in_time = same_vendor and has_times(old) and has_times(new)
     # A log names a Split's rows after its outputs; the simulator knows whose outputs those are.
     origins = {layer.origin for report in (old, new) if report.source == "simulator" for layer in report.layers}
-    owners = {
-        tensor: layer.origin or layer.name
-        for report in (old, new)
-        for layer in report.layers
-        for tensor in layer.outputs or ()
-        if tensor not in origins
-    }
+    layers = *old.layers, *new.layers
+    owners = {name: row.origin or row.name for row in layers for name in row.outputs or () if name not in origins}
     before, after = (cpu_node_keys(report, owners) for report in (old, new))
     if old.cpu_node_count is None or new.cpu_node_count is None:
         before = after

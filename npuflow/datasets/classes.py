@@ -130,9 +130,8 @@ def number_names(
     if classes.names or classes.aliases:
         raise unmatched_error(where, unmatched, classes)
     if set(used) <= set(listed.values()) and class_count(classes) in (None, len(listed)):
-        return {name: key for key, name in listed.items()}, [
-            "The classes were numbered as the data's own list has them."
-        ]
+        by_name = {name: key for key, name in listed.items()}
+        return by_name, ["The classes were numbered as the data's own list has them."]
     if len(used) == 1 == class_count(classes):
         return {used[0]: 0}, []
     raise InputError(

@@ -196,9 +196,8 @@ def _numbering_by_ids(ids: list[int], count: int | None) -> tuple[dict[int, int]
     # torchvision's detectors have a class for every id, and DETR has one more for no object.
     if (standard and count in (91, 92)) or count == max(ids, default=0) + 1:
         return {key: key for key in ids}, "The category ids were taken as the model's classes."
-    return {
-        key: index for index, key in enumerate(ids)
-    }, "The categories were numbered from 0 in the order of their ids."
+    in_order = {key: index for index, key in enumerate(ids)}
+    return in_order, "The categories were numbered from 0 in the order of their ids."
 
 
 def _numbers(values: object) -> list[float]:

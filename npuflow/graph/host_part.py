@@ -152,12 +152,8 @@ def head_nodes(graph: Graph, off_npu: Collection[Node]) -> set[Node]:
 
 
 def _tail_from(graph: Graph, off_npu: Collection[Node], wanted: set[Node]) -> set[Node]:
-    seeds = {
-        *off_npu,
-        *wanted,
-        *mixing_concats(graph),
-        *(node for node in graph.nodes if node.has(Trait.NORMALIZES_SCORES)),
-    }
+    normalizing = (node for node in graph.nodes if node.has(Trait.NORMALIZES_SCORES))
+    seeds = {*off_npu, *wanted, *mixing_concats(graph), *normalizing}
     tail = _affordable_descendants(graph, seeds)
     if stuck := {node.op for node in off_npu if node not in tail}:
         # Giving the host real work to be rid of the last of a hundred Sigmoids would gain nothing.

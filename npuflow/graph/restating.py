@@ -71,13 +71,8 @@ def restate(model: ModelProto, repairs: Mapping[tuple[str, str], Repair]) -> lis
                 continue
             counts[proto.op_type, how] = counts.get((proto.op_type, how), 0) + 1
             graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in build.constants.items())
-            made = [
-                *build.nodes[:-1],
-                replace(
-                    build.nodes[-1],
-                    outputs=tuple(proto.output[:1] if proto.domain not in STANDARD_DOMAINS else proto.output),
-                ),
-            ]
+            outputs = proto.output if proto.domain in STANDARD_DOMAINS else proto.output[:1]
+            made = [*build.nodes[:-1], replace(build.nodes[-1], outputs=tuple(outputs))]
             if len(made) == 1:  # at once, because the shapes of later nodes may depend on it
                 proto.CopyFrom(replace(made[0], name=proto.name).to_proto())
             nodes += [node.to_proto() for node in made]

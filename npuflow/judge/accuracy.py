@@ -39,10 +39,8 @@ def accuracy_findings(report: Report) -> list[Finding]:
         figures = loss.model_dump() | {"float": accuracy.float, "allowed": judgement.allowed}
         return [entry.finding(blamed, least=100 - judgement.allowed, fix=more_exact(report), **figures)]
     if judgement.standing == "unclear" and accuracy.task and not lifeless:
-        count = plural(accuracy.distinct or accuracy.samples, "sample")
-        count += f" ({accuracy.samples} with their copies)" * (
-            (accuracy.distinct or accuracy.samples) < accuracy.samples
-        )
+        distinct = accuracy.distinct or accuracy.samples
+        count = plural(distinct, "sample") + f" ({accuracy.samples} with their copies)" * (distinct < accuracy.samples)
         needed = f"About {accuracy.samples_needed:,}" if accuracy.samples_needed else "More"
         flag = "--data" if accuracy.labelled else "--calib"
         fix = f"{needed} different samples in {flag}, like those that the device will see, would settle it."

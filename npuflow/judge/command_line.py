@@ -28,11 +28,8 @@ class CommandLine:
 
     def has_in_force(self, model: str | None, settings: Mapping[str, Any], chosen: Mapping[str, Any]) -> bool:
         own = [options for name, (_, options) in self.models.items() if name == model or model not in self.models]
-        return all(
-            {**changed_settings(options), **chosen}.get(key) == value
-            for options in own
-            for key, value in settings.items()
-        )
+        in_force = ({**changed_settings(options), **chosen} for options in own)
+        return all(given.get(key) == value for given in in_force for key, value in settings.items())
 
     def for_another_chip(self, target: str) -> "CommandLine":
         """Its result goes into a folder of its own, beside this build's."""

@@ -46,11 +46,8 @@ def _device_input(report: Report) -> list[Finding]:
     if mode is None and (not quantization.inputs or (report.cut and report.cut.head_nodes)):  # no flag would help
         return []
     if mode is None:
-        embed = (
-            Fix(EMBED.text, {**EMBED.settings, "channels_first": True})
-            if CHANNEL_LAST_INPUT.among(report.findings)
-            else EMBED
-        )
+        turned = {"channels_first": True} if CHANNEL_LAST_INPUT.among(report.findings) else {}
+        embed = Fix(EMBED.text, {**EMBED.settings, **turned})
         return [
             NO_DEVICE_MODE.finding(fix=NOT_AN_IMAGE if calibration.preprocessing["arrays_taken_as_given"] else embed)
         ]
@@ -86,14 +83,8 @@ def _low_snr(report: Report) -> list[Finding]:
     snr = report.snr_db
     if quantization is None or snr is None or snr >= ACCEPTABLE_SNR_DB:
         return []
-    return [
-        LOW_SNR.finding(
-            snr=decibels(snr),
-            source=quantization.snr_source,
-            layers="",
-            fix="Judge the model by its task, with --auto or --max-drop.",
-        )
-    ]
+    fix = "Judge the model by its task, with --auto or --max-drop."
+    return [LOW_SNR.finding(snr=decibels(snr), source=quantization.snr_source, layers="", fix=fix)]
 
 
 QUANTIZATION_CHECKS = (_calibration, _device_input, _coarse_outputs, _low_snr)

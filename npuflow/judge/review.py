@@ -94,15 +94,10 @@ def _cpu_fallback(report: Report) -> list[Finding]:
     findings = []
     for nodes in by_cause.values():
         cause = next(iter(nodes[0].violations), None)
-        findings.append(
-            LOGGED_CPU_FALLBACK.finding(
-                node_names(nodes),
-                count=plural(len(nodes), "node"),
-                kinds=count_by_op(node.op for node in nodes),
-                limit=f" The NPU's limit: {cause.limit}." if cause else "",
-                fix=Fix(cause.fix, cause.settings) if cause else None,
-            )
-        )
+        facts = {"count": plural(len(nodes), "node"), "kinds": count_by_op(node.op for node in nodes)}
+        limit = f" The NPU's limit: {cause.limit}." if cause else ""
+        fix = Fix(cause.fix, cause.settings) if cause else None
+        findings.append(LOGGED_CPU_FALLBACK.finding(node_names(nodes), limit=limit, fix=fix, **facts))
     return findings
 
 
@@ -133,11 +128,8 @@ def _memory(report: Report) -> list[Finding]:
     weights = memory.parts.get("weights", 0)
     entry = WEIGHTS_OVER_LIMIT if weights > memory.ddr_bytes / 2 else MEMORY_OVER_LIMIT
     needs, limit = megabytes_beside(memory.ddr_bytes, memory.limit_bytes)
-    return [
-        entry.finding(
-            needed="about " * memory.estimated + needs, limit=limit, fix=CUT if cut_fits else _cut_for_a_log(report)
-        )
-    ]
+    fix = CUT if cut_fits else _cut_for_a_log(report)
+    return [entry.finding(needed="about " * memory.estimated + needs, limit=limit, fix=fix)]
 
 
 def _cut_for_a_log(report: Report) -> Fix | None:

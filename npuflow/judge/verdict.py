@@ -151,11 +151,8 @@ def _single(report: Report) -> Verdict:
         return _because("unknown", "Not known", causes, report)
     unscored = report.provenance.settings.get("task") == "none"
     step = "Leave out --task none to measure its accuracy." if unscored else _MEASURE_IT
-    return Verdict(
-        state="unknown",
-        summary="Not known: Nothing speaks against it, but its accuracy was not measured.",
-        next_step=step,
-    )
+    summary = "Not known: Nothing speaks against it, but its accuracy was not measured."
+    return Verdict(state="unknown", summary=summary, next_step=step)
 
 
 def in_toolchain_simulator(accuracy: Accuracy) -> str:
@@ -180,13 +177,8 @@ def _because(state: Any, opening: str, causes: list[Finding], report: Report) ->
     step = next((finding for finding in related if finding.command and state != "unknown"), causes[0])
     alike = UNSUPPORTED_OP.among(causes) if causes[0].id == UNSUPPORTED_OP.id else []
     in_all = f"The chip cannot run {report.unsupported_count} nodes, for {len(alike)} reasons. The first: "
-    return Verdict(
-        state=state,
-        reasons=reasons,
-        summary=f"{opening}: {in_all * (len(alike) > 1)}{causes[0].message}",
-        next_step=step.fix,
-        command=step.command,
-    )
+    summary = f"{opening}: {in_all * (len(alike) > 1)}{causes[0].message}"
+    return Verdict(state=state, reasons=reasons, summary=summary, next_step=step.fix, command=step.command)
 
 
 def _cut_changes_little(report: Report) -> bool:

@@ -12,7 +12,6 @@ from npuflow.judge.loss import judge_loss
 from npuflow.nightly.config import Tolerance
 from npuflow.readers.stored import MANIFEST, load_stored
 from npuflow.report import Accuracy, GateResult, Quantization, Report
-from npuflow.report.accuracy import Check
 from npuflow.report.build import EdgeTensor, Figures, Manifest
 from npuflow.request.preprocessing import describe_values
 
@@ -112,12 +111,8 @@ def compare_with_baseline(
     elif old.snr_db is not None and new.snr_db is not None and old.snr_source == new.snr_source:
         drop = old.snr_db - new.snr_db
         noise = math.hypot(old.snr_margin_db or 0, new.snr_margin_db or 0)
-        note(
-            "snr",
-            same_measure or drop <= tolerance.snr_db + noise,
-            abs(drop) >= 0.05,
-            f"SNR {decibels(old.snr_db)} to {decibels(new.snr_db)} dB{_mark(new.snr_source)}",
-        )
+        message = f"SNR {decibels(old.snr_db)} to {decibels(new.snr_db)} dB{_mark(new.snr_source)}"
+        note("snr", same_measure or drop <= tolerance.snr_db + noise, abs(drop) >= 0.05, message)
     gained, lost = (
         list(Counter(left.cpu_nodes) - Counter(right.cpu_nodes)) for left, right in ((new, old), (old, new))
     )
@@ -142,14 +137,7 @@ def _accuracy_change(old: Accuracy, new: Accuracy, tolerance: float | None) -> t
     same_data = old.data_sha256 == new.data_sha256
     lost = old.fixed - new.fixed if same_data else new.drop - old.drop  # on other data only the drops compare
     noise = math.hypot(old.drop_high - old.drop, new.drop_high - new.drop)
-    loss = Check(
-        name=new.metric,
-        fixed=new.fixed,
-        drop=lost,
-        drop_low=lost - noise,
-        drop_high=lost + noise,
-        per_point=new.per_point,
-    )
+    loss = new.main.model_copy(update={"drop": lost, "drop_low": lost - noise, "drop_high": lost + noise})
     judgement = judge_loss(loss, new.aim if tolerance is None else tolerance)
     if same_data:
         message = f"{new.metric} {old.fixed:.1f} to {new.fixed:.1f}"

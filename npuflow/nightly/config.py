@@ -94,9 +94,8 @@ def parse_config(file: YamlFile) -> Config:
     try:
         return Config.model_validate(file.value)
     except ValidationError as error:
-        found = sorted(
-            error.errors(include_url=False), key=lambda problem: problem["type"] == "missing"
-        )  # often a misspelling's echo
+        # A missing key comes last, as it is often a misspelling's echo.
+        found = sorted(error.errors(include_url=False), key=lambda problem: problem["type"] == "missing")
         described = found[: 10 * MOST_PROBLEMS]  # each suggestion takes time, and few are shown
         raise problems([_describe(problem, file) for problem in described], len(found) - len(described)) from None
 

@@ -53,14 +53,7 @@ def request_of(job: PlannedJob) -> Request:
                 f"{member.name} has no `calib`, and a NEF with synthetic calibration is not published. "
                 "Add `calib`, or `allow_synthetic_calibration: true`."
             )
-    models = [
-        {
-            "path": member.path,
-            "name": member.name,
-            **{key: getattr(member.options, key) for key in member.options.model_fields_set},
-        }
-        for member in job.members
-    ]
+    models = [{"path": member.path, "name": member.name, **member.options.given} for member in job.members]
     request = make_request([*models, *job.nefs], job.chip, {}, job.name)
     return replace(request, may_mend=False, waived=tuple(name for member in job.members for name in member.gates.waive))
 

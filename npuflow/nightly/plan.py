@@ -113,9 +113,8 @@ class _Planner:
             for name in (name for name in group.models if name not in entries):
                 advice = suggest(name, entries) if len(self.faults) < MOST_PROBLEMS else ""  # it reads every name
                 self._fault(("groups", index, "models"), f"there is no model {name!r}.{advice}")
-            units.append(
-                (("groups", index), group.name, [entries[name] for name in group.models if name in entries], group)
-            )
+            known = [entries[name] for name in group.models if name in entries]
+            units.append((("groups", index), group.name, known, group))
         for location, name, members, owner in units:
             for job in self._jobs_of(location, name, {names[id(entry)]: entry for entry in members}, owner):
                 if jobs.setdefault(job.folder.lower(), job) is not job:
@@ -215,11 +214,8 @@ def _select(jobs: list[PlannedJob], only: Sequence[str]) -> list[PlannedJob]:
     """A pattern is NAME, TARGET or NAME:TARGET, with * as a wildcard."""
     chosen = set()
     for pattern in (part.strip() for text in only for part in text.split(",")):
-        matched = {
-            job.folder
-            for job in jobs
-            if any(fnmatchcase(name, pattern.lower()) or name == pattern.lower() for name in _names(job))
-        }
+        wanted = pattern.lower()
+        matched = {job.folder for job in jobs for name in _names(job) if fnmatchcase(name, wanted) or name == wanted}
         if not matched:
             raise InputError(f"--only {pattern} matches no job.{suggest(pattern, (job.name for job in jobs))}")
         chosen |= matched

@@ -13,6 +13,7 @@ from npuflow.nightly.yaml_values import scalar_value
 
 Location = tuple[str | int, ...]
 
+_HINTS = {"\\t": " Indent with spaces.", "escape": " Write Windows paths with / or in single quotes."}
 # Their keys are the user's own names, so case and hyphens matter.
 _NAMED_BY_USER = ("calib", "input_shape", "per_input", "pin")
 
@@ -37,13 +38,7 @@ def load_yaml(path: Path) -> YamlFile:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         problem = str(error.problem)
-        hint = (
-            " Indent with spaces."
-            if "\\t" in problem
-            else " Write Windows paths with / or in single quotes."
-            if "escape" in problem
-            else ""
-        )
+        hint = next((hint for word, hint in _HINTS.items() if word in problem), "")
         raise InputError(
             f"{path}, line {mark.line + 1 if mark else 1}: this is not valid YAML: {problem}.{hint}"
         ) from error

@@ -45,9 +45,13 @@ class Settings(BaseModel):
         protected_namespaces=(),
     )
 
+    @property
+    def given(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.model_fields_set}
+
     def changed(self, changes: Mapping[str, object]) -> Self:
         """With some settings given anew. None takes a setting back to its default."""
-        return parse_options(type(self), {key: getattr(self, key) for key in self.model_fields_set} | dict(changes))
+        return parse_options(type(self), self.given | dict(changes))
 
     def only(self, group: type["SettingsT"]) -> "SettingsT":
         """The settings of one group alone, so that a stage cannot read any that it did not declare."""

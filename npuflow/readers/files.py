@@ -80,11 +80,8 @@ def _read_path(path: Path) -> list[Found]:
 
 
 def _read_folder(folder: Path) -> list[Found]:
-    candidates = (
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() not in _NOT_LOGS and not path.name.startswith(".") and path.is_file()
-    )
+    visible = (path for path in folder.rglob("*") if not path.name.startswith("."))
+    candidates = (path for path in visible if path.suffix.lower() not in _NOT_LOGS and path.is_file())
     files = sorted(islice(candidates, MAX_FOLDER_FILES + 1))
     if len(files) > MAX_FOLDER_FILES:
         raise InputError(f"{folder} holds over {MAX_FOLDER_FILES:,} files. Name the folder of one run.")
@@ -151,11 +148,8 @@ def read_stream(stream: IO[bytes], label: str, path: Path | None = None) -> list
     except (ValidationError, AssertionError) as error:  # html.parser asserts on some damaged markup
         raise InputError(f"{label} is damaged: {one_line(error, 200)}") from error
     if not found:
-        what = (
-            "is empty"
-            if not filled
-            else "is not a Kneron log or report, an SNPE or PipeDream profile, or a report.json"
-        )
+        kinds = "a Kneron log or report, an SNPE or PipeDream profile, or a report.json"
+        what = f"is not {kinds}" if filled else "is empty"
         hint = " For a model, use `npuflow check`." if label.lower().endswith(".onnx") else ""
         raise NotALogError(f"{label} {what}.{hint}")
     return found
@@ -177,11 +171,8 @@ def _read_json(lines: Iterator[str], label: str, path: Path | None) -> list[Foun
         may_be_a_console = not _QUOTES_LOGS.match("".join(held[:10]))
         if may_be_a_console and (found := _read_text(chain(held, lines), label)):
             return found
-        cause = (
-            f"over the limit of {MAX_JSON_CHARACTERS:,} characters"
-            if size > MAX_JSON_CHARACTERS
-            else one_line(error, 100)
-        )
+        too_long = size > MAX_JSON_CHARACTERS
+        cause = f"over the limit of {MAX_JSON_CHARACTERS:,} characters" if too_long else one_line(error, 100)
         raise NotALogError(f"{label} is not whole JSON ({cause}). Copy it again.") from error
     if "cells" in document:
         if found := _read_text(output_lines(document), label):

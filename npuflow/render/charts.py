@@ -52,14 +52,10 @@ def time_bars(report: Report) -> list[Box]:
 def segment_boxes(report: Report) -> list[Box]:
     if report.unsupported_count:
         return []
-    parts = [
-        (
-            item.placement,
-            item.node_count,
-            f"{item.first} to {item.last}" + (f"; {megabytes(item.bytes_in)} handed over" if item.bytes_in else ""),
-        )
-        for item in (report.placement.segments[:_MOST_SEGMENTS] if report.placement else [])
-    ]
+    parts = []
+    for item in report.placement.segments[:_MOST_SEGMENTS] if report.placement else ():
+        handed = f"; {megabytes(item.bytes_in)} handed over" if item.bytes_in else ""
+        parts.append((item.placement, item.node_count, f"{item.first} to {item.last}{handed}"))
     if parts and report.cut and report.cut.host_nodes:
         parts.append(("host", len(report.cut.host_nodes), f"cut after {', '.join(report.cut.tensors[:12])}"))
     # By the root of the node count, so that one CPU node stays visible beside hundreds.
@@ -100,9 +96,5 @@ def snr_chart(report: Report) -> SnrChart | None:
         )
 
     ticks = [(y(value), value) for value in range(0, top + 1, 20)]
-    return SnrChart(
-        points([layer.snr_db for layer in layers]),
-        points([layer.own_snr_db for layer in layers]),
-        ticks,
-        y(ACCEPTABLE_SNR_DB),
-    )
+    total, own = [layer.snr_db for layer in layers], [layer.own_snr_db for layer in layers]
+    return SnrChart(points(total), points(own), ticks, y(ACCEPTABLE_SNR_DB))

@@ -67,17 +67,11 @@ def remarks(diff: Diff) -> list[str]:
 
 
 def run_rows(diff: Diff) -> list[tuple[str, ...]]:
-    return [
-        (
-            run.new.title,
-            run.conclusion.outcome,
-            run.new.status,
-            _number(run.old, "fps", run.fps.old),
-            _number(run.new, "fps", run.fps.new),
-            str(len(run.cpu_nodes_gained)),
-        )
-        for run in diff.runs
-    ]
+    rows: list[tuple[str, ...]] = []
+    for run in diff.runs:
+        speeds = _number(run.old, "fps", run.fps.old), _number(run.new, "fps", run.fps.new)
+        rows.append((run.new.title, run.conclusion.outcome, run.new.status, *speeds, str(len(run.cpu_nodes_gained))))
+    return rows
 
 
 def difference_rows(diff: Diff) -> list[Row]:

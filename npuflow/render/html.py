@@ -24,9 +24,8 @@ def _environment() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     def finalize(value: object) -> object:
-        return (
-            printable(value) if type(value) is str else "" if value is None else value
-        )  # our own markup is a subclass
+        # Our own markup is a subclass of str.
+        return printable(value) if type(value) is str else "" if value is None else value
 
     environment = Environment(
         loader=PackageLoader("npuflow.render"),
@@ -78,11 +77,8 @@ def report_page(report: Report, folder: Path | None = None, *, links: bool = Tru
             return None
         return "data:image/jpeg;base64," + base64.b64encode((folder / name).read_bytes()).decode()
 
-    return (
-        _environment()
-        .get_template("report.html")
-        .render(report=report, picture=picture, links=links and folder is not None, index=index)
-    )
+    page = _environment().get_template("report.html")
+    return page.render(report=report, picture=picture, links=links and folder is not None, index=index)
 
 
 def diff_page(diff: Diff) -> str:

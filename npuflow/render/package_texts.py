@@ -38,11 +38,8 @@ _SIMULATED_HEADER = "/* This model was only simulated: there is no NEF, and each
 def _c_string(text: str) -> str:
     """Everything but plain letters is escaped, so that no label can end the string or form a trigraph."""
     data = text.encode(errors="backslashreplace")
-    return (
-        '"'
-        + "".join(chr(byte) if re.fullmatch(rb"[\w .,:+-]", bytes([byte])) else f"\\{byte:03o}" for byte in data)
-        + '"'
-    )
+    letters = (chr(byte) if re.fullmatch(rb"[\w .,:+-]", bytes([byte])) else f"\\{byte:03o}" for byte in data)
+    return '"' + "".join(letters) + '"'
 
 
 def _c_list(values: Iterable[object]) -> str:
@@ -93,13 +90,8 @@ def _input_constants(name: str, description: Mapping[str, Any], radixes: Mapping
     mode = description["device_modes"].get(name)
     usb = description["device"]
     widest, highest = (usb and usb["largest_frame"]) or (image["columns"], image["rows"])
-    fits = (
-        usb
-        and usb["image_layouts"]
-        and image["columns"] % 2 == 0
-        and image["columns"] <= widest
-        and image["rows"] <= highest
-    )
+    size_fits = image["columns"] % 2 == 0 and image["columns"] <= widest and image["rows"] <= highest
+    fits = usb and usb["image_layouts"] and size_fits
     can_feed = bool(mode and fits) and radixes.get(name) == mode["radix"]
     constants |= {
         "WIDTH": image["columns"],

@@ -39,27 +39,19 @@ def trial_rows(search: Search) -> list[tuple[str, ...]]:
             return "not screened"
         return "met" if trial.shown or search.measure in ("snr", "findings") else "met, on thin evidence"
 
-    return [
-        (
-            f"{'*' if trial.chosen else ' '} {trial.name}",
-            standing(trial),
-            f"~{rough(trial.fps)}",
-            "-" if trial.score is None else f"{trial.score:.1f}",
-        )
-        for trial in search.trials
-    ]
+    rows: list[tuple[str, ...]] = []
+    for trial in search.trials:
+        score = "-" if trial.score is None else f"{trial.score:.1f}"
+        rows.append((f"{'*' if trial.chosen else ' '} {trial.name}", standing(trial), f"~{rough(trial.fps)}", score))
+    return rows
 
 
 def choice_rows(search: Search) -> list[tuple[str, str]]:
-    return [
-        (
-            item.name,
-            " ".join(
-                filter(None, (item.what * item.interface, item.why, item.evidence and f"Evidence: {item.evidence}."))
-            ),
-        )
-        for item in search.choices
-    ]
+    rows = []
+    for item in search.choices:
+        sentences = item.what * item.interface, item.why, item.evidence and f"Evidence: {item.evidence}."
+        rows.append((item.name, " ".join(filter(None, sentences))))
+    return rows
 
 
 def config_lines(search: Search) -> list[str]:
@@ -103,13 +95,8 @@ def trial_chart(search: Search) -> TrialChart | None:
     def height(score: float) -> float:
         return 100 * (score - lowest) / (highest - lowest)
 
-    points = [
-        TrialPoint(
-            100 * fps / fastest,
-            height(score),
-            number,
-            "chosen" if trial.chosen else "met" if trial.meets_aim else "missed",
-        )
-        for number, trial, fps, score in shown
-    ]
+    points = []
+    for number, trial, fps, score in shown:
+        kind = "chosen" if trial.chosen else "met" if trial.meets_aim else "missed"
+        points.append(TrialPoint(100 * fps / fastest, height(score), number, kind))
     return TrialChart(points, aim, height(aim), (0, fastest), (lowest, highest))

@@ -81,11 +81,8 @@ def _speed(report: Report) -> str:
     performance = report.performance
     if performance.fps is None:
         return ""
-    each = (
-        " for one run of each model"
-        if report.runs and "npuflow" in report.provenance.versions and not report.layers
-        else ""
-    )
+    several_models = report.runs and "npuflow" in report.provenance.versions and not report.layers
+    each = " for one run of each model" if several_models else ""
     if performance.estimated:
         basis = f", for {performance.basis}" if performance.basis else ""
         spread = f" ({rough(performance.fps_low)} to {rough(performance.fps_high)})" if performance.fps_low else ""
@@ -172,11 +169,7 @@ def _accuracy_text(accuracy: Accuracy | None) -> str:
 def _task(task: ModelTask | None) -> str:
     if task is None:
         return ""
-    parts = [
-        task.name,
-        task.decoder and f"{task.decoder} decoder",
-        task.classes and plural(task.classes, task.counted),
-    ]
+    parts = task.name, task.decoder and f"{task.decoder} decoder", task.classes and plural(task.classes, task.counted)
     return (
         f"{', '.join(map(str, filter(None, parts)))} "
         f"({_TASK_ORIGINS[task.origin]}){'. ' + task.note if task.note else ''}"

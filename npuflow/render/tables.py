@@ -38,18 +38,12 @@ def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def report_csv(report: Report) -> str:
     runs = report.runs or [report]
     others = list(dict.fromkeys(column for run in runs for layer in run.layers for column in layer.columns))
-    rows = (
-        [
-            *(getattr(layer, column) for column in _LAYER_COLUMNS),
-            run.source,
-            run.name,
-            run.target or run.runtime,
-            *map(layer.columns.get, others),
-            layer.helper,
-        ]
-        for run in runs
-        for layer in run.layers
-    )
+    rows = []
+    for run in runs:
+        about = run.source, run.name, run.target or run.runtime
+        for layer in run.layers:
+            own = (getattr(layer, column) for column in _LAYER_COLUMNS)
+            rows.append([*own, *about, *map(layer.columns.get, others), layer.helper])
     return _csv([*_LAYER_COLUMNS, "source", "model", "target", *others, "helper"], rows)
 
 

@@ -128,11 +128,8 @@ def _distinct(names: list[str]) -> list[str]:
     taken: set[str] = set()
     made = []
     for name in names:
-        made.append(
-            next(
-                new for number in count(1) if (new := name if number == 1 else f"{name}-{number}").lower() not in taken
-            )
-        )
+        numbered = (name if number == 1 else f"{name}-{number}" for number in count(1))
+        made.append(next(new for new in numbered if new.lower() not in taken))
         taken.add(made[-1].lower())
     return made
 

@@ -103,16 +103,8 @@ def learn_host_side(
 
     aliases = names_in_metadata(prepared.metadata, "npuflow.aliases")
     description["aliases"] = aliases
-    return HostSide(
-        processing,
-        float_model,
-        identity,
-        recognition,
-        list(source.preprocessing.values()),
-        aliases,
-        decoder_source,
-        modules,
-    )
+    preprocessing = list(source.preprocessing.values())
+    return HostSide(processing, float_model, identity, recognition, preprocessing, aliases, decoder_source, modules)
 
 
 def _own_decoder(

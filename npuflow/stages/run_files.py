@@ -85,12 +85,8 @@ class RunInputs:
             raise InputError(f"{file} holds a different number of samples for each input.")
 
         def load(row: Sequence[Loader]) -> Frame:
-            return Frame(
-                feed={
-                    item["name"]: np.ascontiguousarray(loader(), item["dtype"])
-                    for item, loader in zip(inputs, row, strict=True)
-                }
-            )
+            pairs = zip(inputs, row, strict=True)
+            return Frame(feed={item["name"]: np.ascontiguousarray(loader(), item["dtype"]) for item, loader in pairs})
 
         for index, row in enumerate(zip(*columns, strict=True)):
             self.names.append(short_path(file) + (f"[{index}]" if len(columns[0]) > 1 else ""))

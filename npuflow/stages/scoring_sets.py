@@ -92,16 +92,9 @@ def read_labelled(host: HostSide, data: Path, most: int | None, inputs: InputLog
     rows = spread_over(len(dataset.examples), most or len(dataset.examples))
     chosen = [dataset.examples[row] for row in rows]
     inputs.watch(path for example in chosen for path in (example.image, example.picture) if path)
-    digest = value_digest(
-        [
-            (
-                inputs.digest(item.image),
-                item.picture and inputs.digest(item.picture),
-                repr(replace(item, image=Path(), picture=None)),
-            )
-            for item in chosen
-        ]
-    )
+    contents = [(inputs.digest(item.image), item.picture and inputs.digest(item.picture)) for item in chosen]
+    labels = [repr(replace(item, image=Path(), picture=None)) for item in chosen]
+    digest = value_digest([(*files, label) for files, label in zip(contents, labels, strict=True)])
     samples = ScoringSet(
         rows,
         lambda row: load_picture(dataset.examples[row].image, name, form, inputs, dataset.examples[row].region),

@@ -102,6 +102,5 @@ def parse_build_settings(options: Mapping[str, Any], *also: str) -> tuple[Option
     for key in options.keys() - set(allowed):
         raise InputError(f"The setting {key!r} does not apply to a finished build.{suggest(key, allowed)}")
     own = {key: value for key, value in options.items() if key not in DeviceOptions.model_fields}
-    return parse_options(Options, own), parse_options(
-        DeviceOptions, {key: options[key] for key in options.keys() - own.keys()}
-    )
+    device = {key: options[key] for key in options.keys() - own.keys()}
+    return parse_options(Options, own), parse_options(DeviceOptions, device)

@@ -119,11 +119,8 @@ def without_our_output(files: list[Path]) -> list[Path]:
         for ledger in (RESULT_LEDGER, DRAWN_LEDGER):
             if os.path.isfile(folder / ledger):
                 own = OwnFiles(folder, ledger)
-                ours |= {
-                    folder / name
-                    for name, digest in own.digests.items()
-                    if folder / name in listed and (digest == UNPROVEN or own.is_ours(name))
-                }
+                names = (name for name in own.digests if folder / name in listed)
+                ours |= {folder / name for name in names if own.digests[name] == UNPROVEN or own.is_ours(name)}
     return [file for file in files if file not in ours] or files
 
 

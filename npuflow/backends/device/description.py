@@ -30,13 +30,9 @@ def device_description(model: FinishedModel, folder: Path) -> dict[str, Any]:
     if len(set(sizes)) < len(sizes):
         _write_probe(model, folder / PROBE)
         files["probe"] = PROBE
-    return {key: value for key, value in description.items() if key not in ("calibration_images", "aliases")} | {
-        "target": chip.name,
-        "model_id": model.report.provenance.settings.get("model_id"),
-        "device": chip.usb and asdict(chip.usb),
-        "device_modes": modes,
-        "files": files,
-    }
+    shipped = {key: value for key, value in description.items() if key not in ("calibration_images", "aliases")}
+    shipped |= {"target": chip.name, "model_id": model.report.provenance.settings.get("model_id")}
+    return shipped | {"device": chip.usb and asdict(chip.usb), "device_modes": modes, "files": files}
 
 
 def _write_probe(model: FinishedModel, path: Path) -> None:

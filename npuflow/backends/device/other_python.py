@@ -101,7 +101,6 @@ class DeviceInOtherPython:
                 "numpy and kp."
             )
         if "error" in answer[0]:
-            raise (NoDeviceError if answer[0]["exit_code"] == NoDeviceError.exit_code else DeviceError)(
-                answer[0]["error"]
-            )
+            kind = NoDeviceError if answer[0]["exit_code"] == NoDeviceError.exit_code else DeviceError
+            raise kind(answer[0]["error"])
         return answer

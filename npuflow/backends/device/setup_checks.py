@@ -60,12 +60,8 @@ def _udev_rule(usable: bool) -> Check:
     if usable:
         return Check(name="udev", status="ok", message="There is no rule, and this user can open the device anyway.")
     message = "No udev rule opens Kneron's USB devices to users. Add one, then plug the device in again."
-    return Check(
-        name="udev",
-        status="warning",
-        message=message,
-        fix=f"echo '{_UDEV_RULE}' | sudo tee /etc/udev/rules.d/10-kneron.rules",
-    )
+    fix = f"echo '{_UDEV_RULE}' | sudo tee /etc/udev/rules.d/10-kneron.rules"
+    return Check(name="udev", status="warning", message=message, fix=fix)
 
 
 def _windows_driver(usable: bool) -> Check:

@@ -61,14 +61,8 @@ class RewriteContext:
     def upsampled(self, source: str, factors: ArrayLike) -> str:
         """Each value repeated by a whole factor for each axis, in the form that has no initial phase."""
         operands = self.build.constant([]), self.build.constant(factors)
-        return self.build.add(
-            "Resize",
-            source,
-            *operands,
-            mode="nearest",
-            nearest_mode="floor",
-            coordinate_transformation_mode="asymmetric",
-        )
+        no_phase = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
+        return self.build.add("Resize", source, *operands, mode="nearest", **no_phase)
 
     def subsampled(self, source: str, steps: Sequence[int]) -> str:
         """The first pixel of each tile."""

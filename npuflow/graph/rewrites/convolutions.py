@@ -44,15 +44,9 @@ def deconv_by_two(context: RewriteContext) -> None:
     after = strides * context.shape[2:] - 2 + kernel - before - context.result_shape[2:]
     if min(before) < 0 or min(after) < -1:
         return
-    context.build.add(
-        "ConvTranspose",
-        _spread(context, strides // 2),
-        *node.inputs[1:],
-        kernel_shape=kernel,
-        strides=[2, 2],
-        pads=[*before.tolist(), *np.maximum(after, 0).tolist()],
-        output_padding=np.maximum(-after, 0).tolist(),
-    )
+    pads = [*before.tolist(), *np.maximum(after, 0).tolist()]
+    window = {"kernel_shape": kernel, "strides": [2, 2], "pads": pads, "output_padding": np.maximum(-after, 0).tolist()}
+    context.build.add("ConvTranspose", _spread(context, strides // 2), *node.inputs[1:], **window)
 
 
 def deconv_to_conv(context: RewriteContext) -> None:
@@ -70,16 +64,9 @@ def deconv_to_conv(context: RewriteContext) -> None:
     for axis in np.flatnonzero(np.minimum(before, after) < 0):
         size = strides[axis] * context.shape[2 + axis]
         source = sliced(build, source, 2 + int(axis), max(0, -before[axis]), size + min(0, after[axis]))
-    build.add(
-        "Conv",
-        source,
-        build.constant(turned.reshape(-1, len(weights) // groups, *kernel)),
-        *node.inputs[2:],
-        group=groups,
-        kernel_shape=kernel,
-        dilations=dilations,
-        pads=np.maximum([*before, *after], 0).tolist(),
-    )
+    operands = build.constant(turned.reshape(-1, len(weights) // groups, *kernel)), *node.inputs[2:]
+    pads = np.maximum([*before, *after], 0).tolist()
+    build.add("Conv", source, *operands, group=groups, kernel_shape=kernel, dilations=dilations, pads=pads)
 
 
 def _weights(context: RewriteContext) -> Array | None:

@@ -105,11 +105,8 @@ def rewrite_graph(graph: Graph, chip: Chip, *, auto_cut: bool = False) -> tuple[
 
 def _final_upsampling(graph: Graph, chip: Chip) -> set[Node]:
     """Smooth upsampling that a cut can take. On the NPU it would cost several passes over the largest tensors."""
-    smooth = {
-        node
-        for node in graph.nodes
-        if enlarges(graph, node) and node.attr("mode") == "linear" and not place_node(graph, node, chip).on_npu
-    }
+    linear = (node for node in graph.nodes if enlarges(graph, node) and node.attr("mode") == "linear")
+    smooth = {node for node in linear if not place_node(graph, node, chip).on_npu}
     return smooth & host_nodes(graph, smooth) if smooth else set()
 
 

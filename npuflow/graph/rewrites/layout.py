@@ -40,9 +40,8 @@ def view_to_reshape(context: RewriteContext) -> None:
     if not context.result_shape:
         return
     if context.node.op == "Transpose":
-        moved = [
-            axis for axis in context.node.attr("perm") or reversed(range(len(context.shape))) if context.shape[axis] > 1
-        ]
+        order = context.node.attr("perm") or reversed(range(len(context.shape)))
+        moved = [axis for axis in order if context.shape[axis] > 1]
         if moved != sorted(moved):
             return
     context.reshaped(context.source, context.result_shape)

@@ -44,11 +44,8 @@ def bilinear_to_convs(context: RewriteContext) -> None:
 
 
 def _resizes_map(context: RewriteContext) -> bool:
-    return (
-        len(context.shape) == 4
-        and context.shape[:2] == context.result_shape[:2]
-        and _transform(context) != "tf_crop_and_resize"
-    )
+    keeps_channels = len(context.shape) == 4 and context.shape[:2] == context.result_shape[:2]
+    return keeps_channels and _transform(context) != "tf_crop_and_resize"
 
 
 def _transform(context: RewriteContext) -> str:

@@ -270,14 +270,9 @@ def _matrix_product(tensors: Tensors, node: Node) -> list[Tensor]:
     if node.input(2):
         bias = tensors[node.inputs[2]].at(strided(shape, broadcast_strides(tensors.shape(node.inputs[2]), 2)))
         result += f" + {bias} * {c_float(node.attr('beta', 1))}"
-    return _sum_of_products(
-        tensors,
-        node,
-        first[-2 if node.attr("transA") else -1],
-        f"{strided(shape, [*left, row, 0])} + k * {left_step}",
-        f"{strided(shape, [*right, 0, column])} + k * {right_step}",
-        result,
-    )
+    in_first = f"{strided(shape, [*left, row, 0])} + k * {left_step}"
+    in_second = f"{strided(shape, [*right, 0, column])} + k * {right_step}"
+    return _sum_of_products(tensors, node, first[-2 if node.attr("transA") else -1], in_first, in_second, result)
 
 
 def _same_elements(tensors: Tensors, node: Node) -> list[Tensor]:

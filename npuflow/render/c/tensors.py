@@ -132,11 +132,10 @@ def strided(shape: Sequence[int], strides: Sequence[int], start: int = 0, index:
             axes[-1] = (axes[-1][0] * size, stride)
         elif size > 1:
             axes.append((size, stride))
+    inners = dense_strides([size for size, _ in axes])
     terms = [
         index + f" / {inner}" * (inner > 1) + f" % {size}" * (axis > 0) + f" * {stride}" * (stride != 1)
-        for axis, ((size, stride), inner) in enumerate(
-            zip(axes, dense_strides([size for size, _ in axes]), strict=True)
-        )
+        for axis, ((size, stride), inner) in enumerate(zip(axes, inners, strict=True))
         if stride
     ]
     return " + ".join([*terms, *([str(start)] if start or not terms else [])])

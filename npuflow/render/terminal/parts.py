@@ -33,9 +33,5 @@ def show_gates(screen: Screen, gates: list[GateResult]) -> None:
     if gates:
         screen.gap()
     for gate in gates:
-        screen.paragraph(
-            f"gate {gate.gate} {'passed' if gate.passed else 'FAILED'}: ",
-            gate.message,
-            STYLES["good" if gate.passed else "error"],
-            indent=2,
-        )
+        outcome, tone = ("passed", "good") if gate.passed else ("FAILED", "error")
+        screen.paragraph(f"gate {gate.gate} {outcome}: ", gate.message, STYLES[tone], indent=2)

@@ -72,29 +72,21 @@ def _trials(screen: Screen, report: Report) -> None:
         for label, text in choice_rows(search):
             screen.paragraph(f"  {label}: ", text, "dim", indent=4)
     if report.quantization and report.quantization.trials:
-        trials = [
-            (
-                f"{'*' if trial.chosen else ' '} {trial.precision}",
-                "-" if trial.snr_db is None else f"~{decibels(trial.snr_db)}",
-                f"~{rough(trial.fps)}",
-            )
-            for trial in report.quantization.trials
-        ]
+        trials = []
+        for trial in report.quantization.trials:
+            snr = "-" if trial.snr_db is None else f"~{decibels(trial.snr_db)}"
+            trials.append((f"{'*' if trial.chosen else ' '} {trial.precision}", snr, f"~{rough(trial.fps)}"))
         screen.table(("Precisions tried (* chosen)", "SNR dB", "FPS"), trials)
 
 
 def _advice(screen: Screen, report: Report, verbose: bool) -> None:
     if report.advice and (report.status != "compiled" or summary.tone(report) != "good"):
         screen.gap()
-        rows = [
-            (
-                item.change + " (retrain)" * item.needs_retraining + " (export again)" * item.needs_export,
-                f"~{rough(item.fps)}",
-                str(item.cpu_nodes),
-                f"~{megabytes(item.ddr_bytes)}" if item.ddr_bytes else "-",
-            )
-            for item in report.advice
-        ]
+        rows = []
+        for item in report.advice:
+            change = item.change + " (retrain)" * item.needs_retraining + " (export again)" * item.needs_export
+            memory = f"~{megabytes(item.ddr_bytes)}" if item.ddr_bytes else "-"
+            rows.append((change, f"~{rough(item.fps)}", str(item.cpu_nodes), memory))
         screen.table(("What would help (estimates)", "FPS", "CPU nodes", "Memory"), rows)
     if verbose and report.cpu_nodes:
         screen.gap()
@@ -103,8 +95,8 @@ def _advice(screen: Screen, report: Report, verbose: bool) -> None:
             screen.paragraph("  ", f"{about}: {node.reason or 'on the CPU'}", indent=4)
     if verbose and (declined := [item for item in report.rewrites if not item.applied]):
         screen.gap()
-        for item in declined:
-            screen.paragraph("  ", f"{item.name} on {listing(item.nodes)}: {item.detail}", indent=4)
+        for rewrite in declined:
+            screen.paragraph("  ", f"{rewrite.name} on {listing(rewrite.nodes)}: {rewrite.detail}", indent=4)
 
 
 def _logged(screen: Screen, report: Report) -> None:

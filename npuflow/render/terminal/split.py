@@ -13,24 +13,16 @@ def show_split(screen: Screen, split: Split, folder: Path | None) -> None:
         return f"~{rough(value)}" if split.estimated else figure(value)
 
     speed = f" ({time(1000 / split.bottleneck_ms)} FPS)" if split.bottleneck_ms else ""
-    screen.paragraph(
-        f"{plural(len(split.stages), 'stage')}: ",
-        f"{time(split.bottleneck_ms)} ms{speed} against {time(split.single_device_ms)} ms on one device, "
-        f"{'~' * split.estimated}{split.speedup:.2f}x, at {split.link_gbps:g} Gbit/s"
-        + ". Figures marked ~ are the simulator's estimates."
-        * split.estimated,
-        "bold",
-    )
-    rows = [
-        (
-            f"{stage.layers[0][-22:]} .. {stage.layers[-1][-22:]}",
-            str(len(stage.layers)),
-            time(stage.time_ms),
-            time(stage.transfer_ms),
-            "~" * split.estimated + megabytes(stage.memory_bytes) if stage.memory_bytes else "-",
-        )
-        for stage in split.stages
-    ]
+    mark = "~" * split.estimated
+    times = f"{time(split.bottleneck_ms)} ms{speed} against {time(split.single_device_ms)} ms on one device"
+    gain = f"{mark}{split.speedup:.2f}x, at {split.link_gbps:g} Gbit/s"
+    note = ". Figures marked ~ are the simulator's estimates." * split.estimated
+    screen.paragraph(f"{plural(len(split.stages), 'stage')}: ", f"{times}, {gain}{note}", "bold")
+    rows = []
+    for stage in split.stages:
+        ends = f"{stage.layers[0][-22:]} .. {stage.layers[-1][-22:]}"
+        memory = mark + megabytes(stage.memory_bytes) if stage.memory_bytes else "-"
+        rows.append((ends, str(len(stage.layers)), time(stage.time_ms), time(stage.transfer_ms), memory))
     screen.table(("Stage", "Layers", "Time ms", "Link ms", "Memory"), rows)
     for note in split.notes:
         screen.paragraph("", note)
