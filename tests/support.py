@@ -35,6 +35,10 @@ def sweep(*cases):
     return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.sweep) for case in cases]
 
 
+# For a test of what both routes to the toolchain do alike. A container takes seconds to start.
+in_place_first = pytest.mark.parametrize("toolchain", ["in_place", *sweep("engine")], indirect=True)
+
+
 def need_module(name):
     need(importlib.util.find_spec(name), f"{name} is not installed")
 

@@ -17,7 +17,7 @@ from npuflow.render.summary import preprocessing_text
 from npuflow.report import Quantization, Report
 from npuflow.request.preprocessing import resolve_preprocessing
 from npuflow.store.input_log import InputLog
-from tests.support import build_model, cli, finding, ids, save, small_net, toolchain_calls
+from tests.support import build_model, cli, finding, ids, in_place_first, save, small_net, toolchain_calls
 
 ORANGE = (255, 102, 0)
 
@@ -154,6 +154,7 @@ def test_bad_data_stops_before_the_toolchain(write, message, in_place):
     assert not Path("out").exists()
 
 
+@in_place_first
 def test_both_backends_get_the_very_same_arrays(toolchain, example):
     options = {"calib": example / "images", "max_samples": 12, "resize": "letterbox"}
     simulated = npuflow.compile(small_net(), 720, "simulated", backend="simulator", **options)

@@ -1,5 +1,6 @@
 import csv
 import re
+from dataclasses import replace
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import npuflow
+from npuflow.chips import CHIPS
 from tests.support import cli, cli_json, feed_for, finding, run_model, save
 
 
@@ -138,14 +140,16 @@ def test_stage_models_together_equal_the_original(reference):
     assert (len(split.stages), split.speedup > 1.5) == (3, True)
 
 
-def test_a_model_that_fits_no_single_device():
-    model = save("a = Gemm(x, w) b = Relu(a) y = Gemm<transB=1>(b, w)", "float[1,4500] x", w=(4500, 4500))
-    with pytest.raises(npuflow.NpuflowError, match=r"35\.0 MB of kdp520"):
+def test_a_model_that_fits_no_single_device(monkeypatch):
+    monkeypatch.setitem(CHIPS, "kdp520", replace(CHIPS["kdp520"], memory_limit=1_400_000))
+    model = save("a = Gemm(x, w) b = Relu(a) y = Gemm<transB=1>(b, w)", "float[1,900] x", w=(900, 900))
+    with pytest.raises(npuflow.NpuflowError, match=r"1\.4 MB of kdp520"):
         npuflow.split(model, 1, target=520)
     split = npuflow.split(model, 2, target=520, link_gbps=1e-4, out="out")
     assert [stage.layers for stage in split.stages] == [["a", "b"], ["y"]]
     assert all(
-        npuflow.check(f"out/{stage.model}", 520).memory.ddr_bytes == stage.memory_bytes < 35e6 for stage in split.stages
+        npuflow.check(f"out/{stage.model}", 520).memory.ddr_bytes == stage.memory_bytes < 1.4e6
+        for stage in split.stages
     )
 
 

@@ -14,6 +14,7 @@ from tests.support import (
     cli_json,
     finding,
     ids,
+    in_place_first,
     ops_of,
     save,
     small_net,
@@ -53,6 +54,7 @@ def test_every_chip(target, in_place):
     assert report.memory.estimated == (target == 730)  # the stand-in's 730 NEF has no buffer sizes
 
 
+@in_place_first
 def test_settings_reach_the_toolchain(toolchain):
     flags = "--precision int16 --percentage 1.0 --range-method mmse --quantize-mode post-sigmoid --tiling deep-search"
     flags += " --optimize 2 --threads 2 --weight-compress --input-format hw4c8b_drop_a --model-version 8b28"
@@ -152,6 +154,7 @@ def test_what_a_successful_build_is_still_told(fault, options, expected, in_plac
     assert set(ids(report)) - {"synthetic-calibration", "hotspot"} == {expected}
 
 
+@in_place_first
 def test_verify_matches_outputs_whatever_their_order(toolchain):
     report = npuflow.compile(save("y = Relu(x) z = Neg(x)", outputs="y, z"), 720, "out", verify=True)
     checked = report.quantization.verification
@@ -160,6 +163,7 @@ def test_verify_matches_outputs_whatever_their_order(toolchain):
     assert not list(Path("out").rglob("unpacked.bin"))
 
 
+@in_place_first
 def test_what_the_toolchain_would_refuse_is_mended_first(toolchain):
     """IR 10, opset 20, a side file, and a Resize whose sizes are computed."""
     body = 'c = Conv(x, w) s = Shape(c) t = Mul(s, k) y = Resize(c, "", "", t)'
@@ -184,6 +188,7 @@ def test_a_failed_job_reruns_with_the_printed_command(in_place, monkeypatch):
     assert npuflow.inspect("it's out/rerun/models_720.nef").models[0].id == 32768
 
 
+@in_place_first
 def test_several_models_share_one_nef_with_their_own_settings(toolchain, example, few_pictures):
     models = small_net("a.onnx"), small_net("b.onnx", size=32)
     report = cli_json(
@@ -254,6 +259,7 @@ def test_awkward_paths_and_floods_of_bad_bytes(toolchain):
     assert not [path for path in out.rglob("*") if path.is_symlink() or path.name == "link.txt"]
 
 
+@in_place_first
 def test_changing_only_a_compile_option_does_not_quantize_again(toolchain):
     npuflow.compile(small_net(), 720, "out")
     report = npuflow.compile("net.onnx", 720, "out", model_id=5, weight_compress=True, verify=True)

@@ -125,7 +125,7 @@ def test_steps_overlap_within_a_bound_and_a_failure_keeps_its_place():
     taken, results = [], []
 
     def step(item):
-        wait_until(lambda: len(taken) >= item + 3)  # so the source runs ahead of this step
+        wait_until(lambda: len(taken) >= item + 3 or item > 5)  # so the source runs ahead of this step
         assert len(taken) <= len(results) + 3
         if item == 5:
             raise KeyError(item)
