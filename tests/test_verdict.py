@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import npuflow
-from npuflow.judge.accuracy import describe_loss
+from npuflow.judge.accuracy import accuracy_findings, describe_loss
 from npuflow.judge.loss import judge_loss
 from npuflow.render.summary import _accuracy_text
 from npuflow.report import Accuracy
@@ -268,6 +268,15 @@ def test_a_loss_next_to_nothing_has_no_sign():
     accuracy = Accuracy(task="classify", metric="top-1", labelled=True, samples=99, source="simulator", **figures)
     assert "0.0 points of top-1 (0.0 to 0.0)" in describe_loss(accuracy)
     assert "a loss of 0.0 points (0.0 to 0.0)" in _accuracy_text(accuracy)
+
+
+@pytest.mark.parametrize(("labelled", "words"), [(True, "loses 1.02 points"), (False, "to 98.98 of 100")])
+def test_a_narrow_miss_does_not_read_as_the_aim(labelled, words):
+    figures = {"float": 100, "fixed": 98.98, "drop": 1.02, "drop_low": 0, "drop_high": 2, "aim": 1}
+    accuracy = Accuracy(task="classify", metric="top-1", labelled=labelled, samples=99, source="simulator", **figures)
+    assert (
+        words in accuracy_findings(npuflow.Report(status="simulated", source="simulator", accuracy=accuracy))[0].message
+    )
 
 
 def test_an_output_called_output_is_quoted():

@@ -37,7 +37,9 @@ def accuracy_findings(report: Report) -> list[Finding]:
         blamed = [name for finding in LOW_SNR.among(report.findings) for name in finding.nodes]
         entry = ACCURACY_LOSS if accuracy.labelled and loss.name == accuracy.metric else AGREEMENT_LOSS
         figures = loss.model_dump() | {"float": accuracy.float, "allowed": judgement.allowed}
-        return [entry.finding(blamed, least=100 - judgement.allowed, fix=more_exact(report), **figures)]
+        least = 100 - judgement.allowed
+        figures |= {"lost": beside(loss.drop, judgement.allowed), "kept": beside(loss.fixed, least), "least": least}
+        return [entry.finding(blamed, fix=more_exact(report), **figures)]
     if judgement.standing == "unclear" and accuracy.task and not lifeless:
         distinct = accuracy.distinct or accuracy.samples
         count = plural(distinct, "sample") + f" ({accuracy.samples} with their copies)" * (distinct < accuracy.samples)
