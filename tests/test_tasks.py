@@ -249,3 +249,14 @@ def test_the_least_agreement_that_meets_the_aim_costs_a_usual_regressor_a_point(
         after.add(Values(given_[0]), Truth(label[0]))
     assert 100 - agreement.score() == pytest.approx(task.outputs_per_point, rel=0.1)
     assert before.score() - after.score() == pytest.approx(1, abs=0.3)
+
+
+def test_a_label_of_four_corners_is_the_smallest_box_around_them():
+    need_module("cv2")
+    import cv2
+
+    polygons = np.random.default_rng(0).uniform(0, 100, (50, 4, 2)).astype(np.float32)
+    boxes = OrientedBoxes.of_polygons(np.ones(50), np.zeros(50, int), polygons).polygons().astype(np.float32)
+    for polygon, box in zip(polygons, boxes, strict=True):
+        assert cv2.contourArea(box) == pytest.approx(np.prod(cv2.minAreaRect(polygon)[1]), rel=1e-3)
+        assert min(cv2.pointPolygonTest(box, corner.tolist(), True) for corner in polygon) > -1e-3

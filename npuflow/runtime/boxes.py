@@ -37,11 +37,17 @@ def turned(boxes: Array, angles: Array) -> Array:
 
 
 def unturned(polygons: Array) -> tuple[Array, Array]:
-    """The boxes and angles that come closest to polygons of four corners."""
-    across = (polygons[:, 1] - polygons[:, 0] + polygons[:, 2] - polygons[:, 3]) / 2
-    widths = np.hypot(across[:, 0], across[:, 1])
-    heights = np.abs(signed_areas(polygons)) / np.maximum(widths, 1e-9)
-    return corners(np.column_stack([polygons.mean(axis=1), widths, heights])), np.arctan2(across[:, 1], across[:, 0])
+    """The smallest boxes around polygons of four corners, and their angles. Detectors are trained on those."""
+    points = polygons[..., 0] + 1j * polygons[..., 1].astype(np.float64)
+    # One side of the smallest box runs through two of the corners.
+    angles = np.angle(points[:, [1, 2, 3, 0, 2, 3]] - points[:, [0, 1, 2, 3, 0, 1]])
+    upright = points[:, None] * np.exp(-1j * angles)[..., None]
+    low, high = (end(upright.real, axis=2) + 1j * end(upright.imag, axis=2) for end in (np.min, np.max))
+    sizes = high - low
+    areas = sizes.real * sizes.imag
+    best = np.arange(len(points)), (areas <= areas.min(axis=1, keepdims=True) * (1 + 1e-6)).argmax(axis=1)
+    centres = ((low + high) / 2 * np.exp(1j * angles))[best]
+    return corners(np.column_stack([centres.real, centres.imag, sizes[best].real, sizes[best].imag])), angles[best]
 
 
 def signed_areas(polygons: Array) -> Array:
