@@ -202,7 +202,8 @@ def test_a_detector_gives_logits_and_boxes(saved):
 
 
 def test_the_command_for_a_stored_build_names_the_model_as_the_user_did(saved):
-    npuflow.compile(f"hf:{saved / 'segmenter'}", 720, "out", auto=False, max_samples=2)
+    settings = {"weights": saved / "tuned.pth", "input_shape": "1x3x32x32", "auto": False, "max_samples": 2}
+    npuflow.compile("timm:test_resnet", 720, "out", **settings)
     report = npuflow.read_report("out")
     line = command_line_of(report, report, Path("out"), "data").changed("kdp720", None, {})
-    assert shlex.split(line)[2] == f"hf:{saved / 'segmenter'}"
+    assert shlex.split(line)[2] == "timm:test_resnet"

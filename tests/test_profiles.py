@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 from dataclasses import replace
 from itertools import combinations, pairwise
@@ -147,6 +148,7 @@ def test_a_model_that_fits_no_single_device(monkeypatch):
         npuflow.split(model, 1, target=520)
     split = npuflow.split(model, 2, target=520, link_gbps=1e-4, out="out")
     assert [stage.layers for stage in split.stages] == [["a", "b"], ["y"]]
+    assert json.loads(Path("out/split.json").read_text())["estimated"]
     assert all(
         npuflow.check(f"out/{stage.model}", 520).memory.ddr_bytes == stage.memory_bytes < 1.4e6
         for stage in split.stages
