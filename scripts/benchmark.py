@@ -135,21 +135,21 @@ def check(shared: Path) -> None:
     show("check of 50,000 nodes against onnxsim", f"{ours:.1f} s and {theirs:.1f} s", ours / theirs, 1.3)
 
 
-def simulated_compile(shared: Path, images: int) -> Usage:
+def simulated_compile(shared: Path, images: int, **how: object) -> Usage:
     model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
     flags = *SIMULATED, "--task", "none", "--calib", pictures(images)
-    return npuflow("compile", model, "-t", 720, *flags, memory=True)
+    return npuflow("compile", model, "-t", 720, *flags, **how)
 
 
 def simulate(shared: Path) -> None:
-    ours = simulated_compile(shared, 32)
+    ours = simulated_compile(shared, 32, repeats=3)
     theirs = measure(sys.executable, "-c", ONNXRUNTIME, "yolov5s.onnx", "images32", memory=True)
     figures = f"{ours.seconds:.1f} s and {theirs.seconds:.1f} s ({theirs.megabytes:.0f} MB)"
     show("simulated compile against quantize_static, 32 images", figures, ours.seconds / theirs.seconds, 1 / 8)
 
 
 def simulate_memory(shared: Path) -> None:
-    few, many = (simulated_compile(shared, images).megabytes for images in (32, 320))
+    few, many = (simulated_compile(shared, images, memory=True).megabytes for images in (32, 320))
     show("peak memory of a simulated compile against 700 MB", f"{few:.0f} MB", few / 700, 1)
     show("with 320 images against 32", f"{many:.0f} MB", many / few, 1.25)
 
@@ -158,7 +158,7 @@ def scoring(shared: Path) -> None:
     """After the plain command, the rest is in one process, so that only scoring and bare inferences are timed."""
     coco = shared / "trained/coco128"
     flags = "-t", 720, *SIMULATED, "--calib", coco / "images/train2017", "-o", "out"
-    plain = npuflow("compile", shared / "trained/yolov5n.onnx", *flags).seconds
+    plain = npuflow("compile", shared / "trained/yolov5n.onnx", *flags, repeats=3).seconds
     opened = open_build(Path("out"), None, Options(), InputLog())
     samples = read_labelled(opened.host, coco / "data.yaml", None, InputLog()).samples
     processing = opened.host.processing

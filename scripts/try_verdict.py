@@ -29,12 +29,11 @@ from npuflow.store.input_log import InputLog
 
 CHIP = find_chip(730)  # it has every width
 WIDE = {"datapath_width": "int16", "input_width": "int8"}
-LOGITS = {"cut_sigmoid": True}
-PLANES = LOGITS | {"planes": ["Conv_41", "Conv_44", "Conv_47"]}
+PLANES = {"planes": ["Conv_41", "Conv_44", "Conv_47"]}
 EARLY = {"wide_nodes": ["Conv_41", "Sigmoid_42", "Mul_43", "Conv_44", "Sigmoid_45", "Mul_46", "Conv_47", "Mul_49"]}
 BUILDS: dict[str, list[dict[str, Any]]] = {
     "YOLOX-nano": [
-        *({}, {"precision": "mix-light"}, EARLY, EARLY | LOGITS, PLANES, WIDE, WIDE | LOGITS),
+        *({}, {"precision": "mix-light"}, EARLY, PLANES, WIDE),
         *(WIDE | {"percentage": 0.99, "percentage_16b": 0.997}, WIDE | {"weight_width": "int4"}),
     ],
     "YOLOv5n": [

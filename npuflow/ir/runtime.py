@@ -104,6 +104,8 @@ def first_difference(expected: Feed, actual: Feed, tolerance: float = 1e-4) -> s
             continue
         if wanted.shape != actual[name].shape:
             return f"output {name!r} has shape {actual[name].shape}, not {wanted.shape}"
+        if np.array_equal(wanted, actual[name]):
+            continue
         old = wanted.astype(np.float64)
         new = actual[name].astype(np.float64)
         finite = old[np.isfinite(old)]

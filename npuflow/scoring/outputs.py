@@ -29,7 +29,9 @@ def as_tables(outputs: Feed, most_values: int) -> Feed:
         if isinstance(values, np.ndarray) and values.dtype.kind in "fiub" and values.size:
             table = _as_table(values)
             step = min(len(table), -(-table.size // most_values)) | 1  # odd, so that it does not follow a map's edge
-            tables[name] = np.nan_to_num(table[::step], posinf=0, neginf=0)
+            rows = table[::step].copy()
+            rows[~np.isfinite(rows)] = 0
+            tables[name] = rows
     return tables
 
 

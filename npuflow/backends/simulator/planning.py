@@ -142,6 +142,7 @@ def _layers_to_blame(plan: PrecisionPlan, simulation: Simulation, staged: Staged
     exact = Session(estimate.graph.to_model(), optimized=True)
     feeds = map(samples.feed, spread_over(len(samples), _SAMPLES_TO_SEE_THE_SPREAD))
     outputs = [processing.after_npu(feed, exact.run(feed)) for feed in feeds] if not processing.head else []
+    del exact  # the ranking can use its memory
     between = distance_for(processing, outputs, real=not samples.summary.synthetic)
     distance = behind_the_tail(processing, between) if outputs else output_error
     plan.effects = simulation.effects(estimate, distance, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)

@@ -116,7 +116,7 @@ def checks(likeness: Likeness = box_likeness) -> list[Measure]:
         Measure(partial(_both_ways, "detections at the threshold", likeness, _SAME_OBJECT, _STILL_SHOWN), 6),
         Measure(partial(_Ranking, likeness), 6),
         Measure(partial(_small_objects, likeness), 20, partial=True),
-        Measure(partial(_weakest_class, likeness), 30, partial=True),
+        Measure(partial(_weakest_class, likeness), 20, partial=True),
     ]
 
 

@@ -17,7 +17,7 @@ from npuflow.basics.progress import Event, Progress
 from npuflow.chips.widths import INT16
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
-from npuflow.ir.runtime import Feed, Session
+from npuflow.ir.runtime import Feed, Session, release_freed_memory
 
 Distance = Callable[[Feed, Feed, Feed], float]
 """How far the result has moved, from a sample and from the NPU's exact and rounded outputs for it."""
@@ -99,6 +99,7 @@ def layer_effects(
                 effects[span] += distance(feed, right, outputs(through([rounded[span], *exact[place + 1 :]], values)))
 
     wanted = list(_session(graph).run_all(feeds))
+    release_freed_memory()
     measure(sorted({len(steps) * quarter // 4 for quarter in range(5)}))
     for _ in range((measurements - 4) // 2):
         long = [span for span in effects if span[1] - span[0] > 1 and effects[span]]
