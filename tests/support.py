@@ -30,13 +30,13 @@ def need(condition, reason):
         (pytest.fail if os.environ.get("NPUFLOW_TEST_STRICT") else pytest.skip)(reason)
 
 
-def sweep(*cases):
-    """Further cases of a test, which take long and show little more. They are left to scripts/sweep."""
-    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.sweep) for case in cases]
+def slow(*cases):
+    """Further cases of a test, which take long and show little more. They are left to scripts/test-slow."""
+    return [pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.slow) for case in cases]
 
 
 # For a test of what both routes to the toolchain do alike. A container takes seconds to start.
-in_place_first = pytest.mark.parametrize("toolchain", ["in_place", *sweep("engine")], indirect=True)
+in_place_first = pytest.mark.parametrize("toolchain", ["in_place", *slow("engine")], indirect=True)
 
 
 def need_module(name):

@@ -19,7 +19,7 @@ from npuflow.render.search import config_lines
 from npuflow.request.sources import find_source
 from npuflow.stages.prepare import Preparer
 from npuflow.store.input_log import InputLog
-from tests.support import assert_same_results, cli_json, finding, ids, ops_of, save, sweep, toolchain_calls
+from tests.support import assert_same_results, cli_json, finding, ids, ops_of, save, slow, toolchain_calls
 from tests.test_scoring import colour_model, colour_pictures
 
 
@@ -160,7 +160,7 @@ def test_mixed_modes_follow_the_manual():
 
 
 @pytest.mark.parametrize(
-    "name", ["yolov5s", "tiny_yolov3", *sweep("yolov8n_c10", "shufflenet_v2_x1_0", "mobilenet_v3_small")]
+    "name", ["yolov5s", "tiny_yolov3", *slow("yolov8n_c10", "shufflenet_v2_x1_0", "mobilenet_v3_small")]
 )
 def test_advice_and_fixes_come_true_on_every_chip(name, reference):
     """The model is loaded once, and each change goes through the same preparation as its command would."""

@@ -22,8 +22,8 @@ from tests.support import (
     cli_json,
     need_module,
     save,
+    slow,
     small_net,
-    sweep,
     toolchain_calls,
     wait_until,
 )
@@ -237,7 +237,7 @@ def hanging_in(folder):
     return any(b"hanging" in log.read_bytes() for log in Path(folder).rglob("toolchain.log"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP, *sweep(signal.SIGTERM)])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGHUP, *slow(signal.SIGTERM)])
 def test_a_killed_build_cleans_up_and_resumes(number, engine):
     small_net("a.onnx"), small_net("b.onnx", faults="hang@quantize")
     with subprocess.Popen(

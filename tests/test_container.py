@@ -25,7 +25,7 @@ from npuflow.backends.toolchain.container import Container
 from npuflow.backends.toolchain.interface import Limits
 from npuflow.backends.toolchain.secret import Redactor, Secret
 from npuflow.basics.errors import Interrupted
-from tests.support import COMMAND, ROOT, cli, cli_json, finding, ids, small_net, snapshot, sweep, wait_until
+from tests.support import COMMAND, ROOT, cli, cli_json, finding, ids, slow, small_net, snapshot, wait_until
 
 # A time limit must end while the toolchain hangs. Where a busy machine has not got that far, the next is tried.
 TIME_LIMITS = (2, 8, 30, 80)
@@ -65,7 +65,7 @@ def hanging():
     [
         ("quantize", signal.SIGINT),
         ("compile", signal.SIGTERM),
-        *sweep(("optimize", signal.SIGINT), ("evaluate", signal.SIGTERM), ("verify", signal.SIGINT)),
+        *slow(("optimize", signal.SIGINT), ("evaluate", signal.SIGTERM), ("verify", signal.SIGINT)),
     ],
 )
 def test_an_interrupt_leaves_no_container_and_no_output(stage, number, engine, hanging):
@@ -110,6 +110,7 @@ def test_an_interrupt_while_the_creating_thread_starts(thread_begins, engine, mo
             start(thread)
         raise Interrupted(signal.SIGTERM)
 
+    earlier = {item["Id"] for item in containers_of(engine, os.getpid())}
     container = Container(engine, "standin", engine.inspect_image("localhost/standin")["Id"])
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
         patch.setattr(threading.Thread, "start", interrupted_start)
@@ -119,7 +120,7 @@ def test_an_interrupt_while_the_creating_thread_starts(thread_begins, engine, mo
         thread.start()
     gc.collect()  # a pool's thread ends with the pool
     thread.join()
-    assert not containers_of(engine, os.getpid())
+    assert {item["Id"] for item in containers_of(engine, os.getpid())} <= earlier
 
 
 def test_a_closed_terminal_leaves_no_container(engine):

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 import npuflow
-from tests.support import assert_same_results, finding, ids, ops_of, save, sweep
+from tests.support import assert_same_results, finding, ids, ops_of, save, slow
 
 
 def test_yolov5s_is_cut_at_its_three_head_convolutions(reference):
@@ -20,7 +20,7 @@ def test_yolov5s_is_cut_at_its_three_head_convolutions(reference):
 
 @pytest.mark.parametrize(
     ("name", "target", "count"),
-    [("yolov8n_c10", 730, 6), *sweep(("yolov8n_seg", 720, 10), ("lraspp_mobilenet_v3", 720, 2))],
+    [("yolov8n_c10", 730, 6), *slow(("yolov8n_seg", 720, 10), ("lraspp_mobilenet_v3", 720, 2))],
 )
 def test_other_heads(name, target, count, reference):
     report = npuflow.prepare(reference(name), target, "out", cut="auto")

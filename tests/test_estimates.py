@@ -18,14 +18,14 @@ from npuflow.chips.fit import fit_of
 from npuflow.ir.graph import Graph
 from npuflow.judge.totals import cost_by_origin
 from npuflow.report import Stage
-from tests.support import build_model, cli, cli_json, save, small_net, sweep
+from tests.support import build_model, cli, cli_json, save, slow, small_net
 
 LOGGED = [("yolov5s", "kdp720", "yolov5s-720-v0.25.1"), ("yolov8n_c10", "kdp530", "yolov8n-530-v0.32.1")]
 # The sums of the sizes in these logs, for the networks of the same name.
 MEMORY_ON_520 = {"tiny_yolov3": 11_853_708, "resnet50": 28_733_200}
 
 
-@pytest.mark.parametrize("name", ["mobilenet_v2", "tiny_yolov3", *sweep("inception_v3", "resnet50", "yolov3")])
+@pytest.mark.parametrize("name", ["mobilenet_v2", "tiny_yolov3", *slow("inception_v3", "resnet50", "yolov3")])
 def test_published_fps_and_cpu_nodes(name, reference, shared):
     runs = {run.target: run for run in npuflow.check(reference(name), "all").runs}
     if "yolo" in name:  # Kneron's own builds left the upsampling to the firmware

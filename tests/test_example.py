@@ -8,7 +8,7 @@ import npuflow
 from npuflow.commands.example import write_example
 from npuflow.example.detector import SIZE, WEIGHTS_FILE
 from npuflow.example.pictures import CLASS_NAMES, clear_picture
-from tests.support import run_model, sweep
+from tests.support import run_model, slow
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def example(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("options", [{}, *sweep({"resize": "letterbox"})], ids=["stretch", "letterbox"])
+@pytest.mark.parametrize("options", [{}, *slow({"resize": "letterbox"})], ids=["stretch", "letterbox"])
 def test_the_detector_scores_well_and_survives_quantizing(example, options):
     report = npuflow.compile(
         example / "detector.onnx",

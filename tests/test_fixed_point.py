@@ -21,8 +21,8 @@ from tests.support import (
     ops_of,
     run_model,
     save,
+    slow,
     small_net,
-    sweep,
     toolchain_calls,
 )
 
@@ -64,7 +64,7 @@ def test_yolov8_gets_the_real_builds_radix_and_step(reference, shared, few_pictu
         ("toolchain", "yolov5s", None, True),
         ("simulator", "yolov8n_c10", "auto", False),
         ("simulator", "mobilenet_v2", None, False),
-        *sweep(("toolchain", "yolov5s", "auto", False), ("simulator", "yolov8n_c10", None, True)),
+        *slow(("toolchain", "yolov5s", "auto", False), ("simulator", "yolov8n_c10", None, True)),
     ],
 )
 def test_range_collapse_on_either_backend(name, cut, collapses, backend, reference, example, in_place):

@@ -22,8 +22,8 @@ from tests.support import (
     ops_of,
     run_model,
     save,
+    slow,
     small_net,
-    sweep,
 )
 
 # YOLOv3 has the operators of Tiny YOLOv3, and seven times its weights.
@@ -43,7 +43,7 @@ def assert_legal(path):
     assert not {"Shape", "Constant"} & set(ops_of(path))
 
 
-@pytest.mark.parametrize("name", [*QUICK_GRAPHS, *sweep(*(name for name in GRAPHS if name not in QUICK_GRAPHS))])
+@pytest.mark.parametrize("name", [*QUICK_GRAPHS, *slow(*(name for name in GRAPHS if name not in QUICK_GRAPHS))])
 def test_every_reference_graph_comes_out_legal_and_equal(name, reference):
     report = npuflow.prepare(reference(name), 720, "out")
     path = Path("out", report.artifacts["model"])

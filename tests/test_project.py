@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 import npuflow
-from tests.support import ROOT, cli, cli_json, need, sweep
+from tests.support import ROOT, cli, cli_json, need, slow
 from tests.test_released_docs import follow_the_readme_the_tutorial_and_the_api_page
 
 
@@ -81,7 +81,7 @@ def test_no_submodule_shadows_a_public_function():
     assert all(callable(getattr(npuflow, name)) for name in npuflow.__all__ if name != "__version__")
 
 
-@pytest.mark.parametrize("route", ["wheel", *sweep("git")])
+@pytest.mark.parametrize("route", ["wheel", *slow("git")])
 def test_installed_outside_the_checkout_it_compiles(route, doubles_python, tmp_path):
     """Dependencies come from this environment; npuflow itself only from the installed copy."""
     if route == "wheel":

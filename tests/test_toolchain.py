@@ -17,9 +17,9 @@ from tests.support import (
     in_place_first,
     ops_of,
     save,
+    slow,
     small_net,
     snapshot,
-    sweep,
     toolchain_calls,
 )
 
@@ -119,7 +119,7 @@ FAILURES = [
     # Both routes read the log alike. They differ in how a process ends and how its files come back.
     [("in_place", *row) for row in FAILURES]
     + [("engine", *row) for row in FAILURES if row[0].startswith(("SIGKILL", "exit", "compiler"))]
-    + sweep(*(("engine", *row) for row in FAILURES if row[0].startswith(("SIGABRT", "SIGSEGV", "SIGILL", "bit-flip")))),
+    + slow(*(("engine", *row) for row in FAILURES if row[0].startswith(("SIGABRT", "SIGSEGV", "SIGILL", "bit-flip")))),
 )
 def test_each_known_failure_is_named_and_leaves_no_nef(route, fault, stage, cause, words, request):
     request.getfixturevalue(route)

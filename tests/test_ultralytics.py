@@ -4,7 +4,7 @@ import pytest
 
 import npuflow
 from tests.children import run_with
-from tests.support import need_module, sweep
+from tests.support import need_module, slow
 
 BUILD = """
 from ultralytics import YOLO
@@ -29,7 +29,7 @@ def exports(tmp_path_factory):
     [
         ("yolo11n-seg", "instances", "yolo-masks", 80),
         ("yolo26n", "detect", "nms", 80),
-        *sweep(("yolov8n", "detect", "yolov8", 80), ("yolov8n-pose", "pose", "yolo-pose", 1)),
+        *slow(("yolov8n", "detect", "yolov8", 80), ("yolov8n-pose", "pose", "yolo-pose", 1)),
     ],
 )
 def test_the_cut_leaves_no_cpu_node_and_the_task_is_known(name, task, decoder, classes, exports):
@@ -39,7 +39,7 @@ def test_the_cut_leaves_no_cpu_node_and_the_task_is_known(name, task, decoder, c
     assert report.task.note is None  # no part of the results is left unscored
 
 
-@pytest.mark.parametrize("name", ["yolo26n", *sweep("yolo11n-seg")])
+@pytest.mark.parametrize("name", ["yolo26n", *slow("yolo11n-seg")])
 def test_weights_are_exported_and_match_the_framework(name, exports):
     report = npuflow.check(exports / f"{name}.pt", 730, trust_pickle=True, input_shape="1x3x128x128", cut="auto")
     assert "with the framework's own results" in report.preparation.steps[0]
