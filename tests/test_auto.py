@@ -133,6 +133,16 @@ def test_findings_blame_the_layer_that_does_the_damage():
     assert finding(report, "low-snr").nodes[0] == finding(report, "accuracy-loss").nodes[0] == "lift"
 
 
+def test_layers_are_ranked_across_a_sequence():
+    body = """[lift] a = Conv(x, eye, offset) parts = SplitToSequence<axis=1>(a) side = Relu(x)
+              b = ConcatFromSequence<axis=1>(parts) c = Conv(b, eye, back) y = Add(c, side)"""
+    offsets = {"offset": np.full(4, 900.0), "back": np.full(4, -900.0)}
+    model = save(body, "float[1,4,8,8] x", eye=np.eye(4)[..., None, None], **offsets)
+    report = npuflow.compile(model, 730, "out", auto=False, task="none")
+    effects = {layer.op: layer.effect for layer in reversed(report.layers)}
+    assert (effects["Conv"] > 0.5, "simulation-failed" in ids(report)) == (True, False)
+
+
 @pytest.mark.parametrize("groups", [1, 8])
 def test_equalizing_is_exact_and_helps_uneven_channels(groups):
     gains = np.geomspace(0.001, 10, 8)

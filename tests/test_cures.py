@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import npuflow
+from npuflow.backends.simulator.fixed_point.simulation import Simulation
 from npuflow.cures.balance import balance_channels
 from npuflow.cures.planes import Thresholds, split_into_planes
 from npuflow.cures.sites import silu_sites
@@ -84,6 +85,18 @@ def test_planes_mend_a_heavy_tailed_layer(heavy_tailed):
 def test_a_coarse_plane_is_saved_only_where_large_values_are_rare_and_do_not_matter(share, cap, coarse):
     npuflow.compile(spiky(share, cap), 720, "out", auto=False, calib="samples.npy", planes=["first"], task="none")
     assert ("Concat" in ops_of("out/model.prepared.onnx")) == coarse
+
+
+def test_ranges_that_are_taken_over_are_those_that_would_be_measured(heavy_tailed, monkeypatch):
+    def outputs(out):
+        report = npuflow.compile(heavy_tailed, 720, out, auto=False, cache=False, **settings)
+        return report.quantization.outputs[0]
+
+    settings = {"calib": "samples.npy", "planes": ["first"], "percentage": 1.0, "task": "none"}
+    taken_over = outputs("a")
+    monkeypatch.setattr("npuflow.stages.calibrate.Simulation", lambda *given, most, like: Simulation(*given, most=most))
+    measured = outputs("b")
+    assert (taken_over.step, taken_over.snr_db) == pytest.approx((measured.step, measured.snr_db), rel=0.01)
 
 
 def test_planes_need_a_silu(heavy_tailed):
