@@ -249,7 +249,6 @@ def overhead(shared: Path) -> None:
         "--calib",
         pictures(100),
     )
-    theirs = onnxsim(model)
     # The command itself, with a clock on the copy into the container and on the wait for the stand-in.
     timed = """
 import pathlib, time, docker
@@ -267,10 +266,13 @@ clock(container, "pump")
 clock(docker.APIClient, "put_archive")
 raise SystemExit(main())
 """
-    whole = measure(sys.executable, "-c", timed, "compile", model, *flags, memory=True)
-    stand_in, copying = (float(Path(f"{name}.seconds").read_text()) for name in ("pump", "put_archive"))
-    ours = whole.seconds - stand_in
-    figures = f"{ours:.1f} s ({whole.megabytes:.0f} MB) and {theirs:.2f} s"
+    runs = []
+    for _ in range(3):
+        whole = measure(sys.executable, "-c", timed, "compile", model, *flags).seconds
+        stand_in, copying = (float(Path(f"{name}.seconds").read_text()) for name in ("pump", "put_archive"))
+        runs.append((whole - stand_in, stand_in, copying, onnxsim(model, repeats=3)))
+    ours, stand_in, copying, theirs = map(statistics.median, zip(*runs, strict=True))
+    figures = f"{ours:.1f} s and {theirs:.2f} s"
     show("npuflow's share of a stand-in run with 100 images against onnxsim", figures, ours / theirs, 4)
     print(f"copying into the container is {copying:.1f} s of that share; the stand-in took {stand_in:.1f} s more")
 
