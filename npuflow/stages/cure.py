@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement
+from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement, add_outputs
 from npuflow.basics.errors import InputError, NpuflowError, suggest
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.cures.balance import balance_channels
@@ -63,7 +63,5 @@ def _float_snr(before: Graph, after: Graph, samples: Samples) -> float:
     outputs: dict[str, Agreement] = defaultdict(Agreement)
     old, new = (Session(graph.to_model(), optimized=True) for graph in (before, after))
     for feed in map(samples.feed, spread_over(len(samples), _SAMPLES_COMPARED)):
-        changed = new.run(feed)
-        for name, exact in old.run(feed).items():
-            outputs[name].add(exact, changed[name])
+        add_outputs(outputs, old.run(feed), new.run(feed))
     return min((output.snr_db for output in outputs.values() if output.snr_db is not None), default=EXACT_DB)

@@ -8,7 +8,7 @@ from functools import cached_property
 from npuflow.backends.base import StagedModel
 from npuflow.backends.simulator.assessment import assess
 from npuflow.backends.simulator.estimate import Estimate
-from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement
+from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement, add_outputs
 from npuflow.backends.simulator.planning import planned_estimate
 from npuflow.calibration.samples import spread_over
 from npuflow.graph.prepared import Prepared
@@ -94,9 +94,7 @@ def _worst_output(staged: Staged, quantized: Session) -> Agreement:
     samples = staged.model.samples
     outputs: dict[str, Agreement] = defaultdict(Agreement)
     for feed in map(samples.feed, spread_over(len(samples), _SAMPLES_FOR_SNR)):
-        rounded = quantized.run(feed)
-        for name, exact in staged.host.float_model().run(feed).items():
-            outputs[name].add(exact, rounded[name])
+        add_outputs(outputs, staged.host.float_model().run(feed), quantized.run(feed))
     return min(outputs.values(), key=lambda output: EXACT_DB if output.snr_db is None else output.snr_db)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from npuflow.ir.graph import Array
+from npuflow.ir.runtime import Feed
 
 EXACT_DB = 150.0  # stands for no error at all, which JSON cannot write as infinity
 
@@ -53,3 +54,10 @@ class Agreement:
     @property
     def cosine(self) -> float | None:
         return min(1.0, self.product / math.sqrt(self.signal * self.other)) if self.signal and self.other else None
+
+
+def add_outputs(agreements: dict[str, Agreement], exact: Feed, approximate: Feed) -> None:
+    """Add one sample to the agreement of each output that is an array."""
+    for name, values in exact.items():
+        if isinstance(values, np.ndarray):
+            agreements[name].add(values, approximate[name])

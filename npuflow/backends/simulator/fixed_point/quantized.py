@@ -84,7 +84,8 @@ def _round(build: Builder, graph: Graph, source: str, like: str, grid: Grid) -> 
 
 def _feeds_a_table(graph: Graph, layer: Node, grids: Mapping[str, Grid]) -> bool:
     silu = graph.silu_of(layer.output) if is_plain_convolution(graph, layer) else []
-    return bool(silu) and all(node.output in grids for node in (layer, *silu)) and grids[layer.output].limit == 127
+    is_stored = bool(silu) and all(node.output in grids for node in (layer, *silu))
+    return is_stored and grids[layer.output].limit == limit_of(8)
 
 
 def _layer_and_table(

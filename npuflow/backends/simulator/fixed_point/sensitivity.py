@@ -37,7 +37,6 @@ class _Stretch:
     """Some passes in a row, which can be run exactly or with their rounding."""
 
     def __init__(self, graph: Graph, passes: Sequence[Group]) -> None:
-        self.passes = passes
         nodes = [node for group in passes for node in group]
         inside = set(nodes)
         made = [name for node in nodes for name in node.outputs if name]

@@ -13,7 +13,7 @@ import numpy as np
 
 from npuflow.backends.simulator.bits import BitPlan
 from npuflow.backends.simulator.estimate import Estimate
-from npuflow.backends.simulator.fixed_point.agreement import Agreement
+from npuflow.backends.simulator.fixed_point.agreement import Agreement, add_outputs
 from npuflow.backends.simulator.fixed_point.collapse import find_capped_scores, find_collapse, find_saturation
 from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
@@ -154,7 +154,7 @@ class Simulation:
         sessions = [Session(each.to_model(), optimized=True) for each in (self._estimate.graph, self.quantized(bits))]
         whole: dict[str, Agreement] = defaultdict(Agreement)
         for feed in self._measuring():
-            _add_outputs(whole, *(session.run(feed) for session in sessions))
+            add_outputs(whole, *(session.run(feed) for session in sessions))
             worst = _noisiest(whole)
             if worst.margin_db is not None and (
                 worst.margin_db < _GOOD_MARGIN_DB or abs((worst.snr_db or 0) - snr_db) > worst.margin_db + _CLEAR_DB
@@ -171,7 +171,7 @@ class Simulation:
 
         def compare_outputs(exact: Feed, fixed: Feed) -> None:
             self._progress(Event("quantize", "measuring the error"))
-            _add_outputs(whole, exact, fixed)
+            add_outputs(whole, exact, fixed)
 
         def is_settled() -> bool:
             return (_noisiest(whole).margin_db or 0) < _GOOD_MARGIN_DB
@@ -250,11 +250,6 @@ class Simulation:
             width = bits.edge("output") if shared else bits.data(node) if placements[node].on_npu else bits.edge("cpu")
             grids[name] = grid_for(self._statistics[name], width, self._options, shared=shared)
         return grids
-
-
-def _add_outputs(agreements: dict[str, Agreement], exact: Feed, fixed: Feed) -> None:
-    for name in (name for name, values in exact.items() if isinstance(values, np.ndarray)):
-        agreements[name].add(exact[name], fixed[name])
 
 
 def _noisiest(agreements: dict[str, Agreement]) -> Agreement:
