@@ -13,8 +13,11 @@ def corners(centred: Array) -> Array:
 
 def overlaps(boxes: Array, others: Array, crowd: Array = False) -> Array:
     """The IoU of every pair. For a crowd, it is the share of the box that lies inside it."""
-    sides = np.minimum(boxes[:, None, 2:], others[None, :, 2:]) - np.maximum(boxes[:, None, :2], others[None, :, :2])
-    shared = np.maximum(sides[..., 0], 0) * np.maximum(sides[..., 1], 0)
+    width, height = (
+        np.minimum(boxes[:, at + 2, None], others[:, at + 2]) - np.maximum(boxes[:, at, None], others[:, at])
+        for at in (0, 1)
+    )
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
     return share_of_union(shared, box_areas(boxes), box_areas(others), crowd)
 
 

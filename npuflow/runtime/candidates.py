@@ -15,6 +15,7 @@ from .results import Detections, OrientedBoxes
 
 NMS_IOU = 0.6
 MOST_CANDIDATES = 5000
+_COMPARED_AT_ONCE = 128
 
 
 @dataclass
@@ -57,12 +58,20 @@ def _suppress(
     shapes: Array, measure: Callable[[Array, Array], Array], class_ids: Array, overlap: float, most: int
 ) -> list[int]:
     """Non-maximum suppression within each class, for shapes that are sorted by score."""
-    alive = np.ones(len(shapes), bool)
+
+    def repeats(earlier: Array, later: Array) -> Array:
+        apart = measure(shapes[earlier], shapes[later]) <= overlap
+        return ~apart & (class_ids[earlier, None] == class_ids[later])
+
     kept: list[int] = []
-    while len(kept) < most and alive.any():
-        best = int(alive.argmax())
-        kept.append(best)
-        alive[best] = False
-        rivals = np.flatnonzero(alive & (class_ids == class_ids[best]))
-        alive[rivals] = measure(shapes[best : best + 1], shapes[rivals])[0] <= overlap
-    return kept
+    for start in range(0, len(shapes), _COMPARED_AT_ONCE):
+        new = np.arange(start, min(start + _COMPARED_AT_ONCE, len(shapes)))
+        new = new[~repeats(np.array(kept, int), new).any(axis=0)]
+        repeated = np.zeros(len(new), bool)
+        for place, its_repeats in enumerate(repeats(new, new)):
+            if not repeated[place]:
+                kept.append(int(new[place]))
+                repeated |= its_repeats
+        if len(kept) >= most:
+            break
+    return kept[:most]

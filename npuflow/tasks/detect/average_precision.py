@@ -1,6 +1,7 @@
 """COCO's average precision. pycocotools cannot resample and keeps every box, so the tests hold this equal to it."""
 
 from array import array
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,18 @@ def box_likeness(result: Detections, truth: Truth) -> Array:
     return np.asarray(overlaps(result.boxes.astype(float), truth.result.boxes.astype(float), crowd_of(truth)))
 
 
+class _OfOneClass:
+    """Most detections are near no object. Only the others have outcomes, which keeps large sets small in memory."""
+
+    def __init__(self) -> None:
+        self.scores = array("f")
+        self.samples = array("i")
+        self.counts = array("i")
+        """How many of the scores come from each of those samples."""
+        self.near = array("q")
+        self.near_outcomes = array("b")
+
+
 @dataclass(frozen=True)
 class _Ranking:
     """The detections of one class, by falling score. Those that come after the last near one change no precision."""
@@ -63,12 +76,7 @@ class AveragePrecision(Tally):
         self.metric = metric
         self._likeness = likeness
         self._thresholds = thresholds
-        self._scores = array("f")
-        self._classes = array("i")
-        self._detection_counts: list[int] = []
-        # Most detections are near no object. Only the others have outcomes, which keeps large sets small in memory.
-        self._near = array("q")
-        self._near_outcomes = array("b")
+        self._detections: dict[int, _OfOneClass] = defaultdict(_OfOneClass)
         self._objects: list[Array] = []
         self._rankings: dict[int, _Ranking] | None = None
 
@@ -86,18 +94,21 @@ class AveragePrecision(Tally):
         ious = self._likeness(result, truth) * (result.class_ids[:, None] == objects.class_ids)
         taken = np.zeros((len(self._thresholds), len(crowd)), bool)
         levels = np.arange(len(self._thresholds))
+        class_ids = result.class_ids.astype(int) * (not self._pooled)
         for index in np.flatnonzero(ious.max(axis=1, initial=0) >= self._thresholds[0]):
             free = ~taken & (ious[index] >= self._thresholds[:, None])
             best = np.where(free, ious[index] + ~ignored, 0).argmax(axis=1)  # an object that counts comes first
             matched = free[levels, best]
             taken[levels[matched], best[matched]] = ~crowd[best[matched]]
-            self._near.append(len(self._scores) + int(index))
-            self._near_outcomes.extend((matched * np.where(ignored[best], _IN_A_CROWD, _HIT)).tolist())
-        apart = not self._pooled
-        self._scores.extend(result.scores.tolist())
-        self._classes.extend((result.class_ids.astype(int) * apart).tolist())
-        self._detection_counts.append(len(result.scores))
-        self._objects.append(objects.class_ids[~ignored] * apart)
+            own = self._detections[int(class_ids[index])]
+            own.near.append(len(own.scores) + int((class_ids[:index] == class_ids[index]).sum()))
+            own.near_outcomes.extend((matched * np.where(ignored[best], _IN_A_CROWD, _HIT)).tolist())
+        for class_id, count in Counter(class_ids.tolist()).items():
+            own = self._detections[class_id]
+            own.scores.extend(result.scores[class_ids == class_id].tolist())
+            own.samples.append(len(self))
+            own.counts.append(count)
+        self._objects.append(objects.class_ids[~ignored] * (not self._pooled))
         self._rankings = None
 
     def points(self, weights: Array) -> Array:
@@ -127,24 +138,22 @@ class AveragePrecision(Tally):
         return by_class
 
     def _rank(self) -> dict[int, _Ranking]:
-        scores = np.asarray(self._scores)
-        classes = np.asarray(self._classes)
-        near = np.asarray(self._near)
-        outcomes = np.asarray(self._near_outcomes).reshape(-1, len(self._thresholds))
-        samples = np.repeat(np.arange(len(self), dtype=np.int32), self._detection_counts)
-        is_near = np.zeros(len(scores), bool)
-        is_near[near] = True
         object_classes = np.concatenate(self._objects)
         object_samples = np.repeat(np.arange(len(self)), list(map(len, self._objects)))
         rankings = {}
         for class_id in np.unique(object_classes):
-            own = np.flatnonzero(classes == class_id).astype(np.int32)
-            own = own[np.argsort(-scores[own], kind="stable")]
-            places = np.flatnonzero(is_near[own])
+            own = self._detections[int(class_id)]
+            near = np.array(own.near)
+            order = np.argsort(np.negative(own.scores), kind="stable")
+            is_near = np.zeros(len(order), bool)
+            is_near[near] = True
+            places = np.flatnonzero(is_near[order])
+            outcomes = np.array(own.near_outcomes).reshape(-1, len(self._thresholds))
+            samples = np.repeat(np.array(own.samples, np.min_scalar_type(len(self))), np.array(own.counts))
             rankings[int(class_id)] = _Ranking(
-                samples=samples[own[: places.max(initial=-1) + 1]],
+                samples=samples[order[: places.max(initial=-1) + 1]],
                 near_places=places,
-                near_outcomes=outcomes[np.searchsorted(near, own[places])],
+                near_outcomes=outcomes[np.searchsorted(near, order[places])],
                 object_samples=object_samples[object_classes == class_id],
             )
         return rankings
