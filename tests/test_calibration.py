@@ -179,6 +179,12 @@ def test_pixels_are_staged_as_bytes_that_give_the_same_floats(inputs, norm, stag
             assert widened.tobytes() == given.tobytes()
 
 
+def test_synthetic_pictures_are_staged_as_bytes_too(stage):
+    samples = stage("float[2,3,8,8] x", norm="kneron", color="bgr")
+    assert np.load(samples.file(0, 0)).dtype == np.uint8
+    assert samples.feed(0)["x"].tobytes() == samples.source.load(samples.rows[0]).feed["x"].tobytes()
+
+
 def test_an_input_radix_that_the_device_cannot_feed():
     report = npuflow.compile(small_net(), 720, "out", backend="simulator", calib=picture("dark.png", (40, 40, 40)))
     assert "radix 9" in finding(report, "input-radix").message

@@ -66,13 +66,10 @@ class Samples:
             feed[name] = _widened(stored, self.terms[position]) if is_narrow else stored
         return feed
 
-    def stage(self, position: int, array: Array) -> None:
-        """Scaled pixels are kept as their bytes, a quarter of the size, wherever those give the very same floats."""
-        if position in self.terms:
-            divisor, offset, mean, std = self.terms[position]
-            with np.errstate(all="ignore"):
-                pixels = (array * (std * divisor) + ((mean - offset) * divisor + 0.5)).astype(np.uint8)
-            array = pixels if np.array_equal(_widened(pixels, self.terms[position]), array) else array
+    def stage(self, position: int, array: Array, pixels: Array | None) -> None:
+        """Scaled pixels are kept as their bytes, a quarter of the size, which give the very same floats."""
+        if position in self.terms and pixels is not None and pixels.dtype == np.uint8:
+            array = pixels
         file = self.file(len(self), position)
         _save(file, array)
         self.layouts[file.name] = array.shape, array.dtype
@@ -131,7 +128,7 @@ def stage_samples(
         for row, sample in islice(samples.readable(rows), max(0, wanted - len(samples))):
             progress(Event("calibrate", "reading samples", len(samples), total))
             for position, (name, array) in enumerate(samples.npu_feed(sample).items()):
-                samples.stage(position, array)
+                samples.stage(position, array, sample.pixels.get(name))
                 digest.update(array.data)
                 samples.peaks[name] = max(samples.peaks[name], float(array.max()), -float(array.min()))
             samples.rows.append(row)

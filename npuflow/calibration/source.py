@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +38,8 @@ class Sample:
     """For a 16-bit picture whose depth was not given."""
     region: Region | None = None
     """The part of the picture that was taken, if not all."""
+    pixels: Feed = field(default_factory=dict)
+    """For each input that was made from a picture: its numbers before they were scaled."""
 
 
 class SkippedSampleError(Exception):
@@ -94,7 +96,12 @@ class SampleSource:
             entry = column[row]
             if isinstance(entry, Path):
                 own = load_picture(entry, name, self.formats[name], self._inputs)
-                sample = replace(sample if sample.path else own, feed=sample.feed | own.feed)
+                sample = replace(
+                    sample if sample.path else own, feed=sample.feed | own.feed, pixels=sample.pixels | own.pixels
+                )
+            elif self.is_synthetic and name in self.formats:
+                sample.pixels[name] = entry()
+                sample.feed[name] = self.formats[name].scale(sample.pixels[name])
             else:
                 with self._array_lock:
                     sample.feed[name] = np.ascontiguousarray(entry(), self.graph.dtype(name)).reshape(
@@ -148,7 +155,7 @@ class SampleSource:
                     else random.integers(0, 2, shape)
                 )
             form = self.formats[name]
-            return np.asarray(form.normalize(form.fit(dead_leaves(random, max(form.rows, form.columns)))[0]))
+            return np.asarray(form.arrange(form.fit(dead_leaves(random, max(form.rows, form.columns)))[0]))
 
         return [partial(make, index) for index in range(SYNTHETIC_SAMPLES)]
 
@@ -179,7 +186,9 @@ def load_picture(
     except UnreadablePictureError as error:
         raise SkippedSampleError(f"{short_path(path)} ({error})") from error
     pixels, framing = form.fit(cropped(picture, region))
-    return Sample({input_name: form.normalize(pixels)}, path, framing, picture.info.get("bits_used"), region)
+    pixels = form.arrange(pixels)
+    bits_used = picture.info.get("bits_used")
+    return Sample({input_name: form.scale(pixels)}, path, framing, bits_used, region, {input_name: pixels})
 
 
 def _files_for(name: str, graph: Graph, options: CalibrationOptions, inputs: InputLog) -> list[Path]:

@@ -136,9 +136,16 @@ class ImageFormat:
         return (0 if self.resize in ("crop", "squash") else _LETTERBOX_GREY,) * self.channels
 
     def normalize(self, pixels: Array) -> Array:
+        return self.scale(self.arrange(pixels))
+
+    def arrange(self, pixels: Array) -> Array:
+        """The same numbers in the input's shape and order of colours."""
         if self.color == "bgr" and self.channels > 1:
             pixels = pixels[..., [2, 1, 0, 3][: self.channels]]
-        values = np.ascontiguousarray(pixels if self.channels_last else pixels.transpose(2, 0, 1))
+        values = np.ascontiguousarray(pixels if self.channels_last else pixels.transpose(2, 0, 1))[None]
+        return values if self.batch == 1 else np.repeat(values, self.batch, axis=0)
+
+    def scale(self, values: Array) -> Array:
         if np.dtype(self.dtype).kind == "f":
             spread = (-1,) if self.channels_last else (-1, 1, 1)
             values = values / np.float32(self.divisor) if values.dtype == np.uint8 else values / self.divisor
@@ -148,5 +155,4 @@ class ImageFormat:
                 values -= np.array(self.mean, np.float32).reshape(spread)
             if set(self.std) != {1}:
                 values /= np.array(self.std, np.float32).reshape(spread)
-        values = values.astype(self.dtype, copy=False)[None]
-        return values if self.batch == 1 else np.repeat(values, self.batch, axis=0)
+        return values.astype(self.dtype, copy=False)

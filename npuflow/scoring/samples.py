@@ -46,7 +46,7 @@ def run_samples(
     def feeds() -> Iterator[Feed]:
         for row, sample in samples:
             feed = processing.before_npu(sample.feed)
-            waiting.append((row, replace(sample, feed={name: feed[name] for name in kept if name in feed})))
+            waiting.append((row, replace(sample, feed={name: feed[name] for name in kept if name in feed}, pixels={})))
             yield feed
 
     for npu_outputs in runner.run_all(feeds()):
