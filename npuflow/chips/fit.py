@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from npuflow.chips.record import Chip
@@ -22,7 +22,7 @@ class Fit:
 
 @cache
 def fit_of(chip: Chip) -> Fit:
-    stored = json.loads(resources.files(__package__).joinpath("fitted.json").read_text(encoding="utf-8"))
+    stored = json.loads(Path(__file__).with_name("fitted.json").read_text(encoding="utf-8"))
     return Fit(**stored.get(str(chip.number), {}))
 
 

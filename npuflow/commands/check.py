@@ -31,7 +31,7 @@ def check(model: str | Path, target: str | int, *, progress: Progress = silent, 
     chips = _chips_taking(settings) if comparing else {(chip := find_chip(target)): resolve_widths(settings, chip)}
     toolchain = locate(running, progress)
     inputs = InputLog()
-    preparer = Preparer(source, settings, inputs, progress)
+    preparer = Preparer(source, settings, inputs, progress, verifies=False)
 
     def assessed(chip: Chip, widths: Widths) -> Report:
         chip = with_own_fit(chip, settings.fit)

@@ -95,7 +95,7 @@ def _explain(run: Report, model: str | Path, options: dict[str, Any]) -> Command
     chip = CHIPS[run.target]
     source = find_source(model)
     settings = parse_options(GraphOptions, {"rewrite": False} | options)
-    graph = Preparer(source, settings, InputLog(), silent).unverified(chip).npu
+    graph = Preparer(source, settings, InputLog(), silent, verifies=False).unverified(chip).npu
     if map_to_user_nodes(run, estimate_graph(graph, chip)) < 0.5:
         run.findings.append(MODEL_MISMATCH.finding(model=model))
     return CommandLine({source.name: (source.label, parse_options(GraphOptions, options))})

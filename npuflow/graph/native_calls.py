@@ -12,7 +12,7 @@ import onnx
 import onnxsim
 from onnx import version_converter
 
-onnx.defs.has("Conv")  # the table of operators is built on first use, and the caller is still loading its model now
+onnxsim.import_onnx_schemas()  # `simplify` would do it each time, and the caller is still loading its model now
 gc.freeze()
 gc.enable()
 
@@ -32,7 +32,9 @@ _SKIPPED_PASSES = [
 
 def simplify(model: bytes) -> bytes:
     # Its second result is always true unless asked to compare, so we compare by ourselves.
-    simplified, _ = onnxsim.simplify(onnx.load_from_string(model), skipped_optimizers=_SKIPPED_PASSES, certify=False)
+    simplified, _ = onnxsim.simplify(
+        onnx.load_from_string(model), skipped_optimizers=_SKIPPED_PASSES, certify=False, import_custom_schemas=False
+    )
     return bytes(simplified.SerializeToString())
 
 

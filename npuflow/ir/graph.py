@@ -139,6 +139,8 @@ class Graph:
 
     def inferred(self, *, strict: bool = False) -> "Graph":
         """The graph with every shape and type that ONNX can work out."""
+        if not strict and all(self.size(name) and name in self.types for name in (*self.producers, *self.outputs)):
+            return self
         model = onnx.shape_inference.infer_shapes(self.to_model(weights=False), strict_mode=strict)
         shapes, types = _declared_tensors(model.graph)
         return replace(self, shapes=self.shapes | shapes, types=self.types | types)

@@ -19,20 +19,26 @@ from npuflow.report import GateResult, Report
 
 
 class Gates(Settings):
-    min_fps: float | None = Field(default=None, ge=0)
-    """Fail below this many frames a second."""
-    max_cpu_nodes: int | None = Field(default=None, ge=0)
-    """Fail with more CPU nodes than this."""
-    min_snr: float | None = None
-    """Fail when an output's SNR is below this many dB."""
-    max_drop: float | None = Field(default=None, ge=0, le=100)
-    """The aim: fail when quantizing loses more than this many points of accuracy, or that is not ruled out."""
-    max_memory: Size = None
-    """Fail when the model needs more device memory than this, such as 60MB."""
-    fail_on: Annotated[Literal["warning", "error", "never"], Word] = "never"
-    """Fail when a finding is of this severity or worse."""
-    waive: list[str] = Field(default_factory=list)
-    """The id of a finding that should not fail the run, such as low-snr. Repeat it for several."""
+    min_fps: float | None = Field(default=None, ge=0, description="Fail below this many frames a second.")
+    max_cpu_nodes: int | None = Field(default=None, ge=0, description="Fail with more CPU nodes than this.")
+    min_snr: float | None = Field(default=None, description="Fail when an output's SNR is below this many dB.")
+    max_drop: float | None = Field(
+        default=None,
+        ge=0,
+        le=100,
+        description="The aim: fail when quantizing loses more than this many points of accuracy, or that is not ruled "
+        "out.",
+    )
+    max_memory: Size = Field(
+        default=None, description="Fail when the model needs more device memory than this, such as 60MB."
+    )
+    fail_on: Annotated[Literal["warning", "error", "never"], Word] = Field(
+        default="never", description="Fail when a finding is of this severity or worse."
+    )
+    waive: list[str] = Field(
+        default_factory=list,
+        description="The id of a finding that should not fail the run, such as low-snr. Repeat it for several.",
+    )
 
     def flags(self) -> list[str]:
         """The gates as a command line gives them."""

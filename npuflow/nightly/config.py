@@ -30,14 +30,16 @@ Targets = Annotated[list[Target], BeforeValidator(as_list, json_schema_input_typ
 class Layer(Options):
     """Settings at any level. A later level overrides an earlier one key by key."""
 
-    backend: Annotated[Literal["toolchain", "simulator"], Word] = "toolchain"
-    """The simulator must be asked for; there is no `auto`."""
-    gates: Gates = Field(default_factory=Gates)
-    """Limits that fail the job. Here fail_on defaults to error."""
-    package: bool = False
-    """Also write a folder that runs the model without npuflow, as `npuflow package` does."""
-    allow_synthetic_calibration: bool = False
-    """Publish a NEF even though it has no calibration data."""
+    backend: Annotated[Literal["toolchain", "simulator"], Word] = Field(
+        default="toolchain", description="The simulator must be asked for; there is no `auto`."
+    )
+    gates: Gates = Field(default_factory=Gates, description="Limits that fail the job. Here fail_on defaults to error.")
+    package: bool = Field(
+        default=False, description="Also write a folder that runs the model without npuflow, as `npuflow package` does."
+    )
+    allow_synthetic_calibration: bool = Field(
+        default=False, description="Publish a NEF even though it has no calibration data."
+    )
 
     @model_validator(mode="after")
     def _normalization_makes_sense(self) -> Self:
@@ -67,12 +69,13 @@ class Group(Level):
 
 
 class Tolerance(Settings):
-    fps: float = Field(default=0.05, ge=0, lt=1)
-    """The share of the baseline's FPS that may be lost."""
-    snr_db: float = Field(default=1.0, ge=0)
-    """The dB of the baseline's SNR that may be lost."""
-    accuracy: float | None = Field(default=None, ge=0)
-    """The points of the baseline's accuracy that may be lost; by default the job's aim."""
+    fps: float = Field(default=0.05, ge=0, lt=1, description="The share of the baseline's FPS that may be lost.")
+    snr_db: float = Field(default=1.0, ge=0, description="The dB of the baseline's SNR that may be lost.")
+    accuracy: float | None = Field(
+        default=None,
+        ge=0,
+        description="The points of the baseline's accuracy that may be lost; by default the job's aim.",
+    )
 
 
 class Config(Level):

@@ -36,8 +36,7 @@ class TaskOptions(Settings):
     decode: Annotated[str | None, AfterValidator(_decoder)] = Field(
         default=None, description=f"How outputs become results: {', '.join(HEAD_NAMES)}, or FILE.py:FUNCTION."
     )
-    labels: Path | None = None
-    """A file with the model's class names, one a line."""
+    labels: Path | None = Field(default=None, description="A file with the model's class names, one a line.")
 
     @property
     def own_decoder(self) -> tuple[Path, str] | None:
@@ -47,21 +46,39 @@ class TaskOptions(Settings):
 
 
 class ScoreOptions(TaskOptions):
-    data: Path | None = None
-    """Labelled data to measure accuracy on: a data.yaml, COCO JSON, list file or folder."""
-    score_samples: int | None = Field(default=None, ge=1)
-    """Score at most this many samples. The toolchain takes seconds for each, and scores 64 unless told."""
-    threshold: float | None = Field(default=None, gt=0, lt=1)
-    """The score from which your application counts a detection (0.25 unless given). `run` and packages keep it."""
+    data: Path | None = Field(
+        default=None, description="Labelled data to measure accuracy on: a data.yaml, COCO JSON, list file or folder."
+    )
+    score_samples: int | None = Field(
+        default=None,
+        ge=1,
+        description="Score at most this many samples. The toolchain takes seconds for each, and scores 64 unless told.",
+    )
+    threshold: float | None = Field(
+        default=None,
+        gt=0,
+        lt=1,
+        description="The score from which your application counts a detection (0.25 unless given). `run` and packages "
+        "keep it.",
+    )
 
 
 class GoalOptions(Settings):
-    auto: bool | None = None
-    """Choose the fastest build that stays accurate. --no-auto builds exactly what was given. Else faults are mended."""
-    time_budget: float | None = Field(default=None, gt=0)
-    """The seconds after which a search takes the best that it has found."""
-    max_drop: float | None = Field(default=None, ge=0, le=100)
-    """The points of accuracy that may be lost: the aim of the verdict and of a search (1 unless given), and a gate."""
+    auto: bool | None = Field(
+        default=None,
+        description="Choose the fastest build that stays accurate. --no-auto builds exactly what was given. Else "
+        "faults are mended.",
+    )
+    time_budget: float | None = Field(
+        default=None, gt=0, description="The seconds after which a search takes the best that it has found."
+    )
+    max_drop: float | None = Field(
+        default=None,
+        ge=0,
+        le=100,
+        description="The points of accuracy that may be lost: the aim of the verdict and of a search (1 unless "
+        "given), and a gate.",
+    )
 
     @property
     def aim(self) -> float:

@@ -39,7 +39,6 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
-        use_attribute_docstrings=True,
         defer_build=True,
         allow_inf_nan=False,
         protected_namespaces=(),

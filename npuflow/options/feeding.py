@@ -53,22 +53,36 @@ PerInput = Annotated[
 
 
 class PixelOptions(Settings):
-    norm: Annotated[Literal["yolo", "kneron", "tensorflow", "none"], Word] = "yolo"
-    """How pixels were scaled in training: yolo (x/255), kneron (x/256-0.5), tensorflow (x/127.5-1) or none."""
-    mean: Numbers = None
-    """The mean of each channel, subtracted after the scaling, such as 0.485,0.456,0.406."""
-    std: Numbers = None
-    """The deviation of each channel, divided by after the mean, such as 0.229,0.224,0.225."""
-    color: Annotated[Literal["rgb", "bgr"], Word] = "rgb"
-    """The channel order that the model expects: rgb or bgr."""
-    input_kind: Annotated[Literal["auto", "image", "array"], Word] = "auto"
-    """Say `array` for an input that is shaped like an image and is none, such as a spectrogram."""
-    per_input: PerInput = Field(default_factory=dict)
-    """A preprocessing setting for one of several inputs, such as depth.norm=none. Repeat it for more."""
-    embed_norm: bool = False
-    """Put mean, deviation and channel order into the model, so that the device can feed it."""
-    device_mode: Annotated[Literal["yolo", "kneron", "tensorflow"] | None, Word] = None
-    """For --embed-norm: the device's scaling that feeds the model. kneron keeps all 8 bits of a pixel."""
+    norm: Annotated[Literal["yolo", "kneron", "tensorflow", "none"], Word] = Field(
+        default="yolo",
+        description="How pixels were scaled in training: yolo (x/255), kneron (x/256-0.5), tensorflow (x/127.5-1) or "
+        "none.",
+    )
+    mean: Numbers = Field(
+        default=None, description="The mean of each channel, subtracted after the scaling, such as 0.485,0.456,0.406."
+    )
+    std: Numbers = Field(
+        default=None, description="The deviation of each channel, divided by after the mean, such as 0.229,0.224,0.225."
+    )
+    color: Annotated[Literal["rgb", "bgr"], Word] = Field(
+        default="rgb", description="The channel order that the model expects: rgb or bgr."
+    )
+    input_kind: Annotated[Literal["auto", "image", "array"], Word] = Field(
+        default="auto",
+        description="Say `array` for an input that is shaped like an image and is none, such as a spectrogram.",
+    )
+    per_input: PerInput = Field(
+        default_factory=dict,
+        description="A preprocessing setting for one of several inputs, such as depth.norm=none. Repeat it for more.",
+    )
+    embed_norm: bool = Field(
+        default=False,
+        description="Put mean, deviation and channel order into the model, so that the device can feed it.",
+    )
+    device_mode: Annotated[Literal["yolo", "kneron", "tensorflow"] | None, Word] = Field(
+        default=None,
+        description="For --embed-norm: the device's scaling that feeds the model. kneron keeps all 8 bits of a pixel.",
+    )
 
     @model_validator(mode="after")
     def _normalization_makes_sense(self) -> Self:
@@ -84,17 +98,28 @@ class PixelOptions(Settings):
 
 
 class CalibrationOptions(PixelOptions):
-    calib: Sources = Field(default_factory=dict)
-    """Sample inputs like those that the device will see: a folder, list file, .npy or .npz. Or NAME=PATH."""
-    resize: Annotated[Literal["stretch", "letterbox", "corner", "crop", "squash", "border"], Word] = "stretch"
-    """How images get their size: stretch, letterbox, corner (padded right and below), crop, squash or border."""
-    crop_share: float = Field(default=1.0, ge=0.1, le=2)
-    """For crop, squash and border: the share that is kept, such as 0.875. Over 1, the picture is padded."""
-    interpolation: Annotated[Literal["bilinear", "bicubic"], Word] = "bilinear"
-    """How images are resized."""
-    bit_depth: int | None = Field(default=None, ge=8, le=16)
-    """How many bits of a 16-bit image file are in use, such as 10 or 12."""
-    max_samples: int = Field(default=500, ge=1)
-    """Use at most this many samples, picked by the seed."""
-    seed: int = Field(default=0, ge=0)
-    """Seed for picking samples and for synthetic ones."""
+    calib: Sources = Field(
+        default_factory=dict,
+        description="Sample inputs like those that the device will see: a folder, list file, .npy or .npz. Or "
+        "NAME=PATH.",
+    )
+    resize: Annotated[Literal["stretch", "letterbox", "corner", "crop", "squash", "border"], Word] = Field(
+        default="stretch",
+        description="How images get their size: stretch, letterbox, corner (padded right and below), crop, squash or "
+        "border.",
+    )
+    crop_share: float = Field(
+        default=1.0,
+        ge=0.1,
+        le=2,
+        description="For crop, squash and border: the share that is kept, such as 0.875. Over 1, the picture is "
+        "padded.",
+    )
+    interpolation: Annotated[Literal["bilinear", "bicubic"], Word] = Field(
+        default="bilinear", description="How images are resized."
+    )
+    bit_depth: int | None = Field(
+        default=None, ge=8, le=16, description="How many bits of a 16-bit image file are in use, such as 10 or 12."
+    )
+    max_samples: int = Field(default=500, ge=1, description="Use at most this many samples, picked by the seed.")
+    seed: int = Field(default=0, ge=0, description="Seed for picking samples and for synthetic ones.")

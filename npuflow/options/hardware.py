@@ -29,51 +29,63 @@ Program = Annotated[str | None, BeforeValidator(lambda value: str(value) if isin
 
 
 class NefOptions(Settings):
-    model_id: int | None = Field(default=None, ge=0, lt=2**31)
-    """The model's id in the NEF; 32768 and up by default."""
+    model_id: int | None = Field(
+        default=None, ge=0, lt=2**31, description="The model's id in the NEF; 32768 and up by default."
+    )
     model_version: Annotated[
         str, Field(pattern="^[0-9a-fA-F]{1,4}$"), BeforeValidator(as_text, json_schema_input_type=str | int)
-    ] = "0001"
-    """The model's version, up to four hex digits."""
-    input_format: Annotated[Annotated[str, Field(pattern=r"^\w+$")] | None, BeforeValidator(_upper)] = None
-    """kdp730: the input layout, such as 4W4C8B or HW4C8B_DROP_A."""
-    tiling: Annotated[Literal["default", "deep-search"], Word] = "default"
-    """How layers are cut into pieces for the NPU. deep-search takes longer and may find a faster way."""
-    weight_compress: bool = False
-    """Compress the weights in the NEF."""
-    dedicated_output_buffer: bool = True
-    """Give each model in the NEF its own output buffer."""
-    encrypt: Annotated[Literal["custom", "efuse"] | None, Word] = None
-    """Encrypt the NEF: custom (Kneron's mode 1) or efuse (mode 2)."""
-    key_file: Path | None = None
-    """A file that holds the hex key; otherwise NPUFLOW_ENCRYPTION_KEY."""
-    key_material: Path | None = None
-    """For custom encryption: the file that Kneron calls key_file."""
+    ] = Field(default="0001", description="The model's version, up to four hex digits.")
+    input_format: Annotated[Annotated[str, Field(pattern=r"^\w+$")] | None, BeforeValidator(_upper)] = Field(
+        default=None, description="kdp730: the input layout, such as 4W4C8B or HW4C8B_DROP_A."
+    )
+    tiling: Annotated[Literal["default", "deep-search"], Word] = Field(
+        default="default",
+        description="How layers are cut into pieces for the NPU. deep-search takes longer and may find a faster way.",
+    )
+    weight_compress: bool = Field(default=False, description="Compress the weights in the NEF.")
+    dedicated_output_buffer: bool = Field(default=True, description="Give each model in the NEF its own output buffer.")
+    encrypt: Annotated[Literal["custom", "efuse"] | None, Word] = Field(
+        default=None, description="Encrypt the NEF: custom (Kneron's mode 1) or efuse (mode 2)."
+    )
+    key_file: Path | None = Field(
+        default=None, description="A file that holds the hex key; otherwise NPUFLOW_ENCRYPTION_KEY."
+    )
+    key_material: Path | None = Field(
+        default=None, description="For custom encryption: the file that Kneron calls key_file."
+    )
 
 
 class RunOptions(Settings):
-    backend: Annotated[Literal["auto", "toolchain", "simulator"], Word] = "auto"
-    """What builds the model. auto takes Kneron's toolchain if it is there, and otherwise the simulator."""
-    image: str | None = None
-    """The toolchain's container image; otherwise NPUFLOW_IMAGE or kneron/toolchain."""
-    toolchain_python: Program = None
-    """When you work inside Kneron's image: the Python that has the toolchain. No container is started."""
-    pull: bool = False
-    """Download the toolchain's image (several GB) when it is missing."""
-    timeout: float = Field(default=14400, gt=0, le=1e6)
-    """Seconds that the toolchain may take."""
-    memory: Size = None
-    """The most memory that the toolchain's container may use, such as 20G."""
-    threads: int = Field(default=4, ge=1, le=256)
-    """Threads for the toolchain's quantization."""
-    cache: bool = True
-    """Reuse and keep results in the cache."""
+    backend: Annotated[Literal["auto", "toolchain", "simulator"], Word] = Field(
+        default="auto",
+        description="What builds the model. auto takes Kneron's toolchain if it is there, and otherwise the simulator.",
+    )
+    image: str | None = Field(
+        default=None, description="The toolchain's container image; otherwise NPUFLOW_IMAGE or kneron/toolchain."
+    )
+    toolchain_python: Program = Field(
+        default=None,
+        description="When you work inside Kneron's image: the Python that has the toolchain. No container is started.",
+    )
+    pull: bool = Field(default=False, description="Download the toolchain's image (several GB) when it is missing.")
+    timeout: float = Field(default=14400, gt=0, le=1e6, description="Seconds that the toolchain may take.")
+    memory: Size = Field(
+        default=None, description="The most memory that the toolchain's container may use, such as 20G."
+    )
+    threads: int = Field(default=4, ge=1, le=256, description="Threads for the toolchain's quantization.")
+    cache: bool = Field(default=True, description="Reuse and keep results in the cache.")
 
 
 class DeviceOptions(Settings):
-    device_python: Program = None
-    """A Python that has Kneron's kp package, when this one has not."""
-    firmware: Path | None = None
-    """The firmware folder of Kneron PLUS, for chips that need it uploaded; otherwise KNERON_FIRMWARE."""
-    port: Annotated[list[int] | Literal["all"] | None, BeforeValidator(_ports)] = None
-    """A device's USB port id; by default the first free one. Repeat it, or say all, to share the frames."""
+    device_python: Program = Field(
+        default=None, description="A Python that has Kneron's kp package, when this one has not."
+    )
+    firmware: Path | None = Field(
+        default=None,
+        description="The firmware folder of Kneron PLUS, for chips that need it uploaded; otherwise KNERON_FIRMWARE.",
+    )
+    port: Annotated[list[int] | Literal["all"] | None, BeforeValidator(_ports)] = Field(
+        default=None,
+        description="A device's USB port id; by default the first free one. Repeat it, or say all, to share the "
+        "frames.",
+    )

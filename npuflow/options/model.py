@@ -83,30 +83,52 @@ Pins = Annotated[
 
 
 class SourceOptions(Settings):
-    input_shape: Shapes = Field(default_factory=dict)
-    """An input's shape, as NAME=1x3x224x224. Repeat it for several inputs."""
-    weights: Path | None = None
-    """A file of trained weights, for a model given as timm:NAME or module:callable."""
-    trust_pickle: bool = False
-    """Load a model that was saved as pickled Python objects. Such a file can run any code."""
-    compare_export: bool = True
-    """Refuse an export whose results differ from the framework's own."""
+    input_shape: Shapes = Field(
+        default_factory=dict, description="An input's shape, as NAME=1x3x224x224. Repeat it for several inputs."
+    )
+    weights: Path | None = Field(
+        default=None, description="A file of trained weights, for a model given as timm:NAME or module:callable."
+    )
+    trust_pickle: bool = Field(
+        default=False,
+        description="Load a model that was saved as pickled Python objects. Such a file can run any code.",
+    )
+    compare_export: bool = Field(
+        default=True, description="Refuse an export whose results differ from the framework's own."
+    )
 
 
 class GraphOptions(PixelOptions, SourceOptions):
-    cut: CutChoice = None
-    """Leave the last layers, which often suit the NPU badly, to your computer. Write auto, or tensors to cut at."""
-    cut_sigmoid: bool = False
-    """Leave each output's last Sigmoid to your computer, so that rare high scores are not clipped."""
-    cut_front: CutChoice = None
-    """Leave the first layers, such as a Cast or a spectrogram, to your computer. Write auto, or tensors."""
-    rewrite: bool = True
-    """Replace operators that the chip lacks with others that give the same result."""
-    equalize: bool = False
-    """Even out the ranges of channels between layers, so that 8 bits lose less. No float result changes."""
-    approximate: bool = False
-    """Also allow replacements that are only close, such as Erf from Tanh. Their error is reported."""
-    channels_first: bool = False
-    """Change inputs that have their channels last (NHWC) to channels first (NCHW)."""
-    pin: Pins = Field(default_factory=dict)
-    """Fix an input to a constant, such as sr=16000, so that branches on it go away. Repeat it for more."""
+    cut: CutChoice = Field(
+        default=None,
+        description="Leave the last layers, which often suit the NPU badly, to your computer. Write auto, or tensors "
+        "to cut at.",
+    )
+    cut_sigmoid: bool = Field(
+        default=False,
+        description="Leave each output's last Sigmoid to your computer, so that rare high scores are not clipped.",
+    )
+    cut_front: CutChoice = Field(
+        default=None,
+        description="Leave the first layers, such as a Cast or a spectrogram, to your computer. Write auto, or "
+        "tensors.",
+    )
+    rewrite: bool = Field(
+        default=True, description="Replace operators that the chip lacks with others that give the same result."
+    )
+    equalize: bool = Field(
+        default=False,
+        description="Even out the ranges of channels between layers, so that 8 bits lose less. No float result "
+        "changes.",
+    )
+    approximate: bool = Field(
+        default=False,
+        description="Also allow replacements that are only close, such as Erf from Tanh. Their error is reported.",
+    )
+    channels_first: bool = Field(
+        default=False, description="Change inputs that have their channels last (NHWC) to channels first (NCHW)."
+    )
+    pin: Pins = Field(
+        default_factory=dict,
+        description="Fix an input to a constant, such as sr=16000, so that branches on it go away. Repeat it for more.",
+    )

@@ -34,7 +34,11 @@ from npuflow.store.input_log import InputLog
 class Preparer:
     """Loads and legalizes a model once, then fits it to any number of chips."""
 
-    def __init__(self, source: Source, options: GraphOptions, inputs: InputLog, progress: Progress) -> None:
+    def __init__(
+        self, source: Source, options: GraphOptions, inputs: InputLog, progress: Progress, *, verifies: bool = True
+    ) -> None:
+        """Unless it `verifies`, no copy of the user's model is kept to compare with."""
+        self._verifies = verifies
         self._label = source.label
         self._options = options
         self._progress = progress
@@ -108,6 +112,7 @@ class Preparer:
         )
 
     def verified(self, chip: Chip, prepared: Prepared | None = None) -> Prepared:
+        assert self._verifies
         prepared = prepared or self.unverified(chip)
         self._progress(Event("prepare", "comparing results"))
         try:
@@ -143,7 +148,9 @@ class Preparer:
         return model
 
     def _legalize(self, *, simplify: bool) -> Legalized:
-        return legalize(copy.deepcopy(self._original), self._label, simplify=simplify)
+        return legalize(
+            copy.deepcopy(self._original) if self._verifies else self._original, self._label, simplify=simplify
+        )
 
 
 def _rewritten(graph: Graph, chip: Chip, options: GraphOptions) -> tuple[Graph, list[Rewrite]]:
