@@ -42,8 +42,9 @@ def compare_results(model: ModelProto, feed: Feed, expected: Feed, actual: Feed,
     if not (difference := first_difference(expected, actual, tolerance)):
         return Comparison(None)
     try:
-        plain, again = Session(model).run_all([feed] * 2)
-        trials = list(Session(_with_rounding_noise(model)).run_all([feed] * _TRIALS))
+        plain, again = map(Session(model).run, [feed] * 2)
+        # One after another, so that each trial draws the same seeded noise every time.
+        trials = list(map(Session(_with_rounding_noise(model)).run, [feed] * _TRIALS))
     except CannotRunError:
         return Comparison(difference)
     if first_difference(plain, again, 0):  # randomness would pass for rounding

@@ -9,9 +9,13 @@ import numpy as np
 from onnx import ModelProto
 
 from npuflow.basics.errors import NpuflowError, one_line
+from npuflow.basics.parallel import map_ahead
 from npuflow.ir.graph import Array, Graph
 
 Feed = dict[str, Array]
+
+RUNS_AT_ONCE = 2
+"""One run leaves cores idle between its nodes, and each further one costs memory."""
 
 
 class CannotRunError(NpuflowError):
@@ -26,10 +30,14 @@ class Runner(Protocol):
 
 
 class Session:
-    def __init__(self, model: ModelProto | bytes, *, optimized: bool = False, keeps_memory: bool = True) -> None:
+    def __init__(
+        self, model: ModelProto | bytes, *, optimized: bool = False, keeps_memory: bool = True, last_first: bool = False
+    ) -> None:
         """`optimized` lets onnxruntime rewrite the graph, which is faster, but could hide a fault from a check.
 
         Keeping memory from run to run is faster too, but adds up where many sessions are open at once.
+        Nodes run in the graph's order. With `last_first`, the last node whose result no other reads runs first, after
+        just the nodes that it needs, and so on backwards.
         """
         import onnxruntime  # `check` often runs nothing, and saves this import
 
@@ -40,8 +48,8 @@ class Session:
         options.enable_mem_pattern = False  # planning it doubles the memory of the first runs
         # Waiting threads would otherwise hold the cores that decode images, or that run a second build.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # In the graph's own order a tensor is probed and freed at once; the default would keep them all.
-        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+        if not last_first:
+            options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
         if not optimized:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         try:
@@ -65,7 +73,7 @@ class Session:
         return dict(zip(self._outputs, results, strict=True))
 
     def run_all(self, feeds: Iterable[Feed]) -> Iterator[Feed]:
-        return map(self.run, feeds)
+        return map_ahead(self.run, feeds, RUNS_AT_ONCE)
 
 
 def release_freed_memory() -> None:

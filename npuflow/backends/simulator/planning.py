@@ -7,13 +7,14 @@ from npuflow.backends.base import StagedModel
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
 from npuflow.backends.simulator.fixed_point.precision import choose_precision, measure_precision, with_measured_widths
 from npuflow.backends.simulator.fixed_point.ranges import percentage_16b
-from npuflow.backends.simulator.fixed_point.sensitivity import output_error, ranked_by_worth
+from npuflow.backends.simulator.fixed_point.sensitivity import Distance, Effort, output_error, ranked_by_worth
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation, input_radixes
+from npuflow.basics.parallel import map_ahead
 from npuflow.basics.text import decibels
 from npuflow.calibration.samples import spread_over
 from npuflow.chips.widths import INT16
 from npuflow.ir.graph import Graph
-from npuflow.ir.runtime import CannotRunError, Session
+from npuflow.ir.runtime import RUNS_AT_ONCE, CannotRunError, Session
 from npuflow.judge.catalogue.entry import Fix
 from npuflow.judge.catalogue.fixed_point import (
     ACCEPTABLE_SNR_DB,
@@ -29,8 +30,8 @@ from npuflow.options import QuantizeOptions
 from npuflow.report import Finding, Quantization
 from npuflow.scoring.distance import behind_the_tail, distance_for
 
-_SAMPLES_TO_BLAME_ON = 2
-_MEASUREMENTS_TO_BLAME = 20
+# So few measurements reach a single layer only where much of the damage lies together.
+_BLAMING = Effort(samples=2, measurements=20, least_share=0.2)
 _SAMPLES_TO_SEE_THE_SPREAD = 6
 
 
@@ -116,7 +117,8 @@ def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: Staged
         return
     estimate = plan.estimate
     widths = estimate.bits.widths
-    names = _layers_to_blame(plan, simulation, staged) if rank else []
+    exact = Session(estimate.graph.to_model(), optimized=True)
+    distance = _distance(exact, staged) if rank else None
     fix: Fix | str = NO_WIDTH_HELPS
     given = staged.request.options.model_fields_set & {
         "datapath_width",
@@ -129,23 +131,27 @@ def _explain_low_snr(plan: PrecisionPlan, simulation: Simulation, staged: Staged
         candidate, wide = (
             (ALL_WIDE_INSIDE, replace(INT16, input="int8")) if staged.processing.formats else (ALL_WIDE, INT16)
         )
-        if simulation.reaches(estimate_graph(estimate.graph, estimate.chip, wide).bits, ACCEPTABLE_SNR_DB):
+        if simulation.reaches(exact, estimate_graph(estimate.graph, estimate.chip, wide).bits, ACCEPTABLE_SNR_DB):
             fix = Fix(candidate.text, dict.fromkeys(sorted(given)) | dict(candidate.settings))
+    del exact  # the ranking can use its memory
+    names = _layers_to_blame(plan, simulation, distance) if distance else []
     layers = f" The layers that matter most for the time that they cost: {', '.join(names)}." if names else ""
     plan.findings.append(LOW_SNR.finding(names, snr=decibels(snr), source="simulator", layers=layers, fix=fix))
 
 
-def _layers_to_blame(plan: PrecisionPlan, simulation: Simulation, staged: StagedModel) -> list[str]:
-    estimate = plan.estimate
+def _distance(exact: Session, staged: StagedModel) -> Distance:
     processing = staged.processing
+    if processing.head:
+        return output_error
     samples = staged.samples
-    exact = Session(estimate.graph.to_model(), optimized=True)
     feeds = map(samples.feed, spread_over(len(samples), _SAMPLES_TO_SEE_THE_SPREAD))
-    outputs = [processing.after_npu(feed, exact.run(feed)) for feed in feeds] if not processing.head else []
-    del exact  # the ranking can use its memory
-    between = distance_for(processing, outputs, real=not samples.summary.synthetic)
-    distance = behind_the_tail(processing, between) if outputs else output_error
-    plan.effects = simulation.effects(estimate, distance, _SAMPLES_TO_BLAME_ON, _MEASUREMENTS_TO_BLAME)
+    outputs = list(map_ahead(lambda feed: processing.after_npu(feed, exact.run(feed)), feeds, RUNS_AT_ONCE))
+    return behind_the_tail(processing, distance_for(processing, outputs, real=not samples.summary.synthetic))
+
+
+def _layers_to_blame(plan: PrecisionPlan, simulation: Simulation, distance: Distance) -> list[str]:
+    estimate = plan.estimate
+    plan.effects = simulation.effects(estimate, distance, _BLAMING)
     origins = {node.name: node.origin for node in estimate.graph.nodes}
     return list(dict.fromkeys(origins[name] for name, _ in ranked_by_worth(estimate, plan.effects)[:3]))
 

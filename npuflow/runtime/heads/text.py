@@ -27,6 +27,9 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
     stated = evidence.metadata.get("character", "").splitlines()
     letters = evidence.labels or stated
     rows, columns = evidence.size or (0, 0)
+    is_line = columns > 1.5 * rows
+    if not (named or is_line or stated):
+        return None
     readings = []
     for transposed in (False, True):
         steps, count = table.shape[:: -1 if transposed else 1]
@@ -40,7 +43,6 @@ def _recognize(evidence: Evidence, asked: bool) -> Match | None:
         return None
     shares, has_alphabet, blanks, transposed, blank = max(readings)
     steps, count = table.shape[:: -1 if transposed else 1]
-    is_line = columns > 1.5 * rows
     sure = named or (is_line and blanks > 0.25 and (shares or table.min() < 0)) or (bool(stated) and has_alphabet)
     if not (sure or (shares and is_line)):
         return None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
-from npuflow.backends.simulator.fixed_point.sensitivity import widening_steps
+from npuflow.backends.simulator.fixed_point.sensitivity import Effort, widening_steps
 from npuflow.basics.progress import Event, Progress
 from npuflow.basics.text import plural, rough
 from npuflow.cures.sites import find_sites, silu_sites
@@ -29,8 +29,7 @@ _OTHER_RANGES: tuple[dict[str, Any], ...] = ({"percentage": 0.9999}, {"percentag
 _BALANCED = {"balance": True, "percentage": 1.0}  # balanced channels have no spare room, so none may be clipped
 _MOST_PLANES = 4
 _WORTH_PLANES = 0.04  # a layer's share of the damage
-_RANKING_SAMPLES = 4
-_RANKING_MEASUREMENTS = 56
+_RANKING = Effort(samples=4, measurements=56)
 Lever = tuple[str, dict[str, Any]]
 
 
@@ -214,7 +213,7 @@ class _Search:
         if not self._chip.has_layer_widths and not sites:
             return []
         distance = behind_the_tail(model.processing, self._yardstick.between)
-        effects = model.simulation().effects(model.estimate, distance, _RANKING_SAMPLES, _RANKING_MEASUREMENTS)
+        effects = model.simulation().effects(model.estimate, distance, _RANKING)
         if self._chip.has_layer_widths:
             steps = widening_steps(model.estimate, effects)
             return [(f"{plural(len(names), 'layer')} in 16 bits", {"wide_nodes": list(names)}) for names in steps]

@@ -9,6 +9,7 @@ from npuflow.ir.graph import Array
 from npuflow.ir.runtime import Feed
 
 EXACT_DB = 150.0  # stands for no error at all, which JSON cannot write as infinity
+_BLOCK = 2**15
 
 
 @dataclass
@@ -16,25 +17,21 @@ class Agreement:
     signal: float = 0
     noise: float = 0
     other: float = 0
-    product: float = 0
     per_sample: list[tuple[float, float]] = field(default_factory=list)
     """The signal and the noise of each."""
 
     def add(self, exact: Array, approximate: Array) -> None:
-        left, right = (np.asarray(values, np.float64).ravel() for values in (exact, approximate))
+        left, right = np.ravel(exact), np.ravel(approximate)
         if left.shape != right.shape:  # a selection that depends on the values picked differently
             right = np.zeros_like(left)
-        if not (np.isfinite(left).all() and np.isfinite(right).all()):
+        signal, other, noise = _squares(left, right)
+        if not math.isfinite(signal + other + noise):
             usable = np.isfinite(left)
-            left = left[usable]
-            right = np.nan_to_num(right[usable], posinf=0, neginf=0)
-        error = left - right
-        # Not np.dot: its threads would keep spinning on the cores that onnxruntime needs.
-        self.per_sample.append((float(np.einsum("i,i", left, left)), float(np.einsum("i,i", error, error))))
-        self.signal += self.per_sample[-1][0]
-        self.noise += self.per_sample[-1][1]
-        self.other += float(np.einsum("i,i", right, right))
-        self.product += float(np.einsum("i,i", left, right))
+            signal, other, noise = _squares(left[usable], np.nan_to_num(right[usable], posinf=0, neginf=0))
+        self.per_sample.append((signal, noise))
+        self.signal += signal
+        self.noise += noise
+        self.other += other
 
     @property
     def snr_db(self) -> float | None:
@@ -53,7 +50,19 @@ class Agreement:
 
     @property
     def cosine(self) -> float | None:
-        return min(1.0, self.product / math.sqrt(self.signal * self.other)) if self.signal and self.other else None
+        product = (self.signal + self.other - self.noise) / 2
+        return min(1.0, product / math.sqrt(self.signal * self.other)) if self.signal and self.other else None
+
+
+@np.errstate(invalid="ignore")
+def _squares(left: Array, right: Array) -> list[float]:
+    """The sum of the squares of each, and of their difference. Blocks in double precision stay in the cache."""
+    sums = np.zeros(3)
+    for start in range(0, left.size, _BLOCK):
+        first, second = (values[start : start + _BLOCK].astype(np.float64) for values in (left, right))
+        # Not np.dot: its threads would keep spinning on the cores that onnxruntime needs.
+        sums += [np.einsum("i,i", values, values) for values in (first, second, first - second)]
+    return list(map(float, sums))
 
 
 def add_outputs(agreements: dict[str, Agreement], exact: Feed, approximate: Feed) -> None:

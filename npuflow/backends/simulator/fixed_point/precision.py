@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from npuflow.backends.simulator.estimate import Estimate, estimate_graph
-from npuflow.backends.simulator.fixed_point.sensitivity import output_error, widening_steps
+from npuflow.backends.simulator.fixed_point.sensitivity import Effort, output_error, widening_steps
 from npuflow.backends.simulator.fixed_point.simulation import Measurement, Simulation
 from npuflow.basics.text import plural
 from npuflow.chips.widths import Widths, resolve_widths
@@ -11,8 +11,7 @@ from npuflow.options import PrecisionOptions
 from npuflow.report import PrecisionTrial
 
 _LADDER = ("mix-light", "mix-balance", "int16")
-_RANKING_SAMPLES = 2
-_RANKING_MEASUREMENTS = 40
+_RANKING = Effort(samples=2, measurements=40)
 
 
 @dataclass
@@ -38,7 +37,7 @@ def measure_precision(simulation: Simulation, estimate: Estimate, precision: str
 
 
 def _effects_on_outputs(simulation: Simulation, narrow: Estimate) -> dict[str, float]:
-    return simulation.effects(narrow, output_error, _RANKING_SAMPLES, _RANKING_MEASUREMENTS)
+    return simulation.effects(narrow, output_error, _RANKING)
 
 
 def choose_precision(

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from onnx import TensorProto
 
 from npuflow.ir.builder import Builder, namer_for
-from npuflow.ir.graph import Array, Graph, Node, Shape
+from npuflow.ir.graph import Array, Graph, Shape
 from npuflow.ir.runtime import Feed, Session
+
+Positions = Mapping[int, Array]
+"""By the size of a tensor: some places in it, when it is flattened."""
+
+_SILU_IS_LOWEST_AT = -1.2784645
 
 
 def has_channels(shape: Shape) -> bool:
@@ -17,45 +22,67 @@ def has_channels(shape: Shape) -> bool:
     return len(shape) in (3, 4) and 1 < shape[1] <= 4096 and math.prod(shape[2:]) > 1
 
 
-def channel_of(positions: Array, shape: Shape) -> Array:
-    return positions // math.prod(shape[2:]) % shape[1] if has_channels(shape) else np.zeros_like(positions)
+def draw_positions(shapes: Iterable[Shape], count: int, seed: Iterable[int]) -> Positions:
+    """Up to `count` seeded positions in each tensor, or all of a small one."""
+    random = np.random.default_rng(list(seed))
+    return {
+        size: np.arange(size) if size <= count else np.sort(random.integers(0, size, count))
+        for size in sorted(set(map(math.prod, shapes)))
+    }
 
 
-def channels_at(positions: Mapping[str, Array], shapes: Mapping[str, Shape]) -> dict[str, Array]:
-    """The channel of each position from `draw_positions`, which gives tensors of one shape the same ones."""
-    examples = {shape: name for name, shape in shapes.items()}
-    by_shape = {shape: channel_of(positions[name], shape) for shape, name in examples.items()}
-    return {name: by_shape[shape] for name, shape in shapes.items()}
+def channels_at(positions: Positions, shapes: Iterable[Shape]) -> dict[Shape, Array]:
+    def channels(shape: Shape) -> Array:
+        places = positions[math.prod(shape)]
+        return places // math.prod(shape[2:]) % shape[1] if has_channels(shape) else np.zeros_like(places)
+
+    return {shape: channels(shape) for shape in set(shapes)}
+
+
+def sigmoid(values: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-values)))
+
+
+@dataclass
+class Seen:
+    outputs: Feed
+    values: Feed
+    """Of each tensor, at the positions."""
+    peaks: Feed
+    """Each channel's largest magnitude, if they were asked for."""
 
 
 class Probe:
-    """Runs a graph and returns its outputs, some values of each tensor, and each channel's largest magnitude."""
-
     def __init__(self, graph: Graph, tensors: Mapping[str, Shape], *, peaks: bool = False) -> None:
         build = Builder(namer_for(graph), graph.opset, "probe", "probe")
         self._outputs = list(graph.outputs)
-        self._positions = {}
+        self._shapes = dict(tensors)
+        # What a SiLU holds follows from its input. Left unwatched, it runs as one step and in the fast layout.
+        self._silus: dict[str, tuple[str, str]] = {}
+        watched = []
+        derived: set[str] = set()
+        for name in (*graph.inputs, *graph.producers):
+            if name in tensors and name not in derived:
+                watched.append(name)
+                if (silu := graph.silu_of(name)) and silu[1].output not in graph.output_set:
+                    self._silus[name] = silu[0].output, silu[1].output
+                    derived.update(self._silus[name])
+        self._positions: dict[int, str] = {}
         self._values: dict[str, str] = {}
-        self._peaks: dict[str, tuple[str, str]] = {}
-        flat = build.integers([-1])
-        watching: dict[str, list[Node]] = {}
-        for name, shape in tensors.items():
-            first = len(build.nodes)
-            self._positions[name] = f"{name}::positions"
-            self._values[name] = build.add("Gather", build.add("Reshape", name, flat), self._positions[name])
+        self._extremes: dict[str, tuple[str, str]] = {}
+        for name in reversed(watched):
+            shape = tensors[name]
+            places = self._positions.setdefault(math.prod(shape), f"{math.prod(shape)}::positions")
+            self._values[name] = build.add("Gather", build.reshape(name, [-1]), places)
             if peaks:
                 # onnxruntime is quick only at reducing the last axis of a matrix.
                 rows = build.reshape(name, [shape[0] * shape[1] if has_channels(shape) else 1, -1])
-                self._peaks[name] = build.reduce("ReduceMax", rows, [1]), build.reduce("ReduceMin", rows, [1])
-            watching[name] = build.nodes[first:]
-        nodes = [node for name in graph.inputs for node in watching.get(name, ())]
-        for node in graph.nodes:
-            nodes += [node, *(probe for name in node.outputs for probe in watching.get(name, ()))]
-        made = [*self._values.values(), *(name for pair in self._peaks.values() for name in pair)]
-        self._shapes = dict(tensors)
+                self._extremes[name] = build.reduce("ReduceMin", rows, [1]), build.reduce("ReduceMax", rows, [1])
+        made = [*self._values.values(), *(name for pair in self._extremes.values() for name in pair)]
         probed = replace(
             graph,
-            nodes=nodes,
+            nodes=[*graph.nodes, *build.nodes],
             inputs=[*graph.inputs, *self._positions.values()],
             outputs=[*graph.outputs, *made],
             constants=graph.constants | build.constants,
@@ -64,25 +91,25 @@ class Probe:
             | dict.fromkeys(self._positions.values(), TensorProto.INT64)
             | dict.fromkeys(made, TensorProto.FLOAT),
         )
-        self._session = Session(probed.to_model().SerializeToString())  # frees the message before loading
+        # The probe of the first tensor stands last, so each tensor is probed and freed before the next is made.
+        self._session = Session(probed.to_model().SerializeToString(), optimized=True, last_first=True)
 
-    def run(self, feed: Feed, positions: Mapping[str, Array]) -> tuple[Feed, Feed, Feed]:
-        """`positions` index each flattened tensor."""
-        results = self._session.run(feed | {self._positions[name]: where for name, where in positions.items()})
-        peaks = {}
-        for name, (high, low) in self._peaks.items():
-            shape = self._shapes[name]
-            rows = np.maximum(results[high], -results[low]).reshape(-1, shape[1] if has_channels(shape) else 1)
-            peaks[name] = rows.max(axis=0)
+    @np.errstate(invalid="ignore")
+    def run(self, feed: Feed, positions: Positions) -> Seen:
+        results = self._session.run(feed | {name: positions[size] for size, name in self._positions.items()})
         values = {name: results[made] for name, made in self._values.items()}
-        return {name: results[name] for name in self._outputs}, values, peaks
-
-
-def draw_positions(shapes: Mapping[str, Shape], count: int, seed: Iterable[int]) -> dict[str, Array]:
-    """Up to `count` seeded positions in each tensor, or all of a small one."""
-    random = np.random.default_rng(list(seed))
-    by_size = {
-        size: np.arange(size) if size <= count else np.sort(random.integers(0, size, count))
-        for size in sorted({math.prod(shape) for shape in shapes.values()})
-    }
-    return {name: by_size[math.prod(shape)] for name, shape in shapes.items()}
+        for name, (gate, product) in self._silus.items():
+            values[gate] = sigmoid(values[name])
+            values[product] = values[name] * values[gate]
+        peaks = {}
+        for name, pair in self._extremes.items():
+            shape = self._shapes[name]
+            lows, highs = (results[made].reshape(-1, shape[1] if has_channels(shape) else 1) for made in pair)
+            low, high = lows.min(axis=0), highs.max(axis=0)
+            peaks[name] = np.maximum(high, -low)
+            if name in self._silus:
+                gate, product = self._silus[name]
+                dip = np.minimum(np.maximum(low, _SILU_IS_LOWEST_AT), high)
+                peaks[gate] = sigmoid(high)
+                peaks[product] = np.maximum(high * peaks[gate], -dip * sigmoid(dip))
+        return Seen({name: results[name] for name in self._outputs}, values, peaks)

@@ -6,17 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
+from npuflow.backends.simulator.fixed_point.probe import Probe, Seen, channels_at, draw_positions
 from npuflow.basics.parallel import map_ahead
 from npuflow.basics.progress import Event, Progress
 from npuflow.calibration.samples import Samples
 from npuflow.ir.graph import Array, Graph, Shape
-from npuflow.ir.runtime import Feed
+from npuflow.ir.runtime import RUNS_AT_ONCE
 from npuflow.options import QuantizeOptions
 
 _VALUES_KEPT = 65_536  # for each tensor, over all samples
 _VALUES_IN_ALL = 2**24
-_RUNS_AT_ONCE = 2  # one run leaves cores idle between its nodes, and each further one costs memory
 _FINEST_RADIX_SHIFT = 4  # how much finer than its layer a channel may be
 _HEADROOM = 2  # one channel's peak says little about samples that calibration did not see
 _DEFAULT_PERCENTAGE_16B = 0.999999
@@ -67,19 +66,19 @@ def collect(
     values = {name: np.empty((len(indices), size), np.float32) for name, size in width.items()}
     channels = {name: np.empty((len(indices), size), np.int16) for name, size in width.items()}
 
-    def look(index: int) -> tuple[Feed, Feed, Feed, Feed]:
-        positions = draw_positions(shapes, count, (0, index))
-        return *probe.run(samples.feed(index), positions), channels_at(positions, shapes)
+    def look(index: int) -> tuple[Seen, dict[Shape, Array]]:
+        positions = draw_positions(shapes.values(), count, (0, index))
+        return probe.run(samples.feed(index), positions), channels_at(positions, shapes.values())
 
-    for row, (outputs, seen, highest, seen_in) in enumerate(map_ahead(look, indices, _RUNS_AT_ONCE)):
+    for row, (seen, seen_in) in enumerate(map_ahead(look, indices, RUNS_AT_ONCE)):
         progress(Event("quantize", "measuring ranges", row, len(indices)))
-        for name in shapes:
-            peaks[name] = np.maximum(peaks.get(name, 0), _finite(highest[name], posinf=0))
-            values[name][row] = seen[name]
-            channels[name][row] = seen_in[name]
-        for name in shapes.keys() & outputs.keys():
-            envelopes[name] = np.fmax(envelopes.get(name, 0), np.abs(outputs[name]))
-            tops[name] = max(tops.get(name, -math.inf), float(np.nanmax(outputs[name])))
+        for name, shape in shapes.items():
+            peaks[name] = np.maximum(peaks.get(name, 0), _finite(seen.peaks[name], posinf=0))
+            values[name][row] = seen.values[name]
+            channels[name][row] = seen_in[shape]
+        for name in shapes.keys() & seen.outputs.keys():
+            envelopes[name] = np.fmax(envelopes.get(name, 0), np.abs(seen.outputs[name]))
+            tops[name] = max(tops.get(name, -math.inf), float(np.nanmax(seen.outputs[name])))
     statistics = {}
     for name in shapes:
         sample = np.abs(_finite(values.pop(name), posinf=0, neginf=0)).ravel()

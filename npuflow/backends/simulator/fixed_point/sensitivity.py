@@ -4,7 +4,9 @@ Stretches of the network are rounded alone, and the one with the largest effect 
 few layers that matter are measured one by one, and the many that do not are measured together.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from npuflow.backends.simulator.bits import BitPlan
@@ -17,10 +19,18 @@ from npuflow.basics.progress import Event, Progress
 from npuflow.chips.widths import INT16
 from npuflow.ir.graph import Graph, Node
 from npuflow.ir.operators import Trait
-from npuflow.ir.runtime import Feed, Session, release_freed_memory
+from npuflow.ir.runtime import RUNS_AT_ONCE, Feed, Session, release_freed_memory
 
 Distance = Callable[[Feed, Feed, Feed], float]
 """How far the result has moved, from a sample and from the NPU's exact and rounded outputs for it."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    samples: int
+    measurements: int
+    least_share: float = 0
+    """A stretch with less of the damage is not worth splitting."""
 
 
 def output_error(_: Feed, exact: Feed, rounded: Feed) -> float:
@@ -48,7 +58,7 @@ class _Stretch:
 
     def rounded(self, grids: Mapping[str, Grid], bits: BitPlan) -> Session:
         own = {name: grids[name] for name in self._part.producers.keys() & grids.keys()}
-        return _session(quantized_graph(self._part, own, bits, tables=True)[0])
+        return _session(quantized_graph(self._part, own, bits, fast=True)[0])
 
 
 def _session(graph: Graph) -> Session:
@@ -60,7 +70,7 @@ def layer_effects(
     grids: Mapping[str, Grid],
     feeds: Sequence[Feed],
     distance: Distance,
-    measurements: int,
+    effort: Effort,
     progress: Progress,
 ) -> dict[str, float]:
     """By the name of each pass's first node: its share of the damage. A stretch that was not split shares evenly."""
@@ -73,40 +83,48 @@ def layer_effects(
     stretches: dict[tuple[int, int], _Stretch] = {}
     effects: dict[tuple[int, int], float] = {}
 
-    def through(sessions: Iterable[Session], values: Feed) -> Feed:
-        for session in sessions:
-            values = values | session.run(values)
+    def through(sessions: Sequence[Session], values: Feed, later: Sequence[Session] = ()) -> Feed:
+        """Only the outputs are kept, and what a session that is still to run reads."""
+        for done, session in enumerate(sessions, 1):
+            kept = graph.output_set.union(*(reader.inputs for reader in (*sessions[done:], *later)))
+            values = {name: array for name, array in (values | session.run(values)).items() if name in kept}
         return values
-
-    def outputs(values: Feed) -> Feed:
-        return {name: values[name] for name in graph.outputs if name in values}
 
     def measure(bounds: Sequence[int]) -> None:
         """Each new stretch starts from the exact tensors before it, so nothing earlier is run twice."""
-        progress(Event("rank", "finding the layers that matter", len(effects), measurements // 2 + 2))
+        progress(Event("rank", "finding the layers that matter", len(effects), effort.measurements // 2 + 2))
         new = list(pairwise(bounds))
         stretches.update({span: _Stretch(graph, steps[slice(*span)]) for span in new})
-        rounded = {span: stretches[span].rounded(inner, estimate.bits) for span in new}
         order = sorted(stretches)
         exact = [stretches[span].exact for span in order]
-        effects.update(dict.fromkeys(new, 0))
-        for feed, right in zip(feeds, wanted, strict=True):
-            values, done = feed, 0
-            for span in new:
-                place = order.index(span)
-                values, done = through(exact[done:place], values), place
-                effects[span] += distance(feed, right, outputs(through([rounded[span], *exact[place + 1 :]], values)))
+        rounded = {order.index(span): stretches[span].rounded(inner, estimate.bits) for span in new}
 
-    wanted = list(_session(graph).run_all(feeds))
+        def run(feed: Feed) -> Iterator[Feed]:
+            values, done = feed, 0
+            for place, session in rounded.items():
+                values, done = through(exact[done:place], values, exact[place:]), place
+                yield through([session, *exact[place + 1 :]], values)
+            if len(wanted) < len(feeds):
+                yield through(exact[done:], values)
+
+        effects.update(dict.fromkeys(new, 0))
+        for index, results in enumerate(pool.map(lambda feed: list(run(feed)), feeds)):
+            wanted.extend(results[len(new) :])
+            for span, result in zip(new, results, strict=False):
+                effects[span] += distance(feeds[index], wanted[index], result)
+
+    wanted: list[Feed] = []
     release_freed_memory()
-    measure(sorted({len(steps) * quarter // 4 for quarter in range(5)}))
-    for _ in range((measurements - 4) // 2):
-        long = [span for span in effects if span[1] - span[0] > 1 and effects[span]]
-        if not long:
-            break
-        start, end = max(long, key=lambda span: effects[span])
-        del effects[start, end], stretches[start, end]
-        measure((start, (start + end) // 2, end))
+    with ThreadPoolExecutor(RUNS_AT_ONCE) as pool:  # new threads for each round would each keep memory
+        measure(sorted({len(steps) * quarter // 4 for quarter in range(5)}))
+        for _ in range((effort.measurements - 4) // 2):
+            least = effort.least_share * sum(effects.values())
+            long = [span for span in effects if span[1] - span[0] > 1 and effects[span] > least]
+            if not long:
+                break
+            start, end = max(long, key=lambda span: effects[span])
+            del effects[start, end], stretches[start, end]
+            measure((start, (start + end) // 2, end))
     total = sum(effects.values()) or 1.0
     return {
         node.name: effect / total / (end - start)

@@ -3,7 +3,6 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice, takewhile
@@ -18,7 +17,8 @@ from npuflow.backends.simulator.fixed_point.collapse import find_capped_scores, 
 from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, draw_positions
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics, collect, grid_for, input_grid
-from npuflow.backends.simulator.fixed_point.sensitivity import Distance, layer_effects
+from npuflow.backends.simulator.fixed_point.sensitivity import Distance, Effort, layer_effects
+from npuflow.basics.parallel import side_by_side
 from npuflow.basics.progress import Event, Progress
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.chips import DEVICE_MODES
@@ -133,13 +133,13 @@ class Simulation:
         other._options = options
         return other
 
-    def effects(self, estimate: Estimate, distance: Distance, samples: int, measurements: int) -> dict[str, float]:
+    def effects(self, estimate: Estimate, distance: Distance, effort: Effort) -> dict[str, float]:
         """Each pass's share of the damage at the estimate's precision."""
-        feeds = [self._samples.feed(index) for index in spread_over(len(self._samples), samples)]
-        return layer_effects(estimate, self._grids(estimate.bits), feeds, distance, measurements, self._progress)
+        feeds = [self._samples.feed(index) for index in spread_over(len(self._samples), effort.samples)]
+        return layer_effects(estimate, self._grids(estimate.bits), feeds, distance, effort, self._progress)
 
     def quantized(self, bits: BitPlan) -> Graph:
-        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits, tables=True)
+        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits, fast=True)
         return replace(graph, metadata=graph.metadata | {"npuflow": "fixed-point simulation; not for the toolchain"})
 
     def _measuring(self) -> Iterator[Feed]:
@@ -149,12 +149,12 @@ class Simulation:
             return (self._samples.npu_feed(sample) for _, sample in chain([first], held_out))
         return map(self._samples.feed, range(min(4, len(self._samples))))
 
-    def reaches(self, bits: BitPlan, snr_db: float) -> bool:
+    def reaches(self, exact: Session, bits: BitPlan, snr_db: float) -> bool:
         """Whether the worst output has this SNR, on no more samples than it takes to tell."""
-        sessions = [Session(each.to_model(), optimized=True) for each in (self._estimate.graph, self.quantized(bits))]
+        sessions = exact, Session(self.quantized(bits).to_model(), optimized=True)
         whole: dict[str, Agreement] = defaultdict(Agreement)
         for feed in self._measuring():
-            add_outputs(whole, *(session.run(feed) for session in sessions))
+            add_outputs(whole, *side_by_side(partial(session.run, feed) for session in sessions))
             worst = _noisiest(whole)
             if worst.margin_db is not None and (
                 worst.margin_db < _GOOD_MARGIN_DB or abs((worst.snr_db or 0) - snr_db) > worst.margin_db + _CLEAR_DB
@@ -181,7 +181,7 @@ class Simulation:
         sessions: list[Session] = []
         for feed in takewhile(lambda _: not is_settled(), feeds):
             sessions = sessions or [Session(each.to_model(), optimized=True) for each in (graph, self.quantized(bits))]
-            compare_outputs(*(session.run(feed) for session in sessions))
+            compare_outputs(*side_by_side(partial(session.run, feed) for session in sessions))
         outputs = [
             OutputQuantization(
                 name=name,
@@ -208,29 +208,26 @@ class Simulation:
         doubled, twins = with_lone_layers(graph, self._estimate.groups, bits)
         exact_probe = Probe(doubled, shapes | {twin: shapes[name] for name, twin in twins.items() if name in shapes})
         del doubled  # each graph holds a rounded copy of the weights, and its probe has another
-        fixed, raw = quantized_graph(graph, grids, bits)
-        fixed_probe = Probe(fixed, {raw[name]: shape for name, shape in shapes.items()})
-        del fixed
+        rounded, raw = quantized_graph(graph, grids, bits)
+        fixed_probe = Probe(rounded, {raw[name]: shape for name, shape in shapes.items()})
+        del rounded
         release_freed_memory()
         total: dict[str, Agreement] = defaultdict(Agreement)
         own: dict[str, Agreement] = defaultdict(Agreement)
         clipped: dict[str, list[float]] = defaultdict(list)
         for index, feed in enumerate(feeds):
-            where = draw_positions(shapes, _VALUES_COMPARED, (1, index))
-            twinned = {twins[name]: where[name] for name in twins.keys() & shapes}
-            with ThreadPoolExecutor(1) as beside:  # one run leaves cores idle between its nodes
-                running = beside.submit(fixed_probe.run, feed, {raw[name]: where[name] for name in shapes})
-                exact_outputs, exact, _ = exact_probe.run(feed, where | twinned)
-            fixed_outputs, unrounded, _ = running.result()
-            channels = channels_at(where, shapes)
-            for name in shapes:
+            where = draw_positions(shapes.values(), _VALUES_COMPARED, (1, index))
+            exact, fixed = side_by_side(partial(probe.run, feed, where) for probe in (exact_probe, fixed_probe))
+            channels = channels_at(where, shapes.values())
+            for name, shape in shapes.items():
                 grid = grids[name]
-                steps = grid.steps[channels[name]] if grid.steps.size > 1 else grid.steps
-                total[name].add(exact[name], round_to(unrounded[raw[name]], steps, grid.limit))
-                own[name].add(exact[name], round_to(exact[twins.get(name, name)], steps, grid.limit))
-                clipped[name].append(float((np.abs(unrounded[raw[name]]) > steps * (grid.limit + 1)).mean()))
-            on_outputs(exact_outputs, fixed_outputs)
-            del running, exact_outputs, exact, fixed_outputs, unrounded  # the next run can then use their memory
+                steps = grid.steps[channels[shape]] if grid.steps.size > 1 else grid.steps
+                unrounded = fixed.values[raw[name]]
+                total[name].add(exact.values[name], round_to(unrounded, steps, grid.limit))
+                own[name].add(exact.values[name], round_to(exact.values[twins.get(name, name)], steps, grid.limit))
+                clipped[name].append(float((np.abs(unrounded) > steps * (grid.limit + 1)).mean()))
+            on_outputs(exact.outputs, fixed.outputs)
+            del exact, fixed  # the next run can then use their memory
         return {
             name: LayerError(total[name].snr_db, own[name].snr_db, total[name].cosine, fmean(clipped[name]))
             for name in shapes
