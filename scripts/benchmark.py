@@ -8,11 +8,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import psutil
 from onnx import helper, numpy_helper
 from PIL import Image
@@ -154,6 +156,24 @@ def simulate_memory(shared: Path) -> None:
     show("with 320 images against 32", f"{many:.0f} MB", many / few, 1.25)
 
 
+def seconds_by_operator(model: Path, feed: dict) -> Counter:
+    """Of one inference on one thread, from onnxruntime's own profile."""
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling = True
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options)
+    for _ in range(30):
+        session.run(None, feed)
+    by_node = defaultdict(list)
+    for event in json.loads(Path(session.end_profiling()).read_text()):
+        if event["name"].endswith("_kernel_time"):
+            by_node[event["args"]["op_name"], event["name"]].append(event["dur"] / 1e6)
+    seconds = Counter()
+    for (operator, _), times in by_node.items():
+        seconds[operator] += min(times)
+    return seconds
+
+
 def scoring(shared: Path) -> None:
     """After the plain command, the rest is in one process, so that only scoring and bare inferences are timed."""
     coco = shared / "trained/coco128"
@@ -186,6 +206,9 @@ def scoring(shared: Path) -> None:
     show("scoring 128 images against its inferences", f"{whole:.1f} s and {bare:.1f} s", whole / bare, 1.3)
     show("fixed-point inference against float", f"{in_fixed:.1f} s and {in_float:.1f} s", in_fixed / in_float, 1.3)
     print(f"float without onnxruntime's optimizer: {unoptimized:.1f} s; ratio {in_fixed / unoptimized:.3g}")
+    of_float, of_fixed = (seconds_by_operator(opened.model.file(role), feed) for role in ("model", "simulated"))
+    shares = (f"{operator} {seconds / of_float.total():.2f}" for operator, seconds in of_fixed.most_common(8))
+    print("a fixed-point inference by operator, in float inferences:", ", ".join(shares))
 
 
 def auto(shared: Path) -> None:
