@@ -19,7 +19,7 @@ from npuflow.render.c.tensors import NotCoveredError
 from npuflow.render.package_texts import INFER_SCRIPT, c_header, package_readme
 from npuflow.report import Report
 from npuflow.stages.finished_build import OpenBuild
-from npuflow.store.files import file_digests
+from npuflow.store.digests import file_digests
 
 _THEN = "then"
 

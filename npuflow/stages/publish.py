@@ -25,7 +25,8 @@ from npuflow.stages.file_names import move_pictures, names_data_files, rename_da
 from npuflow.stages.judge import judge_report
 from npuflow.stages.provenance import Fingerprint, now
 from npuflow.store.cache import Cache
-from npuflow.store.files import file_digests, named_files
+from npuflow.store.digests import file_digests
+from npuflow.store.files import named_files
 from npuflow.store.input_log import InputLog
 from npuflow.store.output import REPORT, OutputFolder
 

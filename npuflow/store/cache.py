@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from npuflow.basics.text import printable
 from npuflow.report import Document, Part
-from npuflow.store.digests import current_digest
-from npuflow.store.files import file_digests, files_below, named_files
+from npuflow.store.digests import current_digest, file_digests
+from npuflow.store.files import files_below, named_files
 
 _FORMAT = "v1"
 _INDEX = "entry.json"

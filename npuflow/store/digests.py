@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -39,3 +40,9 @@ def read_once(path: Path, read: Callable[[Path], Answer], answers: dict[Signatur
 
 def current_digest(path: Path) -> str:
     return read_once(path, file_digest, _remembered)
+
+
+def file_digests(files: Mapping[str, Path]) -> dict[str, str]:
+    """Several at once: hashing frees the interpreter's lock."""
+    with ThreadPoolExecutor(4) as pool:
+        return dict(zip(files, pool.map(current_digest, files.values()), strict=True))

@@ -4,8 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
@@ -39,12 +38,6 @@ def files_below(folder: Path) -> list[Path]:
 def named_files(folder: Path) -> dict[str, Path]:
     """The files below a folder, by their path within it."""
     return {path.relative_to(folder).as_posix(): path for path in files_below(folder)}
-
-
-def file_digests(files: Mapping[str, Path]) -> dict[str, str]:
-    """Several at once: hashing frees the interpreter's lock."""
-    with ThreadPoolExecutor(4) as pool:
-        return dict(zip(files, pool.map(file_digest, files.values()), strict=True))
 
 
 def read_object(path: Path) -> dict[str, Any]:

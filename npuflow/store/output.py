@@ -16,7 +16,7 @@ from npuflow.basics.progress import Event, Progress, silent
 from npuflow.chips import Chip
 from npuflow.judge.catalogue.files import EARLIER_NEF, FILE_SET_ASIDE, FOREIGN_NEF
 from npuflow.report import GateResult, Report
-from npuflow.store.digests import current_digest
+from npuflow.store.digests import file_digests
 from npuflow.store.files import named_files, read_object
 from npuflow.store.ledger import RESULT_LEDGER, write_ledger
 from npuflow.store.ownership import OwnFiles, keep_as
@@ -184,7 +184,7 @@ class OutputFolder(LockedFolder):
             raise InputError(f"{self.path} holds a NEF, which this would replace. Choose another --out.")
 
     def _staged(self) -> dict[str, str]:
-        return {name: current_digest(path) for name, path in named_files(self.staging).items()}
+        return file_digests(named_files(self.staging))
 
     @staticmethod
     def _changing(own: OwnFiles, staged: dict[str, str]) -> list[str]:
