@@ -127,13 +127,16 @@ def onnxsim(model: Path | str, repeats: int = 5) -> float:
     return measure(sys.executable, "-c", ONNXSIM, model, "simplified.onnx", repeats=repeats).seconds
 
 
+def check_and_onnxsim(model: Path | str, turns: int) -> list[float]:
+    """Taking turns lets a slow spell of the machine fall on both alike."""
+    pairs = [(npuflow("check", model, "-t", 720).seconds, onnxsim(model, repeats=1)) for _ in range(turns)]
+    return [statistics.median(times) for times in zip(*pairs, strict=True)]
+
+
 def check(shared: Path) -> None:
-    model = make_models(shared, Path(), ["yolov5s"])["yolov5s"]
-    # Taking turns lets a slow spell of the machine fall on both alike.
-    pairs = [(npuflow("check", model, "-t", 720).seconds, onnxsim(model, repeats=1)) for _ in range(11)]
-    ours, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
+    ours, theirs = check_and_onnxsim(make_models(shared, Path(), ["yolov5s"])["yolov5s"], turns=11)
     show("check against onnxsim", f"{ours:.2f} s and {theirs:.2f} s", ours / theirs, 0.6)
-    ours, theirs = npuflow("check", chain(50_000), "-t", 720).seconds, onnxsim("chain50000.onnx", repeats=1)
+    ours, theirs = check_and_onnxsim(chain(50_000), turns=5)
     show("check of 50,000 nodes against onnxsim", f"{ours:.1f} s and {theirs:.1f} s", ours / theirs, 1.3)
 
 

@@ -16,7 +16,8 @@ from npuflow.cli.signals import unwind_on_signals
 def main() -> None:
     restart_with_utf8_names()
     # A graph is millions of small objects and few cycles; the default would rescan them all again and again.
-    gc.set_threshold(200_000, 50, 100)
+    # New objects are still swept soon, as numpy leaves cycles behind for each array that it reads.
+    gc.set_threshold(20_000, 500, 100)
     # numpy's threads would spin for a tenth of a second after it loads, on the cores that our imports need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # looking for them reads every installed package
