@@ -124,3 +124,26 @@ def test_a_close_form_excuses_no_other_change(monkeypatch):
     monkeypatch.setattr(prepare, "rewrite_graph", slightly_off)
     with pytest.raises(NpuflowError, match="changed its results"):
         npuflow.prepare(between("b = Erf(a)"), 720, "out", approximate=True)
+
+
+def volume_pool(op, kernel, strides, pads=(0,) * 6, axis=0):
+    pool = f"p = {op}<kernel_shape={list(kernel)}, strides={list(strides)}, pads={list(pads)}>(u)"
+    return save(f"u = Unsqueeze(x, at) {pool} y = Squeeze(p, at)", "float[1,9,12,14] x", at=[axis])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_volume_pool_one_channel_deep_ends_on_the_npu(seed):
+    random = np.random.default_rng(seed)
+    op, pad = ("MaxPool", "AveragePool")[seed % 2], int(random.integers(2))
+    across = int(random.integers(1, 3))
+    strides = int(random.integers(1, 5)), 1 if op == "MaxPool" else across, across
+    model = volume_pool(op, (1, 3, 3), strides, (0, pad, pad) * 2, axis=int(random.integers(2)))
+    report = assert_exact_on_the_npu(model, int(random.choice([720, 730])))
+    assert (report.rewrites[0].name, report.rewrites[0].applied) == ("pool-in-four-axes", True)
+
+
+def test_a_pool_across_channels_keeps_its_fifth_axis():
+    model = volume_pool("MaxPool", (2, 3, 3), (2, 1, 1))
+    report = npuflow.prepare(model, 720, "out")
+    assert "pool-in-four-axes" not in [item.name for item in report.rewrites]
+    assert_same_results(model, report, spread=3)

@@ -79,8 +79,13 @@ class Editor:
             name for name in written if name in graph.output_set or not inside.issuperset(graph.consumers.get(name, []))
         ]
 
-    def keep(self, draft: "Draft", name: str, summary: str, outputs: list[str] | None = None) -> bool:
-        """Apply and record the draft if it holds. `outputs` are the tensors to compare, by default its exits."""
+    def keep(
+        self, draft: "Draft", name: str, summary: str, outputs: list[str] | None = None, *, final: bool = True
+    ) -> bool:
+        """Apply and record the draft if it holds. `outputs` are the tensors to compare, by default its exits.
+
+        A draft that is not `final` may be off the NPU, as the rewrites of single nodes come after it.
+        """
         old = self.ordered(draft.builders)
         before = self.graph.part(old, outputs or self.exits(old))
         builders = [draft.builders[node] for node in old]
@@ -92,7 +97,7 @@ class Editor:
             )
         except shape_inference.InferenceError:
             return False
-        if not all(place_node(after, node, self.chip).on_npu for node in nodes):
+        if final and not all(place_node(after, node, self.chip).on_npu for node in nodes):
             return False
         moved = _difference(before, after)
         detail = f"{summary}; undone because {moved}" if moved else summary
@@ -121,7 +126,7 @@ class Draft:
             self.builders[node] = Builder(self._editor.namer, self._editor.graph.opset, node.name, node.origin)
         return self.builders[node]
 
-    def copy(self, node: Node, inputs: Iterable[str], **attributes: int) -> str:
+    def copy(self, node: Node, inputs: Iterable[str], **attributes: int | list[int]) -> str:
         """The node with other inputs. The first copy keeps its name, by which settings may refer to it."""
         build = self.at(node)
         output = build.add(node.op, *inputs, **attributes)

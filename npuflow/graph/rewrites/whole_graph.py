@@ -8,6 +8,7 @@ from npuflow.graph.rewrites.channel_order import fold_into_readers
 from npuflow.graph.rewrites.edits import Editor, Records
 from npuflow.graph.rewrites.extremes import fold_leaky_forms
 from npuflow.graph.rewrites.movement import fold_channel_moves, rebuild_moves
+from npuflow.graph.rewrites.volume_pools import flatten_volume_pools
 from npuflow.ir.graph import Graph
 from npuflow.report import Rewrite
 
@@ -17,6 +18,7 @@ _FOLDING_SWEEPS = 4  # two folds that meet in one convolution take a sweep each
 def before_nodes(graph: Graph, chip: Chip) -> tuple[Graph, list[Rewrite]]:
     """Fold what can be had for nothing, before single nodes get forms that cost time."""
     records: Records = {}
+    graph = _swept(graph, chip, records, flatten_volume_pools)
     graph = _swept(graph, chip, records, fold_leaky_forms)
     return _swept(graph, chip, records, fold_channel_moves), list(records.values())
 
