@@ -16,6 +16,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import psutil
+from benchmark_rounding import fast_and_plain_seconds
 from onnx import helper, numpy_helper
 from PIL import Image
 from reference import make_models, parser
@@ -214,6 +215,11 @@ def scoring(shared: Path) -> None:
     print("a fixed-point inference by operator, in float inferences:", ", ".join(shares))
 
 
+def rounding(shared: Path) -> None:
+    for name, fast, plain in fast_and_plain_seconds(shared):
+        show(f"{name} against rounding each tensor", f"{fast * 1e3:.1f} ms and {plain * 1e3:.1f} ms", fast / plain, 1)
+
+
 def auto(shared: Path) -> None:
     trained = shared / "trained"
     flags = (
@@ -341,7 +347,7 @@ def logs(shared: Path) -> None:
 
 
 def main() -> None:
-    times = check, simulate, scoring, overhead, rebuild, auto, logs
+    times = check, simulate, scoring, rounding, overhead, rebuild, auto, logs
     parts = {part.__name__: part for part in (*times, simulate_memory, scoring_memory)}
     arguments = parser(__doc__)
     arguments.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))

@@ -138,8 +138,8 @@ class Simulation:
         feeds = [self._samples.feed(index) for index in spread_over(len(self._samples), effort.samples)]
         return layer_effects(estimate, self._grids(estimate.bits), feeds, distance, effort, self._progress)
 
-    def quantized(self, bits: BitPlan) -> Graph:
-        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits, fast=True)
+    def quantized(self, bits: BitPlan, *, fast: bool = True) -> Graph:
+        graph, _ = quantized_graph(self._estimate.graph, self._grids(bits), bits, fast=fast)
         return replace(graph, metadata=graph.metadata | {"npuflow": "fixed-point simulation; not for the toolchain"})
 
     def _measuring(self) -> Iterator[Feed]:
