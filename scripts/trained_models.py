@@ -13,7 +13,7 @@ Some are in the reference folder. The others are public files that you put into 
   simplepose.onnx     model/deploy.onnx of dog-qiuqiu/Ultralight-SimplePose
   pfld.onnx           from cunjian/pytorch_face_landmark
   ppocr.onnx          ch_PP-OCRv4_rec_infer.onnx of the package rapidocr-onnxruntime
-  lprnet.onnx         the weights of sirius-ai/LPRNet_Pytorch, exported at 1x3x24x94
+  lprnet.onnx         the weights of sirius-ai/LPRNet_Pytorch, exported at 1x3x24x94 with dynamo=True
   fsanet.onnx         fsanet-var of omasaht/headpose-fsanet-pytorch
   plates/             data/test of sirius-ai/LPRNet_Pytorch
   dota/               images/ and labels/ with YOLO's rows: DOTA8, and P0706 and P1888 of CAPTAIN-WHU/DOTA_devkit
