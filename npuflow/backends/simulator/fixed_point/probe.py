@@ -10,6 +10,7 @@ from onnx import TensorProto
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Array, Graph, Shape
 from npuflow.ir.runtime import Feed, Session
+from npuflow.runtime.arrays import sigmoid
 
 Positions = Mapping[int, Array]
 """By the size of a tensor: some places in it, when it is flattened."""
@@ -37,11 +38,6 @@ def channels_at(positions: Positions, shapes: Iterable[Shape]) -> dict[Shape, Ar
         return places // math.prod(shape[2:]) % shape[1] if has_channels(shape) else np.zeros_like(places)
 
     return {shape: channels(shape) for shape in set(shapes)}
-
-
-def sigmoid(values: Array) -> Array:
-    with np.errstate(over="ignore"):
-        return np.asarray(1 / (1 + np.exp(-values)))
 
 
 @dataclass
