@@ -25,12 +25,6 @@ def map_ahead(function: Callable[[Item], Made], items: Iterable[Item], threads: 
             yield pending.popleft().result()
 
 
-def side_by_side(calls: Iterable[Callable[[], Made]]) -> list[Made]:
-    """Make a few calls at once, and give their results in order."""
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda call: call(), calls))
-
-
 def as_finished(futures: Iterable[Future[Made]]) -> Iterator[Future[Made]]:
     """Like `as_completed`, but Ctrl-C ends the wait on Windows too."""
     pending = list(futures)

@@ -18,7 +18,7 @@ from npuflow.backends.simulator.fixed_point.probe import Probe, channels_at, dra
 from npuflow.backends.simulator.fixed_point.quantized import quantized_graph, round_to, with_lone_layers
 from npuflow.backends.simulator.fixed_point.ranges import Grid, Statistics, collect, grid_for, input_grid
 from npuflow.backends.simulator.fixed_point.sensitivity import Distance, Effort, layer_effects
-from npuflow.basics.parallel import side_by_side
+from npuflow.basics.parallel import map_ahead
 from npuflow.basics.progress import Event, Progress
 from npuflow.calibration.samples import Samples, spread_over
 from npuflow.chips import DEVICE_MODES
@@ -26,7 +26,7 @@ from npuflow.chips.widths import INT16
 from npuflow.graph.host_part import host_nodes
 from npuflow.ir.graph import Array, Graph, Node
 from npuflow.ir.operators import Trait
-from npuflow.ir.runtime import Feed, Session, release_freed_memory
+from npuflow.ir.runtime import RUNS_AT_ONCE, Feed, Session, release_freed_memory
 from npuflow.judge.catalogue.entry import Fix
 from npuflow.judge.catalogue.fixed_point import ALL_WIDE, RESCALE, WIDE_OUTPUTS
 from npuflow.judge.catalogue.model import CUT
@@ -154,7 +154,7 @@ class Simulation:
         sessions = exact, Session(self.quantized(bits).to_model(), optimized=True)
         whole: dict[str, Agreement] = defaultdict(Agreement)
         for feed in self._measuring():
-            add_outputs(whole, *side_by_side(partial(session.run, feed) for session in sessions))
+            add_outputs(whole, *map_ahead(partial(Session.run, feed=feed), sessions, RUNS_AT_ONCE))
             worst = _noisiest(whole)
             if worst.margin_db is not None and (
                 worst.margin_db < _GOOD_MARGIN_DB or abs((worst.snr_db or 0) - snr_db) > worst.margin_db + _CLEAR_DB
@@ -181,7 +181,7 @@ class Simulation:
         sessions: list[Session] = []
         for feed in takewhile(lambda _: not is_settled(), feeds):
             sessions = sessions or [Session(each.to_model(), optimized=True) for each in (graph, self.quantized(bits))]
-            compare_outputs(*side_by_side(partial(session.run, feed) for session in sessions))
+            compare_outputs(*map_ahead(partial(Session.run, feed=feed), sessions, RUNS_AT_ONCE))
         outputs = [
             OutputQuantization(
                 name=name,
@@ -217,7 +217,8 @@ class Simulation:
         clipped: dict[str, list[float]] = defaultdict(list)
         for index, feed in enumerate(feeds):
             where = draw_positions(shapes.values(), _VALUES_COMPARED, (1, index))
-            exact, fixed = side_by_side(partial(probe.run, feed, where) for probe in (exact_probe, fixed_probe))
+            look = partial(Probe.run, feed=feed, positions=where)
+            exact, fixed = map_ahead(look, (exact_probe, fixed_probe), RUNS_AT_ONCE)
             channels = channels_at(where, shapes.values())
             for name, shape in shapes.items():
                 grid = grids[name]
