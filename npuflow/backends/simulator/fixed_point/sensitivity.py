@@ -93,6 +93,7 @@ def layer_effects(
     def measure(bounds: Sequence[int]) -> None:
         """Each new stretch starts from the exact tensors before it, so nothing earlier is run twice."""
         progress(Event("rank", "finding the layers that matter", len(effects), effort.measurements // 2 + 2))
+        is_first = not wanted
         new = list(pairwise(bounds))
         stretches.update({span: _Stretch(graph, steps[slice(*span)]) for span in new})
         order = sorted(stretches)
@@ -104,7 +105,7 @@ def layer_effects(
             for place, session in rounded.items():
                 values, done = through(exact[done:place], values, exact[place:]), place
                 yield through([session, *exact[place + 1 :]], values)
-            if len(wanted) < len(feeds):
+            if is_first:
                 yield through(exact[done:], values)
 
         effects.update(dict.fromkeys(new, 0))
