@@ -204,3 +204,18 @@ def test_a_result_that_is_lost_counts_as_all_noise(lost):
 
 def test_what_the_float_model_cannot_compute_is_left_out():
     assert agreement(([10, np.inf, np.nan], [9, 1, 1])) == pytest.approx((20, 1))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_table_gives_the_integers_of_rounding_each_tensor(seed):
+    random = np.random.default_rng(seed)
+    body = "a = Conv<pads=[1,1,1,1]>(x, w, b) s = Sigmoid(a) y = Mul(a, s)"
+    graph = graph_of(body, "float[2,3,16,16] x", w=random.normal(size=(4, 3, 3, 3)), b=random.normal(size=4))
+    shifts = 2.0 ** -random.integers(0, 4, (3, 4 if seed % 2 else 1))
+    limit = 127 if seed % 3 else 16383
+    grids = {"x": Grid(np.array([1 / 32]), 127), "a": Grid(0.11 * shifts[0], 127)}
+    grids |= {"s": Grid(shifts[1] / limit, limit), "y": Grid(9 * shifts[2] / limit, limit)}
+    plain, tabled = (quantized_graph(graph, grids, BitPlan(Widths()), fast=own)[0] for own in (False, True))
+    assert "Sigmoid" not in {node.op for node in tabled.nodes}
+    values = random.normal(size=(2, 3, 16, 16))
+    assert np.isclose(run(plain, values), run(tabled, values), rtol=1e-5).mean() > 0.998  # all but the ties

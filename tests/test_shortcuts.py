@@ -64,7 +64,7 @@ def test_the_fast_graph_gives_the_integers_of_rounding_each_tensor(activation, s
     wanted, given = (Session(own.to_model(), optimized=own is fast).run(feed)["y"] for own in (plain, fast))
     steps_off = np.abs(given - wanted) / grids["y"].steps.reshape(-1, 1, 1)
     assert len(np.unique(wanted)) > 50
-    assert (steps_off > 0.1).mean() < 0.003 and steps_off.max() < 9  # ties
+    assert (steps_off > 0.1).mean() < 0.002 and steps_off.max() < 9  # ties
 
 
 @pytest.mark.parametrize("bias", [-12, -3, -1, 0, 4])
