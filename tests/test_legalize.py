@@ -187,6 +187,16 @@ def test_bad_models_are_named_and_nothing_is_lost(content, message, tmp_path):
     assert not Path("out").exists()
 
 
+def test_an_invalid_export_is_named_by_its_first_fault_and_not_blamed_on_its_size():
+    # As PyTorch's older exporter writes a MaxPool3d of four axes, which no input size makes valid.
+    body = "[pool] a = MaxPool<kernel_shape=[1,3,3]>(x) [later] b = Conv(a, w) y = Relu(b)"
+    Path("model.onnx").write_bytes(build_model(body, w=(8, 8, 1, 1)).SerializeToString())
+    with pytest.raises(npuflow.InputError, match=r"pool.*kernel_shape.*another exporter") as refusal:
+        npuflow.check("model.onnx", 720)
+    assert "later" not in str(refusal.value)
+    assert "at these input sizes" not in str(refusal.value)
+
+
 def test_a_real_missing_side_file(shared):
     assert "missing" in cli("check", shared / "logs/resnet50-520-v0.31.1/ants_bees.onnx", "-t", "520", code=2).stderr
 

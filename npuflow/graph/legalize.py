@@ -135,9 +135,12 @@ def _checked_graph(model: ModelProto, origins: dict[str, str], label: str, aside
         if all(node.domain or defs.has(node.op, graph.opset) for node in graph.nodes):
             _check_strictly(graph)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, KeyError) as error:
+        # Shape inference lists a fault a line, and the later ones follow from the first.
+        fault = str(error).partition("\n")[0] if isinstance(error, onnx.shape_inference.InferenceError) else error
         raise InputError(
-            f"{label} is not a valid graph at these input sizes: {one_line(error)}. "
-            "Export it again at the size that the device will see."
+            f"{label} is not a valid graph: {one_line(fault).rstrip('.')}. "
+            "If it was exported at another input size, export it again at this one. "
+            "If not, try another exporter, such as PyTorch's with dynamo=True."
         ) from error
     _check_sizes(graph, label)
     _check_reshapes(graph, label)
