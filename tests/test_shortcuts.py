@@ -82,6 +82,16 @@ def test_a_probe_works_out_what_a_silu_holds(bias):
         np.testing.assert_allclose(seen.peaks[name], np.abs(values).max(axis=(0, 2, 3)), 1e-4, 3e-6)
 
 
+def test_no_value_of_a_dead_silu_passes_its_peak():
+    body = "a = Conv(x, w, b) s = Sigmoid(a) m = Mul(a, s) y = Neg(m)"
+    graph = Graph.from_model(build_model(body, "float[1,8,16,16] x", w=noise((4, 8, 1, 1)), b=np.full(4, -80.0)))
+    shapes = dict.fromkeys("asm", (1, 4, 16, 16))
+    seen = Probe(graph, shapes, peaks=True).run(
+        {"x": noise((1, 8, 16, 16))}, draw_positions(shapes.values(), 1024, [0])
+    )
+    np.testing.assert_allclose(np.abs(seen.values["m"]).reshape(4, -1).max(axis=1), seen.peaks["m"], 1e-4)
+
+
 @pytest.mark.parametrize("culprit", [None, 5, 38])
 def test_a_ranking_ends_early_only_where_the_damage_is_spread(culprit):
     body = " ".join(f"[n{index}] t{index + 1} = Conv(t{index}, turn)" for index in range(48))

@@ -10,7 +10,6 @@ from onnx import TensorProto
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Array, Graph, Shape
 from npuflow.ir.runtime import Feed, Session
-from npuflow.runtime.arrays import sigmoid
 
 Positions = Mapping[int, Array]
 """By the size of a tensor: some places in it, when it is flattened."""
@@ -38,6 +37,12 @@ def channels_at(positions: Positions, shapes: Iterable[Shape]) -> dict[Shape, Ar
         return places // math.prod(shape[2:]) % shape[1] if has_channels(shape) else np.zeros_like(places)
 
     return {shape: channels(shape) for shape in set(shapes)}
+
+
+def sigmoid(values: Array) -> Array:
+    """Unlike the runtime's, it has no floor: ranges come from shares of a channel's peak, however small that is."""
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-values)))
 
 
 @dataclass

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import TensorProto
 
 from npuflow.backends.simulator.bits import BitPlan
+from npuflow.backends.simulator.fixed_point.probe import sigmoid
 from npuflow.backends.simulator.fixed_point.ranges import Grid, limit_of
 from npuflow.backends.simulator.fusion import Group
 from npuflow.graph.fold import without_dead_nodes
@@ -15,7 +16,6 @@ from npuflow.graph.rescaling import is_plain_convolution, weights_and_bias
 from npuflow.ir.builder import Builder, namer_for
 from npuflow.ir.graph import Array, Graph, Node, Shape
 from npuflow.ir.operators import Trait
-from npuflow.runtime.arrays import sigmoid
 
 _CHANNEL_SCALES_OPSET = 13
 _MOST_TABLE_ENTRIES = 2**20
