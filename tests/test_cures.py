@@ -99,6 +99,15 @@ def test_ranges_that_are_taken_over_are_those_that_would_be_measured(heavy_taile
     assert (taken_over.step, taken_over.snr_db) == pytest.approx((measured.step, measured.snr_db), rel=0.01)
 
 
+def test_planes_take_a_silu_of_one_pixel():
+    """As in a squeeze-and-excite block. It has one range for all its channels."""
+    np.save("samples.npy", np.random.default_rng(0).normal(size=(24, 4, 1, 1)).astype(np.float32))
+    mixing = np.diag([1.0, 2, 10, 20])[..., None, None]
+    model = save(f"[first] a = Conv(x, w) {SILU} y = Conv(r, v)", "float[1,4,1,1] x", w=mixing, v=(2, 4, 1, 1))
+    report = npuflow.compile(model, 720, "out", auto=False, calib="samples.npy", planes=["first"], task="none")
+    assert (report.rewrites[-1].name, report.rewrites[-1].snr_db > 50) == ("planes", True)
+
+
 def test_planes_need_a_silu(heavy_tailed):
     with pytest.raises(npuflow.InputError, match=r"'frist' is no Conv with a SiLU.*first"):
         npuflow.compile(heavy_tailed, 720, calib="samples.npy", planes=["frist"])

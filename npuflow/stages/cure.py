@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from npuflow.backends.simulator.fixed_point.agreement import EXACT_DB, Agreement, add_outputs
 from npuflow.basics.errors import InputError, NpuflowError, suggest
 from npuflow.calibration.samples import Samples, spread_over
@@ -34,17 +36,19 @@ def cured(prepared: Prepared, options: CureOptions, peaks: Mapping[str, Array], 
         hint = suggest(wrong[0], known)
         raise InputError(f"--planes: {wrong[0]!r} is no Conv with a SiLU that only other Convs read.{hint}")
     sites = [known[name] for name in dict.fromkeys(options.planes)]
+    # A map of one pixel has one peak for all its channels.
+    highest = {site.output: np.broadcast_to(peaks[site.output], graph.static_shape(site.output)[1]) for site in sites}
 
     def with_planes(choose: Callable[[Site], Thresholds]) -> tuple[Graph, float]:
         split = graph
         for site in sites:
-            split = split_into_planes(split, silu_sites(split)[site.layer.name], peaks[site.output], choose(site))
+            split = split_into_planes(split, silu_sites(split)[site.layer.name], highest[site.output], choose(site))
         return split, _float_snr(prepared.npu, split, samples)
 
     watched = spread_over(len(samples), _SAMPLES_FOR_TAILS)
     changed, snr_db = with_planes(lambda site: Thresholds.measured(graph, site, map(samples.feed, watched)))
     if sites and snr_db < _HARMLESS_DB:  # the rare values matter here
-        changed, snr_db = with_planes(lambda site: Thresholds.clipping_nothing(peaks[site.output]))
+        changed, snr_db = with_planes(lambda site: Thresholds.clipping_nothing(highest[site.output]))
     if sites:
         detail = "Each SiLU is carried as a fine plane, and a coarse one for the channels that need it"
         rewrites.append(Rewrite(name="planes", nodes=list(options.planes), detail=detail, exact=False))
